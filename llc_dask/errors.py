@@ -1,0 +1,13 @@
+"""Failures that are told in a sentence, with no traceback."""
+
+
+class UserError(ValueError):
+    """A mistake in the input or the settings. The command exits with 2."""
+
+
+class JobError(RuntimeError):
+    """A failure of the machines that the job runs on. The command exits with 1."""
+
+
+class StorageError(JobError):
+    """Storage failed, and went on failing when tried again."""

@@ -1,0 +1,1 @@
+"""The way in: finding, decoding and splitting images."""

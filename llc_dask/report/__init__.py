@@ -1,0 +1,1 @@
+"""Results for people and programs: metrics, figures and pages."""

@@ -1,0 +1,1 @@
+"""Everything that is written and read back: files, cached partitions, models."""
