@@ -17,3 +17,8 @@ def summing_kernel(function: Function) -> Function:
     """Like `kernel`, but free to reorder its sums, without which they are not vectorised."""
     jit = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
     return cast(Function, jit(function))
+
+
+def inlined_kernel(function: Function) -> Function:
+    """A small part of a hot loop, compiled into each kernel that calls it."""
+    return cast(Function, numba.njit(forceinline=True, error_model="numpy")(function))

@@ -1,0 +1,217 @@
+"""Dense SIFT with a flat window: the descriptor of VLFeat's `vl_dsift` in fast mode.
+
+A patch is 4 × 4 bins, `bin_px` apart, each a histogram of 8 gradient orientations.
+
+1. Take central differences, and share each pixel's magnitude linearly between the two nearest
+   orientations. That gives 8 planes.
+2. A pixel also counts linearly towards the nearest bins, so a bin is its plane filtered with a
+   triangle of half-width `bin_px`. All patches share that filtering, which is what makes dense
+   SIFT cheap. Bins only ever lie on a lattice of gcd(step, bin) pixels; nothing else is computed.
+3. SIFT's Gaussian window (σ = 2 bins) is flattened to its mean over each bin.
+4. Normalise, clip at 0.2, normalise again.
+
+Geometry: the first patch's first bin is centred on pixel 0 of the padded image, so the patch's
+centre lies 1.5 bins further on. Element index = orientation + 8·column + 32·row.
+"""
+
+import functools
+import math
+
+import cv2
+import numpy as np
+
+from .jit import inlined_kernel, kernel, summing_kernel
+from .simd import LANES, load, splat, store
+
+ORIENTATIONS = 8
+BINS = 4
+DIMENSION = BINS * BINS * ORIENTATIONS
+BYTE_SCALE = 1 / 255  # an element of a unit vector is at most 1, so nothing clips
+_CLIP = np.float32(0.2)
+# Below this range, an image's gradients are mostly the rounding of its pixels.
+_LEAST_RANGE = 0.1
+
+
+def dense_sift(
+    image: np.ndarray,
+    *,
+    step_px: int = 4,
+    bin_px: int = 4,
+    padding_px: int = 8,
+    smooth: bool = True,
+    min_contrast: float = 0.02,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Describe a grid of patches.
+
+    Parameters
+    ----------
+    image : float32 (H, W), in 0–1
+    padding_px : how far the edges are replicated, so that the border is sampled.
+    smooth : blur first with σ = bin / 6, as suits the patch's scale.
+    min_contrast : a patch is weak if its norm is under this share of the image's range.
+
+    Returns
+    -------
+    values : uint8 (rows, columns, 128), unit vectors in steps of `BYTE_SCALE`; 0 where weak.
+    centres : float32 (rows, columns, 2), as x and y in the unpadded image.
+    strong : bool (rows, columns)
+
+    Examples
+    --------
+    >>> ramp = np.tile(np.linspace(0, 1, 13, dtype=np.float32), (13, 1))
+    >>> values, centres, strong = dense_sift(ramp, padding_px=0)
+    >>> centres.tolist(), values[0, 0, :8].nonzero()[0].tolist()
+    ([[[6.0, 6.0]]], [0])
+    """
+    span = (BINS - 1) * bin_px + 1
+    top, left = (max(padding_px, -((side - span) // 2)) for side in image.shape)
+    padded = cv2.copyMakeBorder(image, top, top, left, left, cv2.BORDER_REPLICATE)
+    if smooth:
+        padded = cv2.GaussianBlur(padded, (0, 0), bin_px / 6, borderType=cv2.BORDER_REPLICATE)
+
+    spacing = math.gcd(step_px, bin_px)
+    bins = _filter_bins(padded, bin_px, spacing)
+    rows, columns = ((side - span) // step_px + 1 for side in padded.shape)
+    # Gradients are per pixel, so the same edge looks flatter to a larger, smoother patch.
+    least_norm = min_contrast * 4 / bin_px * max(tonal_range(image), _LEAST_RANGE)
+    values, strong = _assemble(
+        bins, rows, columns, step_px // spacing, bin_px // spacing, _window(bin_px), least_norm
+    )
+    middle = (span - 1) / 2
+    return values, grid_centres(rows, columns, middle - left, middle - top, step_px), strong
+
+
+def grid_centres(rows: int, columns: int, x: float, y: float, step_px: float) -> np.ndarray:
+    """The points (rows, columns, 2) of a grid that starts at x, y."""
+    centres = np.empty((rows, columns, 2), np.float32)
+    centres[..., 0] = x + step_px * np.arange(columns)
+    centres[..., 1] = y + step_px * np.arange(rows)[:, None]
+    return centres
+
+
+def tonal_range(image: np.ndarray) -> float:
+    """The spread of the middle 98% of the pixels, which a hot pixel or a caption can't stretch."""
+    stride = max(1, math.isqrt(image.size) // 48)
+    pixels = np.sort(image[::stride, ::stride], axis=None)
+    trimmed = len(pixels) // 100
+    return float(pixels[-1 - trimmed] - pixels[trimmed])
+
+
+@functools.cache
+def _window(bin_px: int) -> np.ndarray:
+    """The weight of each of the 128 elements."""
+    offsets = bin_px * (np.arange(BINS)[:, None] - 1.5) + np.arange(1 - bin_px, bin_px)
+    means = np.exp(-0.5 * (offsets / (2 * bin_px)) ** 2).mean(axis=1)
+    return np.repeat(np.outer(means, means).ravel(), ORIENTATIONS).astype(np.float32)
+
+
+@kernel
+def _filter_bins(image: np.ndarray, bin_px: int, spacing: int) -> np.ndarray:
+    """Steps 1 and 2: the histogram at every lattice point, 8 values to a column."""
+    height, width = image.shape
+    rows, columns = (height - 1) // spacing + 1, (width - 1) // spacing + 1
+    reach = bin_px - 1
+    triangle = ((bin_px - np.abs(np.arange(-reach, reach + 1))) / bin_px**2).astype(np.float32)
+    # Only the last few rows of the planes are ever needed, so they stay in the cache.
+    recent = np.empty((len(triangle), (width + 2 * reach) * ORIENTATIONS), np.float32)
+    scratch = np.empty((3, width), np.float32)
+    # Sixteen lanes span two histograms. The second is surplus, and needs room at the end.
+    line = np.zeros(recent.shape[1] + ORIENTATIONS, np.float32)
+    bins = np.empty((rows, (columns + 1) * ORIENTATIONS), np.float32)
+
+    ready = 0
+    for row in range(rows):
+        y = row * spacing
+        while ready <= min(y + reach, height - 1):
+            _orient_row(image, ready, reach, scratch, recent[ready % len(recent)])
+            ready += 1
+        line[:] = 0
+        for tap in range(len(triangle)):
+            source = recent[min(max(y + tap - reach, 0), height - 1) % len(recent)]
+            weight = triangle[tap]
+            for i in range(len(source)):
+                line[i] += weight * source[i]
+        for column in range(columns):
+            histogram = splat(0)
+            for tap in range(len(triangle)):
+                pixel = (column * spacing + tap) * ORIENTATIONS
+                histogram = histogram + splat(triangle[tap]) * load(line, pixel)
+            store(bins, row * bins.shape[1] + column * ORIENTATIONS, histogram)
+    return bins
+
+
+@inlined_kernel
+def _orient_row(
+    image: np.ndarray, y: int, reach: int, scratch: np.ndarray, planes: np.ndarray
+) -> None:
+    """Step 1 for one row, into `planes`: 8 values a pixel, the ends repeated `reach` times."""
+    height, width = image.shape
+    here, above, below = image[y], image[max(y - 1, 0)], image[min(y + 1, height - 1)]
+    across, magnitudes, angles = scratch[0], scratch[1], scratch[2]
+    for x in range(width - 2):
+        across[x + 1] = np.float32(0.5) * (here[x + 2] - here[x])
+    across[0], across[-1] = here[1] - here[0], here[-1] - here[-2]
+    down_scale = np.float32(0.5 if 0 < y < height - 1 else 1.0)
+    for x in range(width):
+        gx, gy = across[x], down_scale * (below[x] - above[x])
+        magnitudes[x] = np.sqrt(gx * gx + gy * gy)
+        angles[x] = _angle_in_eighths(gx, gy)
+
+    planes[:] = 0
+    for pixel in range(width + 2 * reach):
+        x = np.uint64(min(max(pixel - reach, 0), width - 1))
+        lower = np.int32(angles[x])
+        upper_share = magnitudes[x] * (angles[x] - np.float32(lower))
+        planes[pixel * ORIENTATIONS + (lower & 7)] = magnitudes[x] - upper_share
+        planes[pixel * ORIENTATIONS + ((lower + 1) & 7)] = upper_share
+
+
+@inlined_kernel
+def _angle_in_eighths(gx: float, gy: float) -> float:
+    """atan2 in 0–8, to 0.002 radians, in arithmetic that vectorises."""
+    f = np.float32
+    ax, ay = abs(gx), abs(gy)
+    ratio = min(ax, ay) / (max(ax, ay) + f(1e-30))
+    angle = ratio + ratio * (f(1) - ratio) * (f(0.3116) + f(0.0844) * ratio)
+    angle = f(2) - angle if ay > ax else angle
+    angle = f(4) - angle if gx < 0 else angle
+    return f(8) - angle if gy < 0 else angle
+
+
+@summing_kernel
+def _assemble(
+    bins: np.ndarray,
+    rows: int,
+    columns: int,
+    step: int,
+    bin_step: int,
+    window: np.ndarray,
+    least_norm: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Steps 3 and 4; `step` and `bin_step` count lattice points."""
+    values = np.zeros((rows, columns, DIMENSION), np.uint8)
+    strong = np.zeros((rows, columns), np.bool_)
+    patch = np.empty(DIMENSION + LANES, np.float32)
+    for row in range(rows):
+        for column in range(columns):
+            for bin_row in range(BINS):
+                for bin_column in range(BINS):
+                    y, x = row * step + bin_row * bin_step, column * step + bin_column * bin_step
+                    histogram = load(bins, y * bins.shape[1] + x * ORIENTATIONS)
+                    store(patch, (bin_row * BINS + bin_column) * ORIENTATIONS, histogram)
+            squares = np.float32(0)
+            for i in range(DIMENSION):
+                patch[i] *= window[i]
+                squares += patch[i] * patch[i]
+            norm = np.sqrt(squares)
+            if norm <= max(least_norm, 1e-12):
+                continue
+            strong[row, column] = True
+            ceiling, squares = _CLIP * norm, np.float32(0)
+            for i in range(DIMENSION):
+                patch[i] = min(patch[i], ceiling)
+                squares += patch[i] * patch[i]
+            scale = np.float32(1 / BYTE_SCALE) / np.sqrt(squares)
+            for i in range(DIMENSION):
+                values[row, column, i] = np.int32(patch[i] * scale + np.float32(0.5))
+    return values, strong

@@ -1,0 +1,190 @@
+"""Sixteen float32 lanes as one value inside numba kernels.
+
+numba vectorises simple loops by itself, but not minima, masks, or sums in a fixed order. These
+few operations spell them out in portable LLVM, which lowers them to whatever the CPU has. Every
+CPU rounds them alike, so kernels written with them give the same bits everywhere.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 16
+FLOATS = ir.VectorType(ir.FloatType(), LANES)
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """Zeros that start on a cache line; a load across two lines costs twice as much."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def whole_lanes(rows: np.ndarray) -> np.ndarray:
+    """`rows` as contiguous float32, widened with zeros to a multiple of the lanes."""
+    extra = -rows.shape[1] % LANES
+    return np.require(np.pad(rows, ((0, 0), (0, extra))) if extra else rows, np.float32, "CW")
+
+
+class Lanes(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="Lanes")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes_type: Any) -> None:
+        super().__init__(manager, lanes_type, FLOATS)
+
+
+lanes = Lanes()
+
+
+def emit_address(
+    context: Any, builder: Any, array_type: Any, array: Any, offset: Any, to: Any
+) -> Any:
+    """A pointer to type `to`, `offset` elements into a contiguous array."""
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [offset]), to.as_pointer())
+
+
+def emit_shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
+    order = ir.Constant(ir.VectorType(ir.IntType(32), len(picks)), picks)
+    return builder.shuffle_vector(first, second, order)
+
+
+def emit_splat(builder: Any, value: Any, count: int = LANES) -> Any:
+    empty = ir.Constant(ir.VectorType(value.type, count), ir.Undefined)
+    first = builder.insert_element(empty, value, ir.IntType(32)(0))
+    return emit_shuffle(builder, first, empty, [0] * count)
+
+
+def _emit_minimum(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+def _emit_fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    for half in (8, 4, 2, 1):
+        low = emit_shuffle(builder, vector, vector, list(range(half)))
+        high = emit_shuffle(builder, vector, vector, list(range(half, 2 * half)))
+        vector = combine(low, high)
+    return builder.extract_element(vector, ir.IntType(32)(0))
+
+
+@intrinsic
+def load(typing: Any, array: Any, offset: Any) -> Any:
+    """Elements `offset` to `offset + 16` of a contiguous float32 array of any shape."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(emit_address(context, builder, array, *args, FLOATS), align=4)
+
+    return lanes(array, types.intp), emit
+
+
+@intrinsic
+def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """The reverse of `load`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], emit_address(context, builder, array, *args[:2], FLOATS), align=4)
+
+    return types.void(array, types.intp, lanes), emit
+
+
+@intrinsic
+def splat(typing: Any, value: Any) -> Any:
+    """`value` in every lane."""
+    return lanes(types.float32), lambda _, builder, __, args: emit_splat(builder, *args)
+
+
+@intrinsic
+def minimum(typing: Any, a: Any, b: Any) -> Any:
+    """The smaller of `a` and `b`, lane by lane."""
+    return lanes(lanes, lanes), lambda _, builder, __, args: _emit_minimum(builder, *args)
+
+
+@intrinsic
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _emit_fold(builder, args[0], builder.fadd)
+
+    return types.float32(lanes), emit
+
+
+@intrinsic
+def smallest(typing: Any, vector: Any) -> Any:
+    """The least of the lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _emit_fold(builder, args[0], lambda a, b: _emit_minimum(builder, a, b))
+
+    return types.float32(lanes), emit
+
+
+@intrinsic
+def kth_smallest(typing: Any, vector: Any, k: Any) -> Any:
+    """The least lane that has at least `k` lanes at or below it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values, wanted = args
+        counts = ir.Constant(ir.VectorType(wanted.type, LANES), None)
+        for lane in range(LANES):
+            other = emit_shuffle(builder, values, values, [lane] * LANES)
+            below = builder.fcmp_ordered("<=", other, values)
+            counts = builder.add(counts, builder.zext(below, counts.type))
+        enough = builder.icmp_signed(">=", counts, emit_splat(builder, wanted))
+        eligible = builder.select(enough, values, emit_splat(builder, ir.FloatType()(np.inf)))
+        return _emit_fold(builder, eligible, lambda a, b: _emit_minimum(builder, a, b))
+
+    return types.float32(lanes, types.int32), emit
+
+
+@intrinsic
+def at_most(typing: Any, a: Any, b: Any) -> Any:
+    """An integer whose bit i is set where lane i of `a` is at most that of `b`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered("<=", *args), ir.IntType(LANES))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(lanes, lanes), emit
+
+
+@intrinsic
+def lowest_bit(typing: Any, bits: Any) -> Any:
+    """The position of the lowest set bit; 64 if there is none."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
+def count_bits(typing: Any, bits: Any) -> Any:
+    """How many bits are set."""
+    return types.int64(types.int64), lambda _, builder, __, args: builder.ctpop(args[0])
+
+
+def _define_arithmetic(symbol: Any, instruction: str) -> None:
+    type_callable(symbol)(lambda _: lambda a, b: lanes if a == b == lanes else None)
+    lower_builtin(symbol, Lanes, Lanes)(
+        lambda _, builder, __, args: getattr(builder, instruction)(*args)
+    )
+
+
+_define_arithmetic(operator.add, "fadd")
+_define_arithmetic(operator.sub, "fsub")
+_define_arithmetic(operator.mul, "fmul")
