@@ -1,0 +1,250 @@
+"""The k nearest words of each descriptor: exact, but found mostly in 8 bits.
+
+1. Round the descriptor x and every word b to bytes, about the words' mean, and score each word by
+   ‖b‖² − 2 x·b, which is its squared distance less ‖x‖². Rounding moves each point a little: its
+   drift. By the triangle inequality, no distance changes by more than the two drifts together.
+2. Find a rough distance that at least k words are within. A word that misses it by more than
+   twice the drifts cannot be among the nearest k. About ten words remain.
+3. Rank those by their float32 distances, ties to the lowest index.
+
+Step 2 drops no true neighbour, so the answer does not depend on how step 1 was computed. A CPU
+without 8-bit dot products scores in float32 and gets the same neighbours.
+"""
+
+import numpy as np
+
+from . import int8_product
+from .int8_product import PANEL, ROWS, ZERO_POINT, score_tile
+from .jit import inlined_kernel, kernel, summing_kernel
+from .simd import (
+    LANES,
+    aligned_zeros,
+    at_most,
+    count_bits,
+    kth_smallest,
+    load,
+    lowest_bit,
+    minimum,
+    round_up,
+    smallest,
+    splat,
+    store,
+    total,
+    whole_lanes,
+)
+
+_MASK_BITS = 64  # words whose scores are sifted at once
+_FLOAT_BLOCK = 256  # descriptors whose float32 scores stay in the cache
+_FLOAT_ERROR = 2e-5  # of the squared norms: covers float32's own rounding
+_LARGEST = np.finfo(np.float32).max
+
+
+class WordIndex:
+    """A codebook prepared for searching.
+
+    Parameters
+    ----------
+    words : (M, d)
+    int8 : whether to score in 8 bits; the neighbours are the same either way.
+
+    Examples
+    --------
+    >>> index = WordIndex(np.array([[0.0, 0.0], [1.0, 0.0], [0.0, 2.0]]))
+    >>> index.nearest(np.array([[0.9, 0.1]]), 2)[0]
+    array([[1, 0]], dtype=int32)
+    """
+
+    def __init__(self, words: np.ndarray, *, int8: bool = int8_product.AVAILABLE) -> None:
+        count, dimension = len(words), round_up(words.shape[1], LANES)
+        self.words = aligned_zeros((count, dimension), np.float32)
+        self.words[:, : words.shape[1]] = words
+        self._int8 = int8
+        self._mean = self.words.mean(axis=0)
+        self._centred = np.zeros((round_up(count, _MASK_BITS), dimension), np.float32)
+        self._centred[:count] = self.words - self._mean
+
+        steps = np.maximum(np.abs(self._centred).max(axis=1), 1e-30) / 127
+        rounded = np.rint(self._centred / steps[:, None])
+        scored = rounded * steps[:, None] if int8 else self._centred
+        self._drift = np.linalg.norm(self._centred - scored, axis=1).max()
+        norms = np.square(scored).sum(axis=1)
+        self._largest_norm = norms.max()
+        norms[count:] = np.inf  # the rows that fill the last mask are never near
+        self._columns = aligned_zeros((3, len(norms)), np.float32)
+        self._columns[:] = norms, 2 * steps, ZERO_POINT * rounded.sum(axis=1)
+        self._packed = int8_product.pack(rounded.astype(np.int8))
+
+    def nearest(self, descriptors: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """Indices (n, k) and squared distances (n, k) of the nearest words, nearest first."""
+        rows = whole_lanes(descriptors)
+        if rows.shape[1] != self.words.shape[1] or not 1 <= k <= len(self.words):
+            raise ValueError(f"cannot find {k} of {self.words.shape} words for {rows.shape} rows")
+        indices = np.zeros((len(rows), k), np.int32)
+        distances = np.full((len(rows), k), np.inf, np.float32)
+        if self._int8:
+            scores = aligned_zeros((ROWS, len(self._centred)), np.float32)
+            prepared = self._mean, self._packed, self._columns, self._drift, self._largest_norm
+            _search_int8(rows, self.words, *prepared, scores, indices, distances)
+            return indices, distances
+        for start in range(0, len(rows), _FLOAT_BLOCK):
+            block = slice(start, start + _FLOAT_BLOCK)
+            centred = rows[block] - self._mean
+            norms = np.square(centred).sum(axis=1)
+            scores = (-2 * centred) @ self._centred.T
+            scores += self._columns[0]
+            rough = scores, norms, np.zeros_like(norms), self._largest_norm
+            _choose(rows[block], self.words, *rough, indices[block], distances[block])
+        return indices, distances
+
+
+@kernel
+def _search_int8(
+    rows: np.ndarray,
+    words: np.ndarray,
+    mean: np.ndarray,
+    packed: np.ndarray,
+    columns: np.ndarray,
+    word_drift: float,
+    largest_norm: float,
+    scores: np.ndarray,
+    indices: np.ndarray,
+    distances: np.ndarray,
+) -> None:
+    rounded = np.zeros((ROWS, rows.shape[1]), np.uint8)
+    steps = np.zeros(ROWS, np.float32)
+    norms = np.zeros(ROWS, np.float32)
+    drifts = np.zeros(ROWS, np.float32)
+    for start in range(0, len(rows), ROWS):
+        block = slice(start, start + ROWS)
+        _round_to_bytes(rows[block], mean, word_drift, rounded, steps, norms, drifts)
+        for panel in range(scores.shape[1] // PANEL):
+            score_tile(rounded, steps, packed, columns, panel, scores)
+        _choose(
+            rows[block],
+            words,
+            scores,
+            norms,
+            drifts,
+            largest_norm,
+            indices[block],
+            distances[block],
+        )
+
+
+@summing_kernel
+def _round_to_bytes(
+    rows: np.ndarray,
+    mean: np.ndarray,
+    word_drift: float,
+    rounded: np.ndarray,
+    steps: np.ndarray,
+    norms: np.ndarray,
+    drifts: np.ndarray,
+) -> None:
+    """Round each row about `mean`; note its step, squared norm, and drift from any word."""
+    dimension = rows.shape[1]
+    for row in range(len(rows)):
+        lowest = splat(-1e-30)
+        for i in range(0, dimension, LANES):
+            value, centre = load(rows, row * dimension + i), load(mean, i)
+            lowest = minimum(lowest, minimum(value - centre, centre - value))
+        steps[row] = smallest(lowest) / np.float32(-127)
+    for row in range(len(rows)):
+        step, inverse = steps[row], np.float32(1) / steps[row]
+        norm = error = np.float32(0)
+        for i in range(dimension):
+            element = rows[row, i] - mean[i]
+            level = np.rint(element * inverse)
+            rounded[row, i] = np.int32(level + np.float32(ZERO_POINT))
+            norm += level * level
+            error += (element - level * step) * (element - level * step)
+        norms[row], drifts[row] = norm * step * step, np.sqrt(error) + word_drift
+
+
+@kernel
+def _choose(
+    rows: np.ndarray,
+    words: np.ndarray,
+    scores: np.ndarray,
+    norms: np.ndarray,
+    drifts: np.ndarray,
+    largest_norm: float,
+    indices: np.ndarray,
+    distances: np.ndarray,
+) -> None:
+    """Steps 2 and 3. Rough squared distances are `scores` + `norms`."""
+    k = indices.shape[1]
+    limits = np.empty(len(rows), np.float32)
+    for row in range(len(rows)):
+        slack = _FLOAT_ERROR * (norms[row] + largest_norm)
+        reach = np.sqrt(max(_reached_by(k, scores, row) + norms[row] + slack, 0)) + 2 * drifts[row]
+        limits[row] = min(reach * reach - norms[row] + slack, _LARGEST)
+
+    listed = np.empty(scores.shape[1] + 1, np.int64)
+    exact = np.empty(scores.shape[1] + LANES, np.float32)
+    ranked = np.empty(scores.shape[1], np.int64)
+    for row in range(len(rows)):
+        count = _list_at_most(limits[row], scores, row, listed)
+        for i in range(count):
+            exact[i] = _squared_distance(rows, row, words, listed[i])
+        store(exact, count, splat(np.inf))
+        ranked[:k] = 0
+        for i in range(count):
+            ranked[_rank(exact, count, i)] = i
+        for rank in range(min(k, count)):
+            indices[row, rank], distances[row, rank] = listed[ranked[rank]], exact[ranked[rank]]
+
+
+@inlined_kernel
+def _rank(values: np.ndarray, count: int, i: int) -> int:
+    """How many values are smaller than the i-th, or equal and earlier. Counting never branches."""
+    mine = splat(values[i])
+    rank = 0
+    for first in range(0, count, LANES):
+        others = load(values, first)
+        earlier = (1 << min(max(i - first, 0), LANES)) - 1
+        rank += count_bits(at_most(others, mine) & (earlier | ~at_most(mine, others)))
+    return rank
+
+
+@inlined_kernel
+def _reached_by(k: int, scores: np.ndarray, row: int) -> float:
+    """A score that at least k words reach: each lane's minimum belongs to a different word."""
+    width = scores.shape[1]
+    groups = (k + 7) // 8  # beyond half of 16 lanes the bound gets loose
+    reached = -_LARGEST
+    for group in range(groups):
+        least = splat(np.inf)
+        for word in range(group * LANES, width, groups * LANES):
+            least = minimum(least, load(scores, row * width + word))
+        reached = max(reached, kth_smallest(least, (k + groups - 1) // groups))
+    return reached
+
+
+@inlined_kernel
+def _list_at_most(limit: float, scores: np.ndarray, row: int, listed: np.ndarray) -> int:
+    """List the words that score at most `limit`, in ascending order, and count them."""
+    width = scores.shape[1]
+    count = 0
+    for first in range(0, width, _MASK_BITS):
+        bits = 0
+        for lane in range(0, _MASK_BITS, LANES):
+            bits |= at_most(load(scores, row * width + first + lane), splat(limit)) << lane
+        while True:
+            for _ in range(2):  # writing two blindly is cheaper than guessing how many there are
+                listed[count] = first + lowest_bit(bits)
+                count += bits != 0
+                bits &= bits - 1
+            if bits == 0:
+                break
+    return count
+
+
+@inlined_kernel
+def _squared_distance(rows: np.ndarray, row: int, words: np.ndarray, word: int) -> float:
+    dimension = rows.shape[1]
+    squares = splat(0)
+    for i in range(0, dimension, LANES):
+        difference = load(rows, row * dimension + i) - load(words, word * dimension + i)
+        squares = squares + difference * difference
+    return total(squares)
