@@ -1,0 +1,108 @@
+"""Before and after k-means: a start that needs few passes, and the repair of its result."""
+
+import numpy as np
+
+from .jit import kernel
+from .neighbours import WordIndex
+
+LEAST_SEPARATION = 0.01
+_RACE_ROWS_PER_WORD = 24
+_RACE_PASSES = 3
+_REPAIR_ROUNDS = 8
+
+
+def race_starts(sample: np.ndarray, count: int, *, starts: int, seed: int) -> np.ndarray:
+    """The best of several starts: `count` words, or as many as `sample` (n, d) has distinct rows.
+
+    Each start runs briefly on a subsample and is judged on other rows. The winner then sees ever
+    larger subsamples. Early passes move words far, and small samples are enough to tell where.
+    """
+    random = np.random.default_rng(seed)
+    shuffled = sample[random.permutation(len(sample))]
+    rows = _RACE_ROWS_PER_WORD * count
+    runners = [
+        _move_to_means(shuffled[:rows], _distinct_rows(sample, count, random), _RACE_PASSES)
+        for _ in range(starts)
+    ]
+    best = min(runners, key=lambda words: distortion(shuffled[-rows:], words))
+    while (rows := 2 * rows) < len(sample):
+        best = _move_to_means(shuffled[:rows], best, 2)
+    return best
+
+
+def distortion(sample: np.ndarray, words: np.ndarray) -> float:
+    """What k-means minimises: the mean squared distance to the nearest word."""
+    return float(WordIndex(words).nearest(sample, 1)[1].mean(dtype=np.float64))
+
+
+def repair(sample: np.ndarray, words: np.ndarray) -> np.ndarray:
+    """Replace words that no row is nearest to, or that nearly repeat an earlier word.
+
+    The rows that are worst served take their places. Only if `sample` has too few different rows
+    does the codebook shrink.
+    """
+    size = len(words)
+    for rounds_left in range(_REPAIR_ROUNDS, -1, -1):
+        nearest, distances = WordIndex(words).nearest(sample, 1)
+        used = np.bincount(nearest[:, 0], minlength=len(words)) > 0
+        kept = _spread_out(words[used], size)
+        if len(kept) == len(words) or not rounds_left:
+            break
+        worst_first = np.argsort(-distances[:, 0], kind="stable")
+        words = _spread_out(np.concatenate([kept, sample[worst_first]]), size)
+    return kept
+
+
+def _distinct_rows(sample: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+    found: dict[bytes, int] = {}
+    for row in random.permutation(len(sample)):
+        found.setdefault(sample[row].tobytes(), row)
+        if len(found) == count:
+            break
+    return sample[list(found.values())]
+
+
+def _move_to_means(rows: np.ndarray, words: np.ndarray, passes: int) -> np.ndarray:
+    for _ in range(passes):
+        words = _means(rows, WordIndex(words).nearest(rows, 1)[0], words)
+    return words
+
+
+@kernel
+def _means(rows: np.ndarray, nearest: np.ndarray, words: np.ndarray) -> np.ndarray:
+    sums, counts = np.zeros(words.shape), np.zeros(len(words))
+    for row in range(len(rows)):
+        word = nearest[row, 0]
+        counts[word] += 1
+        for i in range(rows.shape[1]):
+            sums[word, i] += rows[row, i]
+    means = np.empty_like(words)
+    for word in range(len(words)):
+        for i in range(words.shape[1]):
+            means[word, i] = sums[word, i] / counts[word] if counts[word] else words[word, i]
+    return means
+
+
+@kernel
+def _spread_out(candidates: np.ndarray, count: int) -> np.ndarray:
+    """The first `count` candidates that keep their distance from all those taken before."""
+    taken = np.empty((count, candidates.shape[1]), candidates.dtype)
+    size = 0
+    for candidate in range(len(candidates)):
+        clear = True
+        for other in range(size):
+            squares = 0.0
+            for i in range(candidates.shape[1]):
+                squares += (candidates[candidate, i] - taken[other, i]) ** 2
+                if squares >= LEAST_SEPARATION**2:
+                    break
+            if squares < LEAST_SEPARATION**2:
+                clear = False
+                break
+        if clear:
+            for i in range(candidates.shape[1]):
+                taken[size, i] = candidates[candidate, i]
+            size += 1
+            if size == count:
+                break
+    return taken[:size]
