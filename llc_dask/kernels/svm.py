@@ -1,4 +1,34 @@
-"""A linear SVM, one class against the rest, trained on a stream of batches."""
+"""A linear SVM, one class against the rest, trained on a stream of batches.
+
+For each class, with yᵢ = ±1 and costs cᵢ = C·sᵢ, it minimises
+
+    ½‖w‖² + Σ cᵢ·max(0, 1 − yᵢ(w·xᵢ + b))².
+
+**Steps.** The dual has one αᵢ ≥ 0 for each row, and w = Σ αᵢyᵢxᵢ. With the slack
+tᵢ = 1 − yᵢ(w·xᵢ + b), the best change of αᵢ alone is
+
+    δ = max(−αᵢ, (tᵢ − αᵢ / 2cᵢ) / (‖xᵢ‖² + 1 / 2cᵢ)),
+
+a stochastic gradient step that finds its own length. It changes row j's score by δ·yᵢ·xᵢ·xⱼ,
+so a batch's Gram matrix allows many sweeps that never touch the wide rows. Those enter only
+two products for all classes: one for the scores, one to update the weights.
+
+**Bias.** A free bias demands Σ αᵢyᵢ = 0, which no single step can keep. Instead b moves by
+B·δ·yᵢ, as if the rows had a constant column √B, and by a further B·Σ αᵢyᵢ after each epoch.
+That is the method of multipliers, and it rests only where the sum is 0. A free bias also lets
+the rows be centred on any point. The first batch's mean costs no extra pass, and removes the
+common direction that would otherwise slow the ascent and swamp float32.
+
+**Stopping.** The objective exceeds the dual's value, and so the optimum, by at most
+
+    Σ cᵢ·max(0, tᵢ)² − αᵢtᵢ + αᵢ² / 4cᵢ,
+
+once the bias has settled. Each batch adds its terms before it is updated, when they are at
+their worst, so an epoch estimates this gap at no cost.
+
+**Long rows.** Where 2·C·‖x‖² is large and the classes overlap, `svm_anchor` accelerates the
+ascent. Unit rows of many dimensions do without it.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,16 +36,18 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg.blas import sgemm
 
-from llc_dask.kernels.jit import kernel, summing_kernel
+from llc_dask.kernels.jit import kernel
+from llc_dask.kernels.svm_anchor import SLOW, Anchor
 
 TOLERANCE = 0.03
 MAX_EPOCHS = 1000
 SWEEPS = 6
 GRAM_CACHE_BYTES = 128 * 2**20
-EASY = 25.0
-TARGET = 2.0
-BIAS = 0.05
-STALL = 0.002
+# B, as a share of a row's own curvature: a larger one would couple all rows of a batch.
+BIAS_SHARE = 0.05
+# No more stiffness than this many times 2·C·‖x‖², where one epoch already solves its problem.
+STIFFNESS_LIMIT = 16
+MIN_EPOCHS_TO_STALL = 40
 
 
 @dataclass(frozen=True)
@@ -42,113 +74,6 @@ def balanced_weights(labels: np.ndarray) -> np.ndarray:
     return len(labels) / (len(counts) * counts[classes])
 
 
-class DualSVM:
-    """The solver's state: call `partial_fit` on every batch, then `end_epoch`, and repeat."""
-
-    def __init__(self, n_classes: int, *, c: float, seed: int) -> None:
-        self.n_classes = n_classes
-        self.c = c
-        self.history: list[Epoch] = []
-        self.weights = np.zeros((n_classes, 0), np.float32)
-        self._random = np.random.default_rng(seed)
-        self._duals = np.zeros((0, n_classes), np.float32)
-        self._origin = np.zeros(0, np.float32)
-        self._bias = np.full(n_classes, 2 / n_classes - 1)
-        self._bias_anchor = self._bias.copy()
-        self._stiffness = 1.0
-        self._anchor = self._previous = self.weights
-        self._run = np.zeros(n_classes)
-        self._loss = np.zeros(n_classes)
-        self._row_gap = np.zeros(n_classes)
-        self._grams: dict[bytes, np.ndarray] = {}
-        self._gram_bytes = 0
-        self._move_due = False
-
-    @property
-    def bias(self) -> np.ndarray:
-        """The bias for rows as they are given, not centred."""
-        shift = np.einsum("kd,d->k", self.weights, self._origin, dtype=np.float64)
-        return (self._bias - shift).astype(np.float32)
-
-    def partial_fit(self, features, rows, labels, row_weights) -> None:
-        kept = np.flatnonzero(row_weights > 0)
-        if not len(kept):
-            return
-        if not self._origin.size:
-            self._start(features[kept])
-        if self._move_due:
-            self._move_anchors()
-        rows, labels, costs = rows[kept], labels[kept], self.c * row_weights[kept]
-        centred = np.empty((len(kept), features.shape[1]), np.float32)
-        _centre(features, kept, self._origin, centred)
-        if rows.max() >= len(self._duals):
-            self._duals = np.pad(self._duals, ((0, 2 * rows.max() + 1 - len(self._duals)), (0, 0)))
-        gram = self._gram(centred, rows)
-        scores = sgemm(1.0, centred.T, self.weights.T, trans_a=True).T + self._bias[:, None]
-        signs = np.where(labels == np.arange(self.n_classes)[:, None], 1.0, -1.0)
-        before = np.ascontiguousarray(self._duals[rows].T, np.float64)
-        slack = 1 - signs * scores
-        loss = costs * np.maximum(slack, 0) ** 2
-        self._loss += loss.sum(axis=1)
-        self._row_gap += (loss - before * slack + before**2 / (4 * costs)).sum(axis=1)
-        coupling = gram.astype(np.float64) / self._stiffness + self._bias_step
-        orders = np.array([self._random.permutation(len(rows)) for _ in range(SWEEPS)])
-        duals = before.copy()
-        _sweep(coupling, signs, 1 / (2 * costs), orders, scores, duals)
-        self._duals[rows] = duals.T
-        change = signs * (self._duals[rows].T - before)
-        self._bias += self._bias_step * change.sum(axis=1)
-        step = (change / self._stiffness).astype(np.float32)
-        self.weights = sgemm(1.0, centred.T, step.T, 1.0, self.weights.T, overwrite_c=True).T
-
-    def end_epoch(self) -> Epoch:
-        objective = _dots(self.weights, self.weights).sum() / 2 + self._loss.sum()
-        gap = self._row_gap.sum() + ((self._bias - self._bias_anchor) ** 2).sum() / self._bias_step
-        self.parts = [self._row_gap.sum()/objective, gap/objective]
-        if self._stiffness > 1:
-            pull = self._anchor - self.weights
-            gap += (self._stiffness - 1) ** 2 * _dots(pull, pull).sum() / 2
-        self.history.append(Epoch(float(objective), float(gap / objective)))
-        self._loss[:] = self._row_gap[:] = 0
-        self._move_due = True
-        return self.history[-1]
-
-    def _start(self, features):
-        self._origin = features.mean(axis=0, dtype=np.float64).astype(np.float32)
-        self.weights = np.zeros((self.n_classes, features.shape[1]), np.float32)
-        centred = (features - self._origin).astype(np.float32)
-        spread = _dots(centred, centred).mean()
-        if 2 * self.c * spread > EASY:
-            self._stiffness = 2 * self.c * spread / TARGET
-            self._anchor, self._previous = self.weights.copy(), self.weights.copy()
-        self._bias_step = BIAS * (spread / self._stiffness + 1 / (2 * self.c))
-
-    def _move_anchors(self):
-        self._move_due = False
-        self._bias, self._bias_anchor = 2 * self._bias - self._bias_anchor, self._bias
-        if self._stiffness == 1:
-            return
-        progress = self.weights - self._previous
-        uphill = _dots(self._anchor - self.weights, progress) > 0
-        self._run = np.where(uphill, 0, self._run + 1)
-        root = np.sqrt(self._stiffness)
-        momentum = np.minimum(self._run / (self._run + 3), (root - 1) / (root + 1))
-        anchor = self.weights + momentum[:, None].astype(np.float32) * progress
-        self._previous[:] = self.weights
-        self.weights += np.float32(1 - 1 / self._stiffness) * (anchor - self._anchor)
-        self._anchor = anchor
-
-    def _gram(self, centred, rows):
-        key = rows.tobytes()
-        if key in self._grams:
-            return self._grams[key]
-        gram = centred @ centred.T
-        if self._gram_bytes + gram.nbytes <= GRAM_CACHE_BYTES:
-            self._grams[key] = gram
-            self._gram_bytes += gram.nbytes
-        return gram
-
-
 def fit_stream(
     read_batch: Callable[[int], np.ndarray],
     batch_rows: Sequence[int],
@@ -161,44 +86,217 @@ def fit_stream(
     tolerance: float = TOLERANCE,
     on_epoch: Callable[[Epoch], None] | None = None,
 ) -> LinearModel:
-    """Train until the duality gap is within `tolerance` of the objective."""
-    svm = DualSVM(n_classes, c=c, seed=seed)
+    """Train until the objective is within about `tolerance` of the optimum, as a share of it.
+
+    `read_batch(i)` returns the next `batch_rows[i]` rows, with classes mixed. `labels` and
+    `row_weights` cover all rows; a weight of 0 leaves its row out.
+    """
+    if not sum(batch_rows) == len(labels) == len(row_weights):
+        raise ValueError("The batches, labels and row weights must cover the same rows.")
     batches = np.split(np.arange(len(labels)), np.cumsum(batch_rows)[:-1])
-    random = np.random.default_rng(seed)
-    converged = False
-    while not converged and len(svm.history) < MAX_EPOCHS:
-        for index in random.permutation(len(batches)):
-            rows = batches[index]
-            svm.partial_fit(read_batch(int(index)), rows, labels[rows], row_weights[rows])
-        epoch = svm.end_epoch()
-        if on_epoch:
-            on_epoch(epoch)
-        converged = epoch.gap <= tolerance
-    return LinearModel(svm.weights, svm.bias, tuple(svm.history), converged)
+    svm = DualSVM(n_classes, c=c, seed=seed)
+    return svm.fit(read_batch, batches, labels, row_weights, tolerance=tolerance, on_epoch=on_epoch)
 
 
-def _dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    return np.einsum("kd,kd->k", left, right, dtype=np.float64)
+class DualSVM:
+    """The solver's state: call `partial_fit` on every batch, then `end_epoch`, and repeat."""
+
+    def __init__(self, n_classes: int, *, c: float, seed: int) -> None:
+        if not 0 < c < np.inf:
+            raise ValueError(f"C must be a positive number, not {c}.")
+        self.n_classes = n_classes
+        self.c = c
+        self.history: list[Epoch] = []
+        self._random = np.random.default_rng(seed)
+        self._duals = np.zeros((0, n_classes), np.float32)
+        # The weights and the bias apply to rows (x − origin)·scale.
+        self._origin = self._scale = np.zeros(0, np.float32)
+        self._weights = np.zeros((n_classes, 0), np.float32)
+        self._bias = np.full(n_classes, 2 / n_classes - 1)
+        self._bias_step = np.zeros(n_classes)
+        self._imbalance = np.zeros(n_classes)
+        self._anchor: Anchor | None = None
+        self._row_energy = 0.0
+        self._loss = 0.0
+        self._gaps = np.zeros(n_classes)
+        self._epoch_ended = False
+        self._grams: dict[bytes, np.ndarray] = {}
+        self._gram_room = 0
+
+    def fit(
+        self,
+        read_batch: Callable[[int], np.ndarray],
+        batches: Sequence[np.ndarray],
+        labels: np.ndarray,
+        row_weights: np.ndarray,
+        *,
+        tolerance: float = TOLERANCE,
+        on_epoch: Callable[[Epoch], None] | None = None,
+    ) -> LinearModel:
+        """Run epochs to convergence; `batches[i]` numbers the rows of `read_batch(i)`."""
+        used = [index for index, rows in enumerate(batches) if (row_weights[rows] > 0).any()]
+        if not used:
+            raise ValueError("No row has a positive weight.")
+        self._gram_room = GRAM_CACHE_BYTES
+        # The first batch sets the origin and the scale, so it should not be a small remnant.
+        order = sorted(used, key=lambda index: -np.count_nonzero(row_weights[batches[index]]))
+        for _ in range(MAX_EPOCHS):
+            for index in order:
+                rows = batches[index]
+                self.partial_fit(read_batch(index), rows, labels[rows], row_weights[rows])
+            epoch = self.end_epoch()
+            if on_epoch:
+                on_epoch(epoch)
+            if converged := epoch.gap <= tolerance or _stalled(self.history, tolerance):
+                break
+            order = self._random.permutation(used).tolist()
+        self._grams, self._gram_room = {}, 0
+        return LinearModel(*self.coefficients(), tuple(self.history), converged)
+
+    def partial_fit(
+        self, features: np.ndarray, rows: np.ndarray, labels: np.ndarray, row_weights: np.ndarray
+    ) -> None:
+        """Step on one batch, given each of its rows' number (distinct), label and weight."""
+        kept = row_weights > 0
+        if not kept.any():
+            return
+        if not kept.all():
+            features, rows = features[kept], rows[kept]
+        if not self._origin.size:
+            self._start(features)
+        if self._epoch_ended:
+            self._start_epoch()
+        if (missing := rows.max() + 1 - len(self._duals)) > 0:
+            self._duals = np.pad(self._duals, ((0, max(missing, len(self._duals) // 4)), (0, 0)))
+
+        centred = np.empty(features.shape, np.float32)
+        _centre(features, self._origin, self._scale, centred)
+        # BLAS takes the transposes without a copy, and updates the weights where they lie.
+        scores = sgemm(1, centred.T, self._weights.T, trans_a=True).T + self._bias[:, None]
+        gram = self._gram(centred, rows)
+        steps = self._ascend(gram, scores, rows, labels[kept], self.c * row_weights[kept])
+        self._weights = sgemm(1, centred.T, steps.T, 1, self._weights.T, overwrite_c=True).T
+
+    def end_epoch(self) -> Epoch:
+        """Close a pass over all rows, and record its estimates."""
+        squares = np.einsum("kd,kd->d", self._weights, self._weights, dtype=np.float64)
+        objective = squares @ self._ridge / 2 + self._loss
+        gap = self._gaps.sum() + self._bias_step @ self._imbalance**2
+        if self._anchor:
+            gap += self._anchor.gap(self._weights)
+        self.history.append(Epoch(float(objective), float(gap / objective) if objective else 0.0))
+        self._epoch_ended = True
+        return self.history[-1]
+
+    def coefficients(self) -> tuple[np.ndarray, np.ndarray]:
+        """The weights (classes, dimension) and biases (classes,), for rows as they are given."""
+        weights = self._weights * self._scale
+        shift = np.einsum("kd,d->k", weights, self._origin, dtype=np.float64)
+        return weights, (self._bias - shift).astype(np.float32)
+
+    @property
+    def _ridge(self) -> np.ndarray:
+        return self._scale.astype(np.float64) ** 2
+
+    def _start(self, features: np.ndarray) -> None:
+        count, dimension = features.shape
+        self._origin = features.mean(axis=0, dtype=np.float64).astype(np.float32)
+        self._scale = np.ones(dimension, np.float32)
+        self._weights = np.zeros((self.n_classes, dimension), np.float32)
+        # With more rows than columns the classes are likely to overlap: shrink each column to
+        # its share of 2·C·‖x‖² = 1, and let the anchor restore the true regulariser.
+        if dimension <= count and (variance := features.var(axis=0, dtype=np.float64)).any():
+            variance += np.median(variance[variance > 0]) / 10  # for columns that are rarely set
+            self._scale[:] = np.maximum(1, 2 * self.c * dimension * variance) ** -0.5
+            self._anchor = Anchor(self._weights, self._ridge)
+
+    def _start_epoch(self) -> None:
+        self._bias += self._bias_step * self._imbalance
+        gaps = [epoch.gap * epoch.objective for epoch in self.history[-2:]]
+        if self._anchor:
+            limit = max(1, STIFFNESS_LIMIT * 2 * self.c * self._row_energy)
+            self._anchor.move(self._weights, self._gaps, limit)
+        elif len(gaps) == 2 and gaps[1] > SLOW * gaps[0]:
+            self._anchor = Anchor(self._weights, self._ridge)
+        self._loss, self._gaps, self._epoch_ended = 0.0, np.zeros(self.n_classes), False
+
+    def _gram(self, centred: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        if (key := rows.tobytes()) in self._grams:
+            return self._grams[key]
+        with np.errstate(over="ignore", invalid="ignore"):
+            gram = centred @ centred.T
+        if not np.isfinite(gram.diagonal()).all():
+            raise ValueError("The features hold NaN, or values too large for float32.")
+        self._row_energy = max(self._row_energy, float(gram.diagonal().mean()))
+        if gram.nbytes <= self._gram_room:
+            self._grams[key] = gram
+            self._gram_room -= gram.nbytes
+        return gram
+
+    def _ascend(
+        self,
+        gram: np.ndarray,
+        scores: np.ndarray,
+        rows: np.ndarray,
+        labels: np.ndarray,
+        costs: np.ndarray,
+    ) -> np.ndarray:
+        """Improve the rows' duals; return how much of each row to add to each class's weights."""
+        signs = np.where(labels == np.arange(self.n_classes)[:, None], 1.0, -1.0)
+        before = np.ascontiguousarray(self._duals[rows].T, np.float64)
+        slack = 1 - signs * scores
+        losses = costs * np.maximum(slack, 0) ** 2
+        self._loss += losses.sum()
+        self._gaps += (losses - before * slack + before**2 / (4 * costs)).sum(axis=1)
+
+        give = 1 / self._anchor.stiffness if self._anchor else np.ones(self.n_classes)
+        curvature = give * self._row_energy + 1 / (2 * self.c)
+        self._bias_step = max(BIAS_SHARE, 1 / len(self._duals)) * curvature
+        visits = np.concatenate([self._random.permutation(len(rows)) for _ in range(SWEEPS)])
+        duals = before.copy()
+        _sweep(gram, give, self._bias_step, signs, costs, visits, scores, duals)
+
+        self._duals[rows] = duals.T
+        change = signs * (self._duals[rows].T - before)  # as stored, so that rounding can't drift
+        self._imbalance += change.sum(axis=1)
+        self._bias += self._bias_step * change.sum(axis=1)
+        return (give[:, None] * change).astype(np.float32)
 
 
-@summing_kernel
-def _centre(features: np.ndarray, kept: np.ndarray, origin: np.ndarray, out: np.ndarray) -> None:
-    for row in range(len(kept)):
-        source = features[kept[row]]
-        for column in range(len(origin)):
-            out[row, column] = source[column] - origin[column]
+def _stalled(history: Sequence[Epoch], tolerance: float) -> bool:
+    """Whether the run's second half changed nothing: on very long rows the gap never closes."""
+    recent = [epoch.objective for epoch in history[len(history) // 2 :]]
+    return len(history) >= MIN_EPOCHS_TO_STALL and max(recent) <= min(recent) * (1 + tolerance / 2)
 
 
 @kernel
-def _sweep(coupling, signs, softness, orders, scores, duals) -> None:
+def _centre(features: np.ndarray, origin: np.ndarray, scale: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(features)):
+        for column in range(len(origin)):
+            out[row, column] = (features[row, column] - origin[column]) * scale[column]
+
+
+@kernel
+def _sweep(
+    gram: np.ndarray,
+    give: np.ndarray,
+    bias_step: np.ndarray,
+    signs: np.ndarray,
+    costs: np.ndarray,
+    visits: np.ndarray,
+    scores: np.ndarray,
+    duals: np.ndarray,
+) -> None:
+    """Take the best step at each visited row, keeping `scores` (classes, rows) up to date."""
+    softness = 1 / (2 * costs)
     for label in range(len(duals)):
         score, dual, sign = scores[label], duals[label], signs[label]
-        for order in orders:
-            for row in order:
-                slope = 1 - sign[row] * score[row] - softness[row] * dual[row]
-                step = max(slope / (coupling[row, row] + softness[row]), -dual[row])
-                if step != 0:
-                    dual[row] += step
-                    step *= sign[row]
-                    for other in range(len(score)):
-                        score[other] += step * coupling[row, other]
+        factor, constant = give[label], bias_step[label]
+        for row in visits:
+            slope = 1 - sign[row] * score[row] - softness[row] * dual[row]
+            step = max(slope / (factor * gram[row, row] + constant + softness[row]), -dual[row])
+            if step != 0:
+                dual[row] += step
+                step *= sign[row]
+                for other in range(len(score)):
+                    score[other] += step * (factor * gram[row, other] + constant)

@@ -1,0 +1,207 @@
+"""The streamed linear SVM as a scikit-learn classifier."""
+
+import hashlib
+import warnings
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from llc_dask.kernels.svm import TOLERANCE, DualSVM
+
+BATCH_ROWS = 256
+FLOATS = [np.float32, np.float64]
+
+
+class StreamingSVC(ClassifierMixin, BaseEstimator):
+    """A linear SVM, one class against the rest, that needs no learning rate.
+
+    It minimises ½‖w‖² + C·Σ sᵢ·max(0, 1 − yᵢ(w·xᵢ + b))², with row weights sᵢ of mean 1.
+
+    Parameters
+    ----------
+    C : float
+        The cost of the loss, against that of the weights.
+    class_weight : "balanced", dict or None
+        Weigh every class alike, each class's rows as given, or every row alike.
+    tol : float
+        `fit` stops within about this share of the optimal objective.
+    random_state : int, RandomState or None
+        Seeds the order of the rows.
+
+    Attributes
+    ----------
+    classes_ : (classes,) array
+    coef_ : (classes, features) array, or (1, features) for two classes
+    intercept_ : (classes,) array, or (1,) for two classes
+    n_iter_ : int
+        The passes completed over the rows.
+
+    Examples
+    --------
+    >>> X, y = [[0, 0], [0, 1], [3, 0], [3, 1]], ["left", "left", "right", "right"]
+    >>> StreamingSVC().fit(X, y).predict([[0.5, 2], [4, 0]]).tolist()
+    ['left', 'right']
+    >>> svm = StreamingSVC().partial_fit(X[:2], y[:2], classes=["left", "right"])
+    >>> svm.partial_fit(X[2:], y[2:]).score(X, y)
+    1.0
+    """
+
+    def __init__(
+        self,
+        C: float = 10.0,
+        *,
+        class_weight: Literal["balanced"] | Mapping[Any, float] | None = "balanced",
+        tol: float = TOLERANCE,
+        random_state: int | np.random.RandomState | None = 0,
+    ) -> None:
+        self.C = C
+        self.class_weight = class_weight
+        self.tol = tol
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Train from scratch on X (rows, features) and y (rows,), until converged."""
+        features, targets = validate_data(self, X, y, dtype=FLOATS)
+        check_classification_targets(targets)
+        self._start(targets)
+        labels = self._labels(targets)
+        self._number_rows(features, labels)
+        batches = self._batches(len(labels))
+        model = self._svm.fit(
+            lambda index: features[batches[index]],
+            batches,
+            labels,
+            self._class_weights()[labels],
+            tolerance=self.tol,
+        )
+        if not model.converged:
+            message = "The SVM did not converge. Standardise the features, or lower C."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return self._publish()
+
+    def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
+        """Pass once over a block of rows; the first call must name all `classes`.
+
+        Rows seen before are recognised by their values and label, so repeated passes approach
+        the optimum that `fit` finds. Equal rows in different blocks therefore count as one.
+        The estimator remembers about 150 + 4·classes bytes for every row, and a few whole rows
+        of each class, which join any block that lacks the class.
+        """
+        first = not hasattr(self, "classes_")
+        features, targets = validate_data(self, X, y, dtype=FLOATS, reset=first)
+        check_classification_targets(targets)
+        if first:
+            if classes is None:
+                raise ValueError("The first call to partial_fit must be given all classes.")
+            self._start(classes)
+        elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+            raise ValueError(f"The classes differ from those first given, {self.classes_}.")
+        labels = self._labels(targets)
+
+        known = len(self._row_numbers)
+        rows = self._number_rows(features, labels)
+        # The first row to come round again ends the first pass; later passes are counted out.
+        repeats = np.count_nonzero(rows < known)
+        if repeats and self._rows_this_pass >= known:
+            self._svm.end_epoch()
+            self._rows_this_pass = 0
+        self._rows_this_pass += len(rows)
+
+        features, rows, labels = self._with_absent_classes(features, rows, labels)
+        row_weights = self._class_weights()[labels]
+        for batch in self._batches(len(rows)):
+            self._svm.partial_fit(features[batch], rows[batch], labels[batch], row_weights[batch])
+        return self._publish()
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """Scores (rows, classes); for two classes (rows,), positive for the second."""
+        check_is_fitted(self)
+        features = validate_data(self, X, dtype=FLOATS, reset=False)
+        scores = features @ self.coef_.T + self.intercept_
+        return scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The class (rows,) with the highest score."""
+        scores = self.decision_function(X)
+        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
+
+    def _start(self, classes: ArrayLike) -> None:
+        distinct = np.unique(classes)
+        if len(distinct) < 2:
+            raise ValueError("Training needs at least two classes, but got only one class.")
+        if not (self.class_weight in ("balanced", None) or isinstance(self.class_weight, Mapping)):
+            raise ValueError(
+                f"class_weight must be 'balanced', a dict or None, not {self.class_weight!r}."
+            )
+        seed = check_random_state(self.random_state).randint(2**31 - 1)
+        self._svm = DualSVM(len(distinct), c=self.C, seed=seed)
+        self.classes_ = distinct
+        self._random = np.random.default_rng(seed)
+        self._row_numbers: dict[bytes, int] = {}
+        self._class_sizes = np.zeros(len(distinct))
+        self._examples: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self._rows_this_pass = 0
+
+    def _labels(self, targets: np.ndarray) -> np.ndarray:
+        if len(unknown := np.setdiff1d(targets, self.classes_)):
+            raise ValueError(f"y holds labels that are not among the classes: {unknown}.")
+        return np.searchsorted(self.classes_, targets)
+
+    def _number_rows(self, features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Each row's number: its old one if it was seen before, or else the next."""
+        rows = np.empty(len(labels), np.intp)
+        copies: Counter[bytes] = Counter()
+        for index, label in enumerate(labels):
+            content = features[index].astype(np.float32).tobytes() + label.tobytes()
+            digest = hashlib.sha256(content).digest()[:16]
+            copies[digest] += 1
+            key = digest + copies[digest].to_bytes(4)
+            self._class_sizes[label] += key not in self._row_numbers
+            rows[index] = self._row_numbers.setdefault(key, len(self._row_numbers))
+        return rows
+
+    def _with_absent_classes(
+        self, features: np.ndarray, rows: np.ndarray, labels: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Add remembered rows of the classes that a block lacks, or it would unlearn them."""
+        present = set(labels.tolist())
+        for label in sorted(present):
+            members = self._random.permutation(np.flatnonzero(labels == label))
+            chosen = members[: max(1, BATCH_ROWS // len(self.classes_))]
+            self._examples[label] = features[chosen], rows[chosen]
+        parts = [(features, rows, labels)] + [
+            (examples, numbers, np.full(len(numbers), label))
+            for label, (examples, numbers) in self._examples.items()
+            if label not in present
+        ]
+        if len(parts) > 1:
+            features, rows, labels = (np.concatenate(part) for part in zip(*parts, strict=True))
+        return features, rows, labels
+
+    def _class_weights(self) -> np.ndarray:
+        """The weight of a row of each class, with a mean of 1 over the rows seen so far."""
+        sizes = self._class_sizes
+        if isinstance(self.class_weight, Mapping):
+            weights = np.array([self.class_weight.get(name, 1.0) for name in self.classes_])
+        else:
+            weights = 1 / np.maximum(sizes, 1) if self.class_weight else np.ones(len(sizes))
+        total = weights @ sizes
+        return weights * sizes.sum() / total if total else weights
+
+    def _batches(self, count: int) -> list[np.ndarray]:
+        return np.array_split(self._random.permutation(count), -(-count // BATCH_ROWS))
+
+    def _publish(self) -> Self:
+        weights, bias = self._svm.coefficients()
+        first = 1 if len(self.classes_) == 2 else 0
+        self.coef_, self.intercept_ = weights[first:], bias[first:]
+        self.n_iter_ = len(self._svm.history)
+        return self
