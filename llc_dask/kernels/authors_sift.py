@@ -83,12 +83,28 @@ def authors_sift(
         np.arange((side - patch_px) % step_px // 2, side - patch_px + 1, step_px)
         for side in padded.shape
     )
-    responses = _orientation_responses(*_gradient(padded))
-    values = _sum_bins(responses, tops, lefts, _bin_weights(bin_px))
+    values = _histograms(padded, tops, lefts, bin_px)
     _normalise(values)
 
     corners = np.stack(np.meshgrid(lefts - pad_x, tops - pad_y, indexing="ij"), axis=-1)
     return values, (corners.reshape(-1, 2) + (patch_px - 1) / 2).astype(np.float32)
+
+
+def _histograms(image: np.ndarray, tops: np.ndarray, lefts: np.ndarray, bin_px: int) -> np.ndarray:
+    """Each patch's weighted sums of the responses in its bins: (n, 128)."""
+    gradient_x, gradient_y = _gradient(image)
+    weights = _bin_weights(bin_px)
+    patch_px = BINS * bin_px
+    patch_columns = lefts[:, None] + np.arange(patch_px)
+    values = np.empty((len(lefts), len(tops), BINS, BINS * ORIENTATIONS), np.float32)
+    # One row of patches at a time stays in the cache, which repays computing the overlap again.
+    for grid_y, top in enumerate(tops):
+        band = slice(top, top + patch_px)
+        responses = _orientation_responses(gradient_x[band], gradient_y[band])
+        bin_rows = (weights @ responses.reshape(patch_px, -1)).reshape(BINS, -1, ORIENTATIONS)
+        by_column = bin_rows.transpose(1, 0, 2).reshape(-1, BINS * ORIENTATIONS)
+        values[:, grid_y] = weights @ by_column.take(patch_columns, axis=0)
+    return values.reshape(-1, LENGTH)
 
 
 def _gradient(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -129,44 +145,9 @@ def _orientation_responses(gradient_x: np.ndarray, gradient_y: np.ndarray) -> np
 
 
 @summing_kernel
-def _sum_bins(
-    responses: np.ndarray, tops: np.ndarray, lefts: np.ndarray, bin_weights: np.ndarray
-) -> np.ndarray:
-    """Sum down the columns once for a whole row of patches, then across each patch: (n, 128)."""
-    height, width, _ = responses.shape
-    lines = responses.reshape(height, width * ORIENTATIONS)
-    values = np.zeros((len(lefts), len(tops), BINS, BINS * ORIENTATIONS), np.float32)
-    line_sum = np.empty(width * ORIENTATIONS, np.float32)
-    strip = np.empty((width, BINS * ORIENTATIONS), np.float32)
-
-    for grid_y, top in enumerate(tops):
-        for row in range(BINS):
-            line_sum[:] = 0
-            for offset, weight in enumerate(bin_weights[row]):
-                if weight > 0:
-                    _add_scaled(line_sum, weight, lines[top + offset])
-            for x in range(width):
-                for a in range(ORIENTATIONS):
-                    strip[x, row * ORIENTATIONS + a] = line_sum[x * ORIENTATIONS + a]
-
-        for grid_x, left in enumerate(lefts):
-            for column in range(BINS):
-                for offset in range(bin_weights.shape[1]):
-                    weight = bin_weights[column, offset]
-                    if weight > 0:
-                        _add_scaled(values[grid_x, grid_y, column], weight, strip[left + offset])
-    return values.reshape(-1, LENGTH)
-
-
-@summing_kernel
-def _add_scaled(total: np.ndarray, weight: float, term: np.ndarray) -> None:
-    for i in range(len(total)):
-        total[i] += weight * term[i]
-
-
-@summing_kernel
 def _normalise(values: np.ndarray) -> None:
-    for descriptor in values:
+    for row in range(len(values)):
+        descriptor = values[row]
         norm = _norm(descriptor)
         scale = np.float32(1 / max(norm, 1))
         for i in range(LENGTH):
