@@ -169,7 +169,7 @@ def _extend_factor(
     word = active[place]
     squared_pivot = float(gram[word, word])
     for earlier in range(place):
-        entry = np.float64(gram[word, active[earlier]])
+        entry = np.float64(gram[active[earlier], word])
         for column in range(earlier):
             entry -= factor[place, column] * factor[earlier, column]
         entry *= factor[earlier, earlier]

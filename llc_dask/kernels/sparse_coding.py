@@ -30,7 +30,7 @@ from llc_dask.kernels.simd import aligned_zeros
 # Few enough that their products with the words stay in the cache.
 BLOCK_DESCRIPTORS = 256
 
-BATCHES = 72
+BATCHES = 48
 BATCH_DESCRIPTORS_PER_WORD = 8
 # The share of U and V that one batch hands to the next.
 MEMORY = 0.6
