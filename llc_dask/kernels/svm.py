@@ -208,16 +208,16 @@ class DualSVM:
         if dimension <= count and (variance := features.var(axis=0, dtype=np.float64)).any():
             variance += np.median(variance[variance > 0]) / 10  # for columns that are rarely set
             self._scale[:] = np.maximum(1, 2 * self.c * dimension * variance) ** -0.5
-            self._anchor = Anchor(self._weights, self._ridge)
+            self._anchor = Anchor(self._weights, self._bias, self._ridge)
 
     def _start_epoch(self) -> None:
-        self._bias += self._bias_step * self._imbalance
         gaps = [epoch.gap * epoch.objective for epoch in self.history[-2:]]
         if self._anchor:
             limit = max(1, STIFFNESS_LIMIT * 2 * self.c * self._row_energy)
-            self._anchor.move(self._weights, self._gaps, limit)
+            self._anchor.move(self._weights, self._bias, self._gaps, limit)
         elif len(gaps) == 2 and gaps[1] > SLOW * gaps[0]:
-            self._anchor = Anchor(self._weights, self._ridge)
+            self._anchor = Anchor(self._weights, self._bias, self._ridge)
+        self._bias += self._bias_step * self._imbalance
         self._loss, self._gaps, self._epoch_ended = 0.0, np.zeros(self.n_classes), False
 
     def _gram(self, centred: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -30,11 +30,12 @@ RELAX = 1.3
 class Anchor:
     """The anchors (classes, dimension) of all classes, their stiffness and their momentum."""
 
-    def __init__(self, weights: np.ndarray, ridge: np.ndarray) -> None:
+    def __init__(self, weights: np.ndarray, bias: np.ndarray, ridge: np.ndarray) -> None:
         self.stiffness = np.ones(len(weights))
         self._ridge = ridge
         self._point = weights.copy()
         self._previous = weights.copy()
+        self._previous_bias = bias.copy()
         self._epochs_downhill = np.zeros(len(weights))
         self._previous_gaps = np.full(len(weights), np.inf)
 
@@ -42,8 +43,10 @@ class Anchor:
         """What the proximal term adds to the duality gap."""
         return _pull(weights, self._point, self.stiffness, self._ridge)
 
-    def move(self, weights: np.ndarray, gaps: np.ndarray, max_stiffness: float) -> None:
-        """Start an epoch, given the gaps that the last one left; `weights` follow in place."""
+    def move(
+        self, weights: np.ndarray, bias: np.ndarray, gaps: np.ndarray, max_stiffness: float
+    ) -> None:
+        """Start an epoch, given the gaps that the last one left; the model follows in place."""
         travel, overshoot = _progress(weights, self._previous, self._point)
         achieved = self.stiffness * travel / 2
         hard = (gaps > achieved) & (gaps > SLOW * self._previous_gaps)
@@ -58,6 +61,10 @@ class Anchor:
         _move(
             weights, self._previous, self._point, momentum, self.stiffness, stiffness, self._ridge
         )
+        # Without the same momentum the bias lags, which the gap would not show.
+        lead = momentum * (bias - self._previous_bias)
+        self._previous_bias[:] = bias
+        bias += lead
         self.stiffness, self._epochs_downhill, self._previous_gaps = stiffness, run, gaps
 
 

@@ -1,0 +1,167 @@
+from functools import cache
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_breast_cancer, load_digits
+from sklearn.svm import LinearSVC
+
+from benchmarks.svm_optimum import exact_optimum, objective
+from llc_dask.kernels import svm
+from llc_dask.kernels.svm import balanced_weights, fit_stream
+
+
+def mixed(features, labels):
+    order = np.random.default_rng(0).permutation(len(labels))
+    features = features[order].astype(np.float32)
+    features.flags.writeable = False
+    return features, labels[order]
+
+
+@cache
+def pooled(rows=400, dimension=1000, classes=8):
+    """Non-negative, correlated unit rows, as pooled codes are."""
+    random = np.random.default_rng(0)
+    labels = np.arange(rows) % classes
+    shared = random.normal(size=(rows, 30)) @ random.normal(size=(30, dimension))
+    means = random.normal(size=(classes, dimension))
+    features = np.maximum(0, (shared + means[labels]) / 5 + random.normal(size=shared.shape))
+    return mixed(features / np.linalg.norm(features, axis=1, keepdims=True), labels)
+
+
+@cache
+def digits():
+    return mixed(*load_digits(return_X_y=True))
+
+
+def uneven():
+    random = np.random.default_rng(0)
+    labels = (np.arange(2000) < 60).astype(int)
+    return mixed(random.normal(size=(2000, 20)) + labels[:, None] / 2, labels)
+
+
+def train(features, labels, *, c=10.0, row_weights=None, batch=256, seed=0, **options):
+    batches = [features[start : start + batch] for start in range(0, len(labels), batch)]
+    return fit_stream(
+        batches.__getitem__,
+        [len(rows) for rows in batches],
+        labels,
+        labels.max() + 1,
+        c=c,
+        row_weights=balanced_weights(labels) if row_weights is None else row_weights,
+        seed=seed,
+        **options,
+    )
+
+
+def excess(model, features, labels, *, c=10.0, row_weights=None):
+    """How far the model's objective lies above the optimum, as a share of it."""
+    problem = {
+        "c": c,
+        "row_weights": balanced_weights(labels) if row_weights is None else row_weights,
+    }
+    best = exact_optimum(features, labels, labels.max() + 1, **problem)
+    reached = objective(features, labels, model.weights, model.bias, **problem)
+    return reached / objective(features, labels, *best, **problem) - 1
+
+
+@pytest.mark.parametrize("shape", [(60, 5), (30, 80)])
+def test_the_exact_solver_agrees_with_liblinear(shape):
+    features = np.random.default_rng(0).normal(size=shape)
+    labels = np.arange(len(features)) % 3
+    weights, bias = exact_optimum(features, labels, 3, c=0.5, row_weights=np.ones(len(labels)))
+    # A large constant column all but frees LIBLINEAR's bias.
+    other = LinearSVC(C=0.5, dual=False, tol=1e-12, intercept_scaling=100).fit(features, labels)
+    np.testing.assert_allclose(weights, other.coef_, atol=1e-3)
+    np.testing.assert_allclose(bias, other.intercept_, atol=1e-3)
+
+
+@pytest.mark.parametrize("c", [0.1, 1.0, 10.0])
+@pytest.mark.parametrize("problem", [pooled, digits, uneven])
+def test_stops_near_the_optimum(problem, c):
+    model = train(*problem(), c=c)
+    assert model.converged
+    assert 0 <= excess(model, *problem(), c=c) < 0.05
+
+
+def test_pooled_features_take_few_epochs_and_report_each():
+    seen = []
+    model = train(*pooled(), on_epoch=seen.append)
+    assert tuple(seen) == model.history
+    assert len(seen) <= 10
+    assert model.weights.dtype == model.bias.dtype == np.float32
+
+
+def test_a_tight_tolerance_reaches_the_optimum():
+    assert excess(train(*pooled(), tolerance=1e-5), *pooled()) < 1e-4
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-6, 0), (1e4, 0), (1, 1e3)])
+@pytest.mark.parametrize("problem", [pooled, uneven])
+def test_any_scale_or_offset(problem, scale, offset):
+    features, labels = problem()
+    features = features * np.float32(scale) + np.float32(offset)
+    model = train(features, labels)
+    assert model.converged
+    assert excess(model, features, labels) < 0.05
+
+
+def test_columns_of_very_different_scales():
+    features, labels = mixed(*load_breast_cancer(return_X_y=True))
+    assert excess(train(features, labels), features, labels) < 0.05
+
+
+def test_overlapping_classes_in_batches_smaller_than_the_dimension():
+    features, labels = uneven()
+    model = train(features[:400], labels[:400], batch=16)
+    assert model.converged
+    assert excess(model, features[:400], labels[:400]) < 0.05
+
+
+@pytest.mark.parametrize(("rows", "classes"), [(2, 2), (10, 2), (257, 257)])
+def test_few_rows_in_each_class(rows, classes):
+    features, labels = pooled(rows, 300, classes)
+    assert excess(train(features, labels), features, labels) < 0.05
+
+
+@pytest.mark.parametrize("value", [0.0, 7.0])
+def test_constant_rows_give_the_best_bias(value):
+    labels = (np.arange(40) < 10).astype(int)
+    features = np.full((40, 3), value, np.float32)
+    model = train(features, labels, row_weights=np.ones(40), tolerance=1e-6)
+    np.testing.assert_array_equal(model.weights, 0)
+    np.testing.assert_allclose(model.bias, [0.5, -0.5], atol=0.01)
+
+
+def test_rows_of_no_weight_are_left_out():
+    features, labels = pooled()
+    kept = (np.arange(len(labels)) % 3 > 0) & (np.arange(len(labels)) >= 100)
+    spoiled = np.where(kept[:, None], features, np.float32("nan"))
+    model = train(spoiled, labels, row_weights=kept * 1.0, batch=100)
+    assert excess(model, features, labels, row_weights=kept * 1.0) < 0.05
+
+
+def test_the_seed_decides_the_result():
+    first, again, other = (train(*pooled(), seed=seed).weights for seed in (1, 1, 2))
+    np.testing.assert_array_equal(first, again)
+    assert not np.array_equal(first, other)
+
+
+def test_running_out_of_epochs_is_reported(monkeypatch):
+    monkeypatch.setattr(svm, "MAX_EPOCHS", 2)
+    assert not train(*digits()).converged
+
+
+def test_impossible_problems_are_refused():
+    features, labels = pooled()
+    with pytest.raises(ValueError, match="NaN"):
+        train(features * np.float32("nan"), labels)
+    with pytest.raises(ValueError, match="positive weight"):
+        train(features, labels, row_weights=np.zeros(len(labels)))
+    with pytest.raises(ValueError, match="same rows"):
+        train(features, labels, row_weights=np.ones(3))
+    with pytest.raises(ValueError, match="C must be"):
+        train(features, labels, c=0)
+
+
+def test_balanced_weights_have_mean_one_and_equal_totals():
+    np.testing.assert_allclose(balanced_weights(np.array([5, 0, 5, 5])), [2 / 3, 2, 2 / 3, 2 / 3])
