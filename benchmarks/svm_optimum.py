@@ -66,8 +66,8 @@ def _solve_class(
         if np.abs(moves).max() < 1e-9:
             return point
         metric_step = step[:-1] if gram is None else moves - step[-1]
-        line = (point[:-1] @ metric_step, step[:-1] @ metric_step)
-        line += (1 - signs * scores, signs * moves, costs)
+        norm_terms = (point[:-1] @ metric_step, step[:-1] @ metric_step)
+        line = (*norm_terms, 1 - signs * scores, signs * moves, costs)
         if _slope(0, *line) >= 0:
             return point
         length = 1.0 if _slope(1, *line) <= 0 else brentq(_slope, 0, 1, args=line, xtol=1e-15)

@@ -54,6 +54,8 @@ class StreamingSVC(ClassifierMixin, BaseEstimator):
     1.0
     """
 
+    _rows_this_pass: int
+
     def __init__(
         self,
         C: float = 10.0,

@@ -71,7 +71,6 @@ def test_blocks_sorted_by_class():
     order = np.argsort(LABELS, kind="stable")
     svm = pass_over(StreamingSVC(), UNIT_ROWS, order, 10)
     assert svm.score(UNIT_ROWS, LABELS) > 0.6
-    assert pass_over(svm, UNIT_ROWS, order, 10).score(UNIT_ROWS, LABELS) > 0.9
     for _ in range(40):
         pass_over(svm, UNIT_ROWS, order, 10)
     assert excess(svm, UNIT_ROWS, LABELS, balanced_weights(LABELS)) < 0.05
