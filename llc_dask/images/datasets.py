@@ -1,0 +1,88 @@
+"""The data sets that can be asked for by name."""
+
+import hashlib
+import io
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from llc_dask.errors import StorageError
+from llc_dask.images.archives import archive_contents
+from llc_dask.images.files import Contents, Progress
+from llc_dask.images.unpacking import Member, unpack_once
+from llc_dask.storage.location import Location
+
+
+@dataclass(frozen=True)
+class Download:
+    url: str
+    sha256: str
+
+
+DOWNLOADS = {
+    "caltech101": Download(
+        "https://data.caltech.edu/records/mzrjq-6wc02/files/caltech-101.zip",
+        "331234750fc7f77520e50d9565e8b6907b03565e30320da1401130db08c61f91",
+    ),
+    "caltech256": Download(
+        "https://data.caltech.edu/records/nyy15-4j048/files/256_ObjectCategories.tar",
+        "08ff01b03c65566014ae88eb0490dbe4419fc7ac4de726ee1163e39fd809543e",
+    ),
+}
+NAMES = ("digits", *DOWNLOADS)
+DIGIT_SIDE = 40
+
+
+def dataset_contents(name: str, scratch: Location, on_progress: Progress) -> Contents:
+    """A named data set's images, stored below `scratch`."""
+    if name == "digits":
+        return unpack_once(scratch, f"digits at {DIGIT_SIDE} pixels", _digits)
+    download = DOWNLOADS[name]
+    return archive_contents(_archive(download, on_progress), download.sha256, scratch, on_progress)
+
+
+def download_folder() -> Location:
+    """Where this user's downloads are kept."""
+    return Location.of(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "llc-dask"
+
+
+def _digits() -> Iterator[Member]:
+    from sklearn.datasets import load_digits
+
+    digits = load_digits()
+    for index, (ink, label) in enumerate(zip(digits.images, digits.target, strict=True)):
+        small = Image.fromarray(np.round(255 - ink * 255 / 16).astype(np.uint8))
+        file = io.BytesIO()
+        small.resize((DIGIT_SIDE, DIGIT_SIDE), Image.Resampling.BICUBIC).save(file, "PNG")
+        yield Member(f"{label}/{index:04}.png", file.getvalue())
+
+
+def _archive(download: Download, on_progress: Progress) -> Location:
+    source = Location(download.url)
+    archive = download_folder() / source.name
+    if archive.info() and _sha256(Path(archive.url)) == download.sha256:
+        return archive
+    archive.parent.check_writable()
+    unverified = Path(f"{archive}.{os.urandom(4).hex()}.partial")
+    try:
+        source.download(unverified, partial(on_progress, "download"))
+        if (found := _sha256(unverified)) != download.sha256:
+            raise StorageError(f"{source} has the SHA-256 checksum {found}, not {download.sha256}")
+        unverified.replace(archive.url)
+    except StorageError as error:
+        raise StorageError(
+            f"{error}. If you have the archive, give its path in place of the name."
+        ) from error
+    finally:
+        unverified.unlink(missing_ok=True)
+    return archive
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,111 @@
+"""An image file, the names that count as one, and how workers get its bytes."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from llc_dask.errors import StorageError
+from llc_dask.images.decoding import UnreadableImage
+from llc_dask.storage.location import FileInfo, Location, read_many
+
+Side = Literal["train", "test"]
+# Called with the activity, the amount done, and the amount in all (0 if unknown).
+Progress = Callable[[str, int, int], None]
+
+MAX_FILE_BYTES = 500_000_000
+TOO_LARGE = f"over the limit of {MAX_FILE_BYTES // 10**6} MB for a file"
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif"),
+    *(".pgm", ".ppm", ".pbm", ".pnm", ".heic", ".heif", ".hif", ".avif"),
+)
+_LITTER = {"__macosx", "__pycache__", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"}
+_LITTER |= {"@eadir", "#recycle", "$recycle.bin", "system volume information", "lost+found"}
+_BATCH_BYTES = 64_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class ImageFile:
+    """One image, as known before it is read."""
+
+    path: str  # POSIX, relative to the root; as shown in results
+    location: Location
+    label: str
+    size: int
+    token: str  # changes when the file does
+    side: Side | None = None  # set when the user gave the split
+    problem: str = ""  # why it cannot be read, when the listing already tells
+
+    def placed(self, path: str, label: str, side: Side | None = None) -> "ImageFile":
+        """The same file, under another name or label."""
+        return ImageFile(path, self.location, label, self.size, self.token, side, self.problem)
+
+
+@dataclass
+class Contents:
+    """What a folder, archive or table holds."""
+
+    images: list[ImageFile] = field(default_factory=list)
+    folders: list[str] = field(default_factory=list)
+    ignored: int = 0
+    notes: list[str] = field(default_factory=list)
+
+
+def image_file(path: str, location: Location, info: FileInfo | str) -> ImageFile:
+    """An unlabelled image, from its size and token or from the reason why it has none."""
+    if isinstance(info, str):
+        return ImageFile(path, location, "", 0, "", None, info)
+    problem = TOO_LARGE if info.size > MAX_FILE_BYTES else ""
+    return ImageFile(path, location, "", info.size, info.token, None, problem)
+
+
+def has_image_suffix(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def is_litter(name: str) -> bool:
+    """Whether a file or folder is hidden, or left by an operating system."""
+    return name.startswith(".") or name.lower() in _LITTER
+
+
+def some_of(names: Iterable[str], most: int = 5) -> str:
+    """A list short enough for a message.
+
+    >>> some_of("abcd", most=2)
+    'a, b and 2 more'
+    """
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def read_images(images: Sequence[ImageFile]) -> Iterator[bytes | UnreadableImage]:
+    """Each image's bytes, or why that one file cannot be had, in order.
+
+    A listed file that has gone is a `StorageError`: this machine may not share the folder.
+    """
+    for batch in _batches(images):
+        results = read_many(image.location for image in batch if not image.problem)
+        for image in batch:
+            if image.problem:
+                yield UnreadableImage(image.problem)
+            elif isinstance(result := next(results), bytes):
+                yield result
+            elif isinstance(result, PermissionError):
+                yield UnreadableImage("no permission to read the file")
+            else:
+                raise StorageError(
+                    f"{image.location} was listed, but is not there now. Either it was removed, "
+                    "or this machine does not share the folder."
+                ) from result
+
+
+def _batches(images: Sequence[ImageFile]) -> Iterator[list[ImageFile]]:
+    """Runs of images that are small enough to be in memory together."""
+    batch: list[ImageFile] = []
+    size = 0
+    for image in images:
+        if batch and size + image.size > _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+        batch.append(image)
+        size += image.size
+    yield batch

@@ -1,0 +1,139 @@
+"""Files on a mounted disk.
+
+fsspec's local file system is not used: it gives neither nanosecond file times nor a
+guard against link loops. `remote` has the same functions for URLs.
+"""
+
+import errno
+import os
+import shutil
+import stat
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from llc_dask.storage.listing import FileInfo, Listing
+
+# What a network file system reports while its server is away.
+_TRANSIENT = {errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EAGAIN, errno.ENOTCONN}
+_ABSENT = {errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG}
+
+
+def is_transient(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in _TRANSIENT
+
+
+def read(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read()
+    except NotADirectoryError as error:
+        raise FileNotFoundError(errno.ENOENT, error.strerror, path) from None
+
+
+def write(path: str, data: memoryview) -> None:
+    folder = os.path.dirname(path)
+    os.makedirs(folder, exist_ok=True)
+    partial = os.path.join(folder, f".{os.urandom(8).hex()}.partial")
+    try:
+        with open(partial, "xb") as file:
+            file.write(data)
+        os.replace(partial, path)
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(partial)
+        raise
+
+
+def download(path: str, target: Path, on_progress: Callable[[int, int], None]) -> None:
+    shutil.copyfile(path, target)
+
+
+def exists(path: str) -> bool:
+    return _status(path) is not None
+
+
+def info(path: str) -> FileInfo | None:
+    status = _status(path)
+    return _file_info(status) if status and stat.S_ISREG(status.st_mode) else None
+
+
+def listing(root: str, skip: Callable[[str], bool]) -> Listing:
+    """List each folder once: under its own name if it has one here, else under a link's."""
+    found = Listing()
+    if not os.path.isdir(root):
+        return found
+    # A link to a folder above the root is a loop too.
+    seen = {_identity(parent) for parent in Path(root).resolve().parents}
+    pending = deque([(root, "")])
+    while pending:
+        folder, prefix = pending.popleft()
+        if (identity := _identity(folder)) in seen:
+            continue
+        seen.add(identity)
+        try:
+            with os.scandir(folder) as scan:
+                entries = sorted(scan, key=lambda entry: entry.name)
+        except FileNotFoundError:
+            continue
+        except PermissionError:
+            if not prefix:
+                raise
+            found.problems[prefix] = "no permission to list this folder"
+            continue
+        for entry in entries:
+            if skip(entry.name):
+                continue
+            path = prefix + entry.name
+            try:
+                status = entry.stat()
+            except OSError as error:
+                if is_transient(error):
+                    raise
+                found.problems[path] = "broken link" if entry.is_symlink() else str(error.strerror)
+                continue
+            if stat.S_ISREG(status.st_mode):
+                found.files[path] = _file_info(status)
+            elif stat.S_ISDIR(status.st_mode):
+                found.folders.append(path)
+                enqueue = pending.append if entry.is_symlink() else pending.appendleft
+                enqueue((entry.path, path + "/"))
+            else:
+                found.problems[path] = "not a regular file"
+    return found
+
+
+def remove(path: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(path)
+
+
+def remove_tree(path: str) -> None:
+    with suppress(FileNotFoundError):
+        shutil.rmtree(path)
+
+
+def free_bytes(path: str) -> int | None:
+    while not os.path.exists(path):
+        path = os.path.dirname(path)
+    return shutil.disk_usage(path).free
+
+
+def _status(path: str) -> os.stat_result | None:
+    try:
+        return os.stat(path)
+    except OSError as error:
+        if error.errno in _ABSENT:
+            return None
+        raise
+
+
+def _identity(folder: str | Path) -> tuple[int, int] | None:
+    status = _status(str(folder))
+    return (status.st_dev, status.st_ino) if status else None
+
+
+def _file_info(status: os.stat_result) -> FileInfo:
+    # Copying tools restore the modification time, but cannot restore the change time.
+    return FileInfo(status.st_size, f"{status.st_mtime_ns}+{status.st_ctime_ns}")

@@ -1,0 +1,195 @@
+"""A file or folder, on a disk or behind a URL. All file access goes through it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from llc_dask.errors import UserError
+from llc_dask.storage import local
+from llc_dask.storage.listing import FileInfo, Listing
+from llc_dask.storage.retrying import refusals_as_user_errors, with_retries
+
+__all__ = ["FileInfo", "Location", "read_many", "write_many"]
+
+_REQUESTS_AT_ONCE = 16
+_URL = re.compile(r"[A-Za-z][\w+.:-]+://")
+_SECRET = re.compile(
+    r"://[^/@\[]*:(?!\d+/)[^@]*@"  # user:password@host
+    r"|^https?://[^/]*@"  # token@host
+    r"|[?&][\w-]*(secret|password|token|signature|credential|\bsig|key)[\w-]*=",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    """An absolute path or an fsspec URL.
+
+    It holds no credentials: each process finds its own. Names are literal, never patterns.
+    Transient failures are retried; what persists is a `StorageError`.
+    """
+
+    url: str
+
+    def __post_init__(self) -> None:
+        if not self.is_local and _SECRET.search(self.url):
+            raise UserError(
+                "A URL must not hold a password, token or signature. "
+                "For S3, set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE."
+            )
+
+    @classmethod
+    def of(cls, text_or_path: str | os.PathLike[str] | Location) -> Location:
+        """The location that a user means by a path or URL."""
+        text = str(text_or_path).removeprefix("file://")
+        if not _URL.match(text):
+            return cls(os.path.abspath(os.path.expanduser(text)))
+        protocol, _, rest = text.partition("://")
+        location = cls(f"{protocol.lower()}://{rest.rstrip('/')}")
+        from fsspec import get_filesystem_class
+
+        try:
+            get_filesystem_class(protocol.lower())
+        except (ImportError, ValueError) as error:
+            raise UserError(f"Cannot use {location}: {error}") from None
+        return location
+
+    def __truediv__(self, relative: str) -> Location:
+        return Location(f"{self.url.removesuffix('/')}/{relative}") if relative else self
+
+    def __str__(self) -> str:
+        return self.url
+
+    @property
+    def is_local(self) -> bool:
+        return "://" not in self.url or not _URL.match(self.url)
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.url)
+
+    @property
+    def parent(self) -> Location:
+        if not self.is_local and self.url.count("/") == 2:
+            return self
+        return Location(os.path.dirname(self.url))
+
+    def read_bytes(self) -> bytes:
+        """Read the file, in one request.
+
+        Raises `FileNotFoundError` if it is missing. On a disk, `PermissionError` and
+        `IsADirectoryError` pass too, as facts about this file rather than about the storage.
+        """
+        of_this_file = (PermissionError, IsADirectoryError) if self.is_local else ()
+        return self._call("read", self._backend.read, expected=(FileNotFoundError, *of_this_file))
+
+    def write_bytes(self, data: bytes | memoryview) -> None:
+        """Write the file whole or not at all, making its folders. `data` must be contiguous."""
+        view = memoryview(data)
+        self._call("write", self._backend.write, view.cast("B") if view.nbytes else memoryview(b""))
+
+    def download(self, target: Path, on_progress: Callable[[int, int], None]) -> None:
+        """Copy a file too large for memory to a disk, reporting bytes done and bytes in all."""
+        self._call("download", self._backend.download, target, on_progress)
+
+    def exists(self) -> bool:
+        return self._call("look at", self._backend.exists)
+
+    def info(self) -> FileInfo | None:
+        """The file's size and change token; None for a folder or a missing file."""
+        return self._call("look at", self._backend.info)
+
+    def files(self) -> dict[str, FileInfo]:
+        """Every file below this folder, by relative path; none if the folder is missing."""
+        return self.listing().files
+
+    def listing(self, skip: Callable[[str], bool] = lambda name: False) -> Listing:
+        """Everything below this folder, but for the files and folders whose name `skip` accepts."""
+        return self._call("list", self._backend.listing, skip)
+
+    def remove(self) -> None:
+        """Remove the file, if it is there."""
+        self._call("remove", self._backend.remove)
+
+    def remove_tree(self) -> None:
+        """Remove the folder and all below it, if it is there. Links are not followed."""
+        self._call("remove", self._backend.remove_tree)
+
+    def check_writable(self) -> None:
+        """Raise a `UserError` unless files can be written in this folder, which is made."""
+        probe = self / f".{os.urandom(8).hex()}.probe"
+        with refusals_as_user_errors():
+            self._call("write to", lambda _: self._backend.write(probe.url, memoryview(b"probe")))
+            probe.remove()
+
+    def free_bytes(self) -> int | None:
+        """The room left on the disk; None where storage does not tell."""
+        return self._call("look at", self._backend.free_bytes)
+
+    @property
+    def _backend(self) -> ModuleType:
+        # The network libraries take longer to import than a local prediction takes.
+        return local if self.is_local else import_module("llc_dask.storage.remote")
+
+    def _call(
+        self,
+        verb: str,
+        operation: Callable[..., Any],
+        *arguments: object,
+        expected: tuple[type[OSError], ...] = (),
+    ) -> Any:
+        return with_retries(
+            lambda: operation(self.url, *arguments),
+            action=f"{verb} {self.url}",
+            is_transient=self._backend.is_transient,
+            expected=expected,
+        )
+
+
+def read_many(locations: Iterable[Location]) -> Iterator[bytes | OSError]:
+    """Each file's bytes, or the `OSError` of `read_bytes`, in order; URLs are read 16 ahead."""
+    pool = ThreadPoolExecutor(_REQUESTS_AT_ONCE)
+    ahead: deque[Future[bytes | OSError]] = deque()
+    try:
+        for location in locations:
+            if location.is_local and not ahead:
+                yield _bytes_or_error(location)
+                continue
+            ahead.append(pool.submit(_bytes_or_error, location))
+            if len(ahead) == _REQUESTS_AT_ONCE:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def write_many(files: Iterable[tuple[Location, bytes]]) -> None:
+    """Write each file; small ones behind URLs go 16 at once."""
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        pending: deque[Future[None]] = deque()
+        for location, data in files:
+            if location.is_local or len(data) > 2**24:
+                location.write_bytes(data)
+                continue
+            pending.append(pool.submit(location.write_bytes, data))
+            if len(pending) == _REQUESTS_AT_ONCE:
+                pending.popleft().result()
+        for write in pending:
+            write.result()
+
+
+def _bytes_or_error(location: Location) -> bytes | OSError:
+    try:
+        return location.read_bytes()
+    except OSError as error:
+        return error

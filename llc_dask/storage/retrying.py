@@ -1,0 +1,69 @@
+"""Which storage failures are tried again, and for how long."""
+
+import errno
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from llc_dask.errors import StorageError, UserError
+
+T = TypeVar("T")
+
+PATIENCE_VARIABLE = "LLC_DASK_STORAGE_PATIENCE"
+
+_REFUSALS = (PermissionError, FileNotFoundError, FileExistsError, NotADirectoryError)
+
+
+class StorageRefusal(StorageError):
+    """Storage answered, and said no: wrong credentials, no such bucket, no permission."""
+
+
+@contextmanager
+def refusals_as_user_errors() -> Iterator[None]:
+    """Before work starts, a refusal is a mistake in the command or the credentials."""
+    try:
+        yield
+    except StorageRefusal as refusal:
+        raise UserError(f"{refusal}.") from None
+
+
+def patience_seconds() -> float:
+    return float(os.environ.get(PATIENCE_VARIABLE, 60))
+
+
+def with_retries(
+    operation: Callable[[], T],
+    *,
+    action: str,
+    is_transient: Callable[[BaseException], bool],
+    expected: tuple[type[OSError], ...] = (),
+) -> T:
+    """Run `operation`. Any failure but an `expected` one ends as a `StorageError`."""
+    started = time.monotonic()
+    pause = 0.1
+    while True:
+        try:
+            return operation()
+        except MemoryError:
+            raise
+        except Exception as error:
+            transient = is_transient(error)
+            if not transient and isinstance(error, expected):
+                raise
+            message = f"Cannot {action}: {_one_line(error)}"
+            if not transient:
+                read_only = getattr(error, "errno", None) == errno.EROFS
+                refused = read_only or isinstance(error, _REFUSALS)
+                raise (StorageRefusal if refused else StorageError)(message) from error
+            waited = time.monotonic() - started
+            if waited >= patience_seconds():
+                raise StorageError(f"{message} (tried for {waited:.0f} s)") from error
+        time.sleep(pause)
+        pause = min(2 * pause, 3)
+
+
+def _one_line(error: BaseException) -> str:
+    text = getattr(error, "strerror", None) or str(error.__cause__ or error)
+    return " ".join(text.split()).rstrip(".") or type(error).__name__
