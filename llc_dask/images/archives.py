@@ -32,7 +32,7 @@ ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".ta
 MAX_EXPANSION = 100
 EXPANSION_FLOOR_BYTES = 250_000_000
 _BYTES_PER_ENTRY = 4096
-_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, KeyError)
+_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError)
 _ZIP_ENCRYPTED, _ZIP_UTF8_NAME = 0x1, 0x800
 
 
@@ -165,17 +165,20 @@ def _tar_entries(file: IO[bytes], allowance: _Allowance) -> Iterator[_Entry]:
     except tarfile.ReadError:
         raise UserError("it is damaged, or neither a zip nor a tar archive") from None
     with archive:
+        earlier: dict[str, tarfile.TarInfo] = {}
         for info in archive:
-            target = archive.getmember(info.linkname) if info.islnk() else info
+            target = earlier[info.name] = earlier.get(info.linkname, info) if info.islnk() else info
             allowance.spend(target.size)
             opener = partial(_open_tar_member, archive, target) if target.isfile() else None
             yield _Entry(info.name + "/" * info.isdir(), target.size, opener)
-        # tarfile takes a cut between two entries for the end, and stops before the checksum.
+        # tarfile takes a cut or a spoilt header for the end, and stops before the checksum.
         assert archive.fileobj is not None
         if archive.fileobj.tell() < archive.offset + tarfile.BLOCKSIZE:
             raise UserError("it is cut short")
         while rest := archive.fileobj.read(io.DEFAULT_BUFFER_SIZE):
             allowance.spend(len(rest))
+            if rest.strip(b"\0"):
+                raise UserError("it is damaged")
 
 
 def _open_tar_member(archive: tarfile.TarFile, info: tarfile.TarInfo) -> IO[bytes]:

@@ -30,7 +30,7 @@ def to_8_bits(pixels: np.ndarray) -> np.ndarray:
 def _range(lowest: float, highest: float, is_float: bool) -> tuple[float, float]:
     if lowest < 0 or highest > _WHITE_LEVELS[-1]:
         return lowest, highest
-    if is_float and 1 / 16 <= highest <= 1:
+    if is_float and 0.01 <= highest <= 1:
         return 0, 1
     if is_float and highest < 16:
         return 0, highest

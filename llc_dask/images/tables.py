@@ -55,6 +55,8 @@ def _rows(table: Location, required: tuple[str, ...]) -> Iterator[_Row]:
                 "Put quotes around a name that holds the separator."
             )
         row = dict(zip(header, map(unescape, cells), strict=False))
+        if any("\n" in row.get(name, "") for name in ("path", "label", "split")):
+            raise UserError(f"{table}, line {line}: a cell spans lines. Is a quote left open?")
         if not row.get("path"):
             raise UserError(f"{table}, line {line}: the path is missing.")
         path = row["path"].replace("\\", "/")

@@ -16,7 +16,7 @@ import fsspec
 from llc_dask.storage.listing import FileInfo, Listing
 from llc_dask.storage.retrying import patience_seconds
 
-_PART_BYTES = 16 * 2**20
+_PART_BYTES = 8 * 2**20
 _SLOWEST_UPLOAD_BYTES_PER_SECOND = 100_000
 _NETWORK_ERRORS = (
     ConnectionError,
