@@ -231,12 +231,16 @@ def _joined(train: Contents, test: Contents) -> Contents:
 
 
 def _with_one_spelling(images: list[ImageFile]) -> list[ImageFile]:
-    """Make one class of labels that differ only in how their accents are composed."""
+    """Make one class of labels that look the same, but encode an accent or a space differently."""
+
+    def look(label: str) -> str:
+        return unicodedata.normalize("NFC", label).replace("\N{NO-BREAK SPACE}", " ")
+
     labels = sorted({image.label for image in images})
-    chosen = {unicodedata.normalize("NFC", label): label for label in labels}
+    chosen = {look(label): label for label in labels}
     if len(chosen) == len(labels):
         return images
-    return [i.placed(i.path, chosen[unicodedata.normalize("NFC", i.label)], i.side) for i in images]
+    return [i.placed(i.path, chosen[look(i.label)], i.side) for i in images]
 
 
 def _no_progress(activity: str, done: int, total: int) -> None:

@@ -38,6 +38,11 @@ def test_the_split_column(read_table):
     assert [image.side for image in found.images] == ["train", "test"]
 
 
+def test_a_no_break_space_makes_no_second_class(read_table):
+    found = read_table("path,label\ncat/1.jpg,big cat\ncat/2.jpg,big\u00a0cat")
+    assert len({image.label for image in found.images}) == 1
+
+
 def test_accents_escapes_and_missing_files(read_table):
     found = read_table("path,label\ncaf\u00e9.jpg,'=a\ngone.jpg,b")
     assert [image.label for image in found.images] == ["=a"]
