@@ -1,0 +1,147 @@
+"""What a run is asked to do, from flags, a job file or Python."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
+
+from .errors import UserError
+from .presets import flatten, resolve, suggestion
+from .settings import Section, Settings
+from .storage.location import Location
+
+PathOrUrl = Annotated[
+    str,
+    BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value),
+]
+# A flag replaces the job file's rivals of it too, or the two could not be combined.
+_RIVALS = {
+    "train_per_class": ["test_fraction"],
+    "test_fraction": ["train_per_class", "test_per_class", "test"],
+    "test": ["test_fraction"],
+    "workers": ["scheduler"],
+    "scheduler": ["workers"],
+}
+
+
+class Job(Section):
+    images: PathOrUrl
+    out: PathOrUrl
+    test: PathOrUrl | None = None
+    train_per_class: int | None = Field(None, ge=1)
+    test_per_class: int | None = Field(None, ge=1)
+    test_fraction: float | None = Field(None, ge=0, lt=1)
+    splits: int = Field(1, ge=1, le=100)
+    seed: int = Field(0, ge=0)
+    preset: str = "default"
+    codebook: PathOrUrl | None = None
+    cache: PathOrUrl | None = None
+    workers: int | None = Field(None, ge=1)
+    scheduler: PathOrUrl | None = None
+    allow_lost_images: bool = False
+    set: dict[str, Any] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        for name in ("images", "out"):
+            if not getattr(self, name).strip():
+                raise ValueError(f"{_flag(name)} is empty")
+        for name, rivals in _RIVALS.items():
+            for rival in rivals:
+                if getattr(self, name) is not None and getattr(self, rival) is not None:
+                    raise ValueError(f"{_flag(name)} and {_flag(rival)} cannot be combined")
+        return self
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> Self:
+        """Check the options and the settings, naming the first that is wrong."""
+        for name in options.keys() - cls.model_fields.keys():
+            raise UserError(f"There is no option {name}.{suggestion(name, cls.model_fields)}")
+        try:
+            job = cls.model_validate(options)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            reason = problem["msg"].removeprefix("Value error, ")
+            if not problem["loc"]:
+                raise UserError(f"{reason}.") from None
+            flag = _flag(str(problem["loc"][0]))
+            if problem["type"] == "missing":
+                raise UserError(f"{flag} is missing. Give it here or in a job file.") from None
+            raise UserError(f"{flag} cannot be {problem['input']!r}: {reason.lower()}.") from None
+        resolve(job.preset, job.set)
+        return job
+
+    @property
+    def settings(self) -> Settings:
+        return resolve(self.preset, self.set)
+
+    @property
+    def protocol(self) -> dict[str, Any]:
+        """How images are divided into training and test."""
+        return self.model_dump(include={"train_per_class", "test_per_class", "test_fraction"})
+
+    def command(self, name: str = "run") -> list[str]:
+        """The arguments that repeat this job."""
+        words = ["llc-dask", name, self.images]
+        for option, value in self.model_dump(
+            exclude={"images", "set"}, exclude_defaults=True
+        ).items():
+            words += [_flag(option)] if value is True else [_flag(option), str(value)]
+        for key, value in flatten(self.set).items():
+            words += ["--set", f"{key}={as_typed(value)}"]
+        return words
+
+
+def as_typed(value: Any) -> str:
+    """A setting's value as `--set` and `--vary` read it."""
+    if isinstance(value, list | tuple):
+        return "+".join(
+            "x".join(map(str, item)) if isinstance(item, list | tuple) else str(item)
+            for item in value
+        )
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def merge_options(job_file: str | None, flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The options of a job file, overruled by those flags that were given."""
+    options = _read_job_file(job_file) if job_file else {}
+    given = {name: value for name, value in flags.items() if value is not None}
+    for name in given:
+        for rival in _RIVALS.get(name, []):
+            options.pop(rival, None)
+    return options | given | {"set": options.get("set", {}) | flatten(given.get("set", {}))}
+
+
+def _read_job_file(path: str) -> dict[str, Any]:
+    try:
+        table = tomllib.loads(Location.of(path).read_bytes().decode("utf-8-sig"))
+    except OSError as error:
+        raise UserError(f"Cannot read the job file {path}: {error.strerror or error}.") from None
+    except UnicodeDecodeError:
+        raise UserError(f"The job file {path} is not UTF-8. Save it with that encoding.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(
+            f"The job file {path} is not valid TOML: {error}. "
+            r"Text needs quotes, and a Windows path single ones: 'C:\photos'."
+        ) from None
+    options: dict[str, Any] = {}
+    changes: dict[str, Any] = {}
+    for name, value in table.items():
+        if name == "set" and isinstance(value, dict):
+            changes |= flatten(value)
+        elif name != "vary" and isinstance(value, dict):
+            changes |= flatten({name: value})
+        elif isinstance(value, str) and not set(value).isdisjoint("\b\t\n\f\r"):
+            raise UserError(
+                f"In {path}, a backslash in {name} was read as an escape. "
+                r"Put a Windows path in single quotes: 'C:\photos'."
+            )
+        else:
+            options[name.replace("-", "_")] = value
+    return {"set": changes} | options
+
+
+def _flag(name: str) -> str:
+    return "IMAGES" if name == "images" else "--" + name.replace("_", "-")

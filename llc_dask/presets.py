@@ -1,0 +1,118 @@
+"""Named settings, and the `SECTION.KEY=VALUE` changes that users make to them."""
+
+import copy
+import difflib
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from .errors import UserError
+from .settings import Channel, Settings
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "default": {"channels": {"sift": {}}},
+    "fast": {
+        "channels": {
+            "sift": {
+                "descriptor": {"longest_side": 150, "bins": 3, "step": 3, "padding": 6},
+                "codebook": {"words": 512, "sample": 50_000, "restarts": 1, "passes": 1},
+            }
+        }
+    },
+    "cvpr2010": {
+        "channels": {
+            "sift": {
+                "descriptor": {
+                    "kind": "cvpr2010",
+                    "step": 6,
+                    "padding": 0,
+                    "smooth": False,
+                    "min_contrast": 0,
+                },
+                "coding": {"beta": 1e-4},
+            }
+        }
+    },
+}
+
+
+def resolve(preset: str = "default", changes: Mapping[str, Any] | None = None) -> Settings:
+    """A preset with some of its keys changed.
+
+    A channel's key changes every channel, unless it starts with `channels.NAME.`.
+
+    Examples
+    --------
+    >>> resolve("default", {"codebook.words": "256"}).channels["sift"].codebook.words
+    256
+    """
+    if preset not in PRESETS:
+        raise UserError(f"There is no preset {preset!r}. Choose from {', '.join(PRESETS)}.")
+    tree = copy.deepcopy(PRESETS[preset])
+    # Named channels come last, so that they win over keys that address all channels.
+    items = sorted(flatten(changes or {}).items(), key=lambda item: item[0].startswith("channels."))
+    for key, value in items:
+        for *sections, name in _paths(key, tree["channels"]):
+            branch = tree
+            for section in sections:
+                branch = branch.setdefault(section, {})
+            branch[name] = value
+    try:
+        return Settings.model_validate(tree)
+    except ValidationError as error:
+        raise UserError(_explain(error, several=len(tree["channels"]) > 1)) from None
+
+
+def flatten(tree: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested tables as dotted keys."""
+    flat = {}
+    for name, value in tree.items():
+        if isinstance(value, Mapping):
+            flat |= {f"{name}.{key}": leaf for key, leaf in flatten(value).items()}
+        else:
+            flat[name] = value
+    return flat
+
+
+def split_assignment(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals or not value.strip():
+        raise UserError(f"{text!r} is not of the form SECTION.KEY=VALUE.")
+    return key.strip(), value.strip()
+
+
+def suggestion(key: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(key, list(known), n=1)
+    return f" Did you mean {close[0]}?" if close else ""
+
+
+def keys_of(section: type[BaseModel]) -> Iterator[str]:
+    for name, field in section.model_fields.items():
+        if isinstance(field.default, BaseModel):
+            yield from (f"{name}.{key}" for key in keys_of(type(field.default)))
+        elif name != "channels":
+            yield name
+
+
+def _paths(key: str, channels: Iterable[str]) -> list[list[str]]:
+    """Where in the settings' tree a key leads."""
+    parts = key.split(".")
+    channel_keys, other_keys = list(keys_of(Channel)), list(keys_of(Settings))
+    if key in channel_keys:
+        return [["channels", name, *parts] for name in channels]
+    if key in other_keys or (parts[0] == "channels" and ".".join(parts[2:]) in channel_keys):
+        return [parts]
+    hint = suggestion(key, channel_keys + other_keys)
+    raise UserError(f"There is no setting {key}.{hint}")
+
+
+def _explain(error: ValidationError, *, several: bool) -> str:
+    problem = error.errors()[0]
+    path = [str(part) for part in problem["loc"]]
+    channel, path = (path[1], path[2:]) if path[0] == "channels" else ("", path)
+    where = f" in channel {channel}" if channel and several else ""
+    reason = problem["msg"].removeprefix("Value error, ")
+    if not path:
+        return f"Impossible settings{where}: {reason}."
+    return f"{'.'.join(path[:2])}{where} cannot be {problem['input']!r}: {reason.lower()}."
