@@ -1,0 +1,1 @@
+"""The kernels put together as the settings say: from one image to its scores."""
