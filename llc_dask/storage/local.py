@@ -104,6 +104,10 @@ def listing(root: str, skip: Callable[[str], bool]) -> Listing:
     return found
 
 
+def move(path: str, target: str) -> None:
+    os.replace(path, target)
+
+
 def remove(path: str) -> None:
     with suppress(FileNotFoundError):
         os.unlink(path)

@@ -116,6 +116,10 @@ class Location:
         """Everything below this folder, but for the files and folders whose name `skip` accepts."""
         return self._call("list", self._backend.listing, skip)
 
+    def move_to(self, target: Location) -> None:
+        """Rename the file within its storage, replacing `target` whole."""
+        self._call("move", self._backend.move, target.url)
+
     def remove(self) -> None:
         """Remove the file, if it is there."""
         self._call("remove", self._backend.remove)

@@ -91,6 +91,11 @@ def listing(url: str, skip: Callable[[str], bool]) -> Listing:
     return found
 
 
+def move(url: str, target: str) -> None:
+    _filesystem(url).cp_file(url, target)
+    remove(url)
+
+
 def remove(url: str) -> None:
     with suppress(FileNotFoundError):
         _filesystem(url).rm_file(url)

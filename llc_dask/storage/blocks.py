@@ -1,0 +1,155 @@
+"""The cache's unit: one task's result, named by what made it.
+
+A block is a zarr group. Its own `zarr.json` is written last, and is the marker that the block is
+done. The marker is checksummed and lists every chunk's checksum, so a block is either read whole
+and right, or made again.
+"""
+
+import hashlib
+import json
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel
+
+from .. import __version__
+from ..errors import JobError
+from .arrays import METADATA, from_files, to_files
+from .location import Location
+
+
+@dataclass(frozen=True)
+class Content:
+    """What a block holds: `facts` that JSON can carry, and `arrays`."""
+
+    facts: dict[str, Any] = field(default_factory=dict)
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+class Entry(NamedTuple):
+    computed: bool
+    seconds: float  # that making the block took, whenever that was
+
+
+Ledger = dict[tuple[str, str], Entry]  # by stage and key
+_ledger: ContextVar[Ledger] = ContextVar("ledger")
+
+
+class Damaged(JobError):
+    """The block is missing, unfinished or altered."""
+
+    def __str__(self) -> str:
+        return "The cache was changed during the run. Run the same command to carry on."
+
+
+def key_of(*inputs: Any) -> str:
+    """A name for the result of `inputs`: settings, and anything that JSON can carry."""
+    text = json.dumps([__version__, inputs], default=BaseModel.model_dump, sort_keys=True)
+    return _digest(text)
+
+
+@contextmanager
+def recording() -> Iterator[Ledger]:
+    """Note every block that this thread makes or reuses."""
+    ledger: Ledger = {}
+    token = _ledger.set(ledger)
+    try:
+        yield ledger
+    finally:
+        _ledger.reset(token)
+
+
+@dataclass(frozen=True)
+class Block:
+    cache: Location
+    stage: str
+    key: str
+
+    def ensure(self, make: Callable[[], Content]) -> dict[str, Any]:
+        """The block's facts, making it if it is not marked as done. Its chunks are not read."""
+        try:
+            return self._marker()["facts"]
+        except Damaged:
+            pass
+        return self._make(make).facts
+
+    def load(self, make: Callable[[], Content]) -> Content:
+        """The block's content, making it again if any part of it is damaged."""
+        try:
+            return self.read()
+        except Damaged:
+            pass
+        return self._make(make)
+
+    def read(self) -> Content:
+        marker = self._marker()
+        arrays = {}
+        for name, array in marker["arrays"].items():
+            files = {chunk: self._read_file(f"{name}/{chunk}") for chunk in array["checksums"]}
+            if _checksums(files) != array["checksums"]:
+                raise Damaged
+            try:
+                arrays[name] = from_files(files | {METADATA: array["metadata"].encode()})
+            except ValueError:
+                raise Damaged from None
+        return Content(marker["facts"], arrays)
+
+    def is_intact(self) -> bool:
+        try:
+            self.read()
+        except Damaged:
+            return False
+        return True
+
+    def _make(self, make: Callable[[], Content]) -> Content:
+        started = time.perf_counter()
+        content = make()
+        arrays = {}
+        for name, array in content.arrays.items():
+            files = to_files(array)
+            for file, data in files.items():
+                self._at(f"{name}/{file}").write_bytes(data)
+            metadata = bytes(files.pop(METADATA)).decode()
+            arrays[name] = {"metadata": metadata, "checksums": _checksums(files)}
+        seconds = time.perf_counter() - started
+        marker = {"key": self.key, "seconds": seconds, "facts": content.facts, "arrays": arrays}
+        attributes = {"marker": marker, "checksum": _digest(json.dumps(marker))}
+        group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+        self._at(METADATA).write_bytes(json.dumps(group).encode())
+        _ledger.get({})[self.stage, self.key] = Entry(True, seconds)
+        return content
+
+    def _marker(self) -> dict[str, Any]:
+        try:
+            attributes = json.loads(self._read_file(METADATA))["attributes"]
+            marker = attributes["marker"]
+            intact = attributes["checksum"] == _digest(json.dumps(marker))
+        except (ValueError, KeyError, TypeError):
+            raise Damaged from None
+        if not intact or marker["key"] != self.key:
+            raise Damaged
+        _ledger.get({}).setdefault((self.stage, self.key), Entry(False, marker["seconds"]))
+        return marker
+
+    def _read_file(self, name: str) -> bytes:
+        try:
+            return self._at(name).read_bytes()
+        except FileNotFoundError:
+            raise Damaged from None
+
+    def _at(self, name: str) -> Location:
+        return self.cache / f"{self.stage}/{self.key}/{name}"
+
+
+def _checksums(chunks: dict[str, Any]) -> dict[str, str]:
+    """The CRC-32C that ends each chunk. zarr checks it against the data."""
+    return {name: bytes(data[-4:]).hex() for name, data in chunks.items()}
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
