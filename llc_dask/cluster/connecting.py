@@ -1,0 +1,106 @@
+"""Choosing the cluster: the user's client, a scheduler that they name, or one of our own."""
+
+from __future__ import annotations
+
+import logging
+import os
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING
+
+from ..errors import UserError
+from .foreman import start_foreman
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_WORKER_BYTES = 1.5e9
+
+
+@dataclass(frozen=True)
+class Cluster:
+    client: Client
+    foreman: subprocess.Popen | None = None  # if the cluster is ours
+    size: int = 1  # the workers to wait for
+
+
+@contextmanager
+def cluster_for(
+    workers: int | None, scheduler: str | None, client: Client | None = None
+) -> Iterator[Callable[[], Cluster]]:
+    """Yields a function that connects. Local workers start loading before it is called."""
+    if workers is None and client is None:
+        scheduler = scheduler or os.environ.get("DASK_SCHEDULER_ADDRESS")
+    with ExitStack() as stack:
+        if client is not None:
+            yield lambda: Cluster(client)
+        elif scheduler:
+            yield cache(lambda: Cluster(_remote_client(scheduler, stack)))
+        else:
+            size = workers or default_workers()
+            foreman = stack.enter_context(start_foreman(size))
+            yield cache(lambda: Cluster(_local_client(foreman, stack), foreman, size))
+
+
+def default_workers() -> int:
+    """One for each core that this process may use, as far as memory allows."""
+    import psutil
+    from dask.system import CPU_COUNT
+
+    return max(1, min(CPU_COUNT, int(psutil.virtual_memory().total / _WORKER_BYTES) - 1))
+
+
+def _local_client(foreman: subprocess.Popen, stack: ExitStack) -> Client:
+    import dask
+    from distributed import Client, LocalCluster
+
+    stack.enter_context(_quiet_dask())
+    # Plain routes, no dashboard: Dask's pages would import a plotting library.
+    light = {"scheduler.http.routes": ["distributed.http.health"], "worker.profile.enabled": False}
+    with dask.config.set({f"distributed.{key}": value for key, value in light.items()}):
+        cluster = LocalCluster(
+            n_workers=0,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+        )
+    stack.enter_context(cluster)
+    assert foreman.stdin is not None
+    os.write(foreman.stdin.fileno(), f"{cluster.scheduler_address}\n".encode())
+    client = stack.enter_context(Client(cluster, set_as_default=False))
+    stack.callback(foreman.communicate)  # workers go first, or the scheduler would wait for them
+    return client
+
+
+def _remote_client(scheduler: str, stack: ExitStack) -> Client:
+    from distributed import Client
+
+    stack.enter_context(_quiet_dask())
+    path = os.path.expanduser(scheduler)
+    is_file = "://" not in path and (os.path.exists(path) or not path.rpartition(":")[2].isdigit())
+    if is_file and not os.path.isfile(path):
+        raise UserError(f"{scheduler} is neither a scheduler file nor an address with a port.")
+    try:
+        where = {"scheduler_file": path} if is_file else {"address": scheduler}
+        return stack.enter_context(Client(**where, set_as_default=False))
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        cause = str(error).partition("\n")[0]
+        raise UserError(f"Cannot reach the scheduler at {scheduler}: {cause}") from None
+
+
+@contextmanager
+def _quiet_dask() -> Iterator[None]:
+    """Dask logs tracebacks for what the job survives, or tells in its own words."""
+    loggers = [logging.getLogger(name) for name in ("distributed", "tornado", "asyncio")]
+    loggers += [logging.getLogger(f"distributed.{name}") for name in ("client", "scheduler")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.CRITICAL + 1)
+    try:
+        yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)

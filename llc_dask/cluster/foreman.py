@@ -1,0 +1,129 @@
+"""The local cluster's workers, and the process that keeps them alive.
+
+Dask's nannies would import the libraries once for each worker, after the client has, and run
+the user's script again in each. The foreman imports them once, while the client does the same,
+and forks the workers, so that a crashed one is back at once. It leaves when its standard input
+closes, which happens however the client ends.
+"""
+
+import asyncio
+import gc
+import logging
+import multiprocessing
+import multiprocessing.connection
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+_MAX_DEATHS_A_MINUTE = 100  # for each worker; more means that none can start
+_ENVIRONMENT = {
+    # One worker, one core.
+    **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"),
+    # Every task needs buffers like the last one's. Returned to the system, they would be
+    # faulted in again page by page.
+    "MALLOC_MMAP_THRESHOLD_": str(2**28),
+    "MALLOC_TRIM_THRESHOLD_": str(2**28),
+    "MALLOC_ARENA_MAX": "1",
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+}
+
+
+@contextmanager
+def start_foreman(workers: int) -> Iterator[subprocess.Popen]:
+    """Start the foreman. Its workers start when it is sent a line with the scheduler's address."""
+    process = subprocess.Popen(
+        [sys.executable, "-P", "-m", __name__, str(workers)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        env=os.environ | _ENVIRONMENT,
+    )
+    try:
+        yield process
+    finally:
+        with suppress(BrokenPipeError):
+            process.communicate()
+
+
+def _supervise(count: int) -> None:
+    """Keep `count` workers running until standard input closes."""
+    lines: list[str] = []
+    told, dismissed = threading.Event(), threading.Event()
+
+    def listen() -> None:
+        # Unbuffered, since a forked worker would inherit the buffer's lock.
+        while received := os.read(0, 4096):
+            lines.append(received.decode())
+            told.set()
+        if not told.is_set():
+            os._exit(0)
+        dismissed.set()
+
+    threading.Thread(target=listen, daemon=True).start()
+    _preload()
+    told.wait()
+    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    workers: list[multiprocessing.process.BaseProcess] = []
+    starts: list[float] = []
+    with tempfile.TemporaryDirectory(prefix="llc-dask-") as scratch:
+        while not dismissed.is_set() and len(starts) < _MAX_DEATHS_A_MINUTE * count:
+            workers = [worker for worker in workers if worker.is_alive()]
+            starts = [moment for moment in starts if moment > time.monotonic() - 60]
+            while len(workers) < count:
+                workers.append(context.Process(target=_work, args=(lines[0].strip(), scratch)))  # type: ignore[attr-defined]
+                workers[-1].start()
+                starts.append(time.monotonic())
+            dismissed.wait(0.1)
+        for worker in workers:
+            worker.kill()  # safe at any moment: blocks are written atomically
+        for worker in workers:
+            worker.join()
+
+
+def _preload() -> None:
+    gc.disable()
+    import numpy as np
+
+    from .. import pipeline  # noqa: F401
+    from ..kernels.pooling import pyramid_cells
+
+    pyramid_cells(np.zeros((1, 2)), (1, 1), [(1, 1)])  # numba sets itself up on its first call
+    gc.freeze()
+    gc.enable()
+
+
+def _work(scheduler: str, scratch: str) -> None:
+    from distributed import Worker
+
+    def leave_with_foreman() -> None:
+        foreman = multiprocessing.parent_process()
+        assert foreman is not None
+        foreman.join()
+        os._exit(0)
+
+    async def serve() -> None:
+        async with Worker(
+            scheduler,
+            nthreads=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            memory_limit=0,  # results go to storage, so there is nothing to spill
+            local_directory=scratch,
+        ) as worker:
+            await worker.finished()
+
+    logging.disable(logging.CRITICAL)  # failures reach the user through the client
+    threading.Thread(target=leave_with_foreman, daemon=True).start()
+    asyncio.run(serve())
+
+
+if __name__ == "__main__":
+    import signal
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the client, which dismisses us
+    _supervise(int(sys.argv[1]))
+    os._exit(0)

@@ -1,0 +1,252 @@
+"""Running a stage's tasks: progress, failures, and the account of what was computed."""
+
+import queue
+import time
+import uuid
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import dask.array as da
+import dask.bag as db
+import numpy as np
+from dask.delayed import Delayed, delayed
+from distributed import Future, KilledWorker, futures_of, get_worker
+
+from ..errors import JobError
+from ..progress import Progress, Update
+from ..storage.blocks import Ledger, recording
+from .checks import Expectation, check_workers, prepare_worker
+from .connecting import Cluster
+
+_ROUNDS = 3  # Dask itself gives a task four workers in each
+_SECONDS_UNTIL_WAITING_IS_TOLD = 10
+
+
+class Done(NamedTuple):
+    value: Any
+    ledger: Ledger
+
+
+@dataclass(frozen=True)
+class _Task:
+    """A function as workers run it: after the checks, and keeping account of its blocks."""
+
+    function: Callable[..., Any]
+    expectation: Expectation
+
+    def __call__(self, *arguments: Any) -> Done:
+        prepare_worker(self.expectation)
+        with recording() as ledger:
+            value = self.function(*(_opened(argument, ledger) for argument in arguments))
+        return Done(value, ledger)
+
+    def on_block(self, block: np.ndarray, *shared: Any) -> np.ndarray:
+        return _objects([self(block[0], *shared)])
+
+
+class Workers:
+    """The cluster, as the stages use it."""
+
+    def __init__(self, cluster: Cluster, expectation: Expectation, progress: Progress) -> None:
+        self.ledger: Ledger = {}
+        self.seconds: dict[str, float] = {}
+        self.progress = progress
+        self._cluster, self._client, self._expectation = cluster, cluster.client, expectation
+        self._update: Update = lambda share: None
+        self._alone_since: float | None = None
+        while self.count() < cluster.size:
+            self._check_alive()
+            time.sleep(0.02)
+        self._shares: dict[str, float] = {}
+        self._client.subscribe_topic(self._topic, self._hear)
+        if not cluster.foreman:
+            check_workers(self._client, expectation)
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        """Show and time a stage; `run` moves its bar."""
+        started = time.perf_counter()
+        with self.progress.stage(name) as self._update:
+            yield
+        self._update = lambda share: None
+        self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - started
+
+    def parts(self, count: int) -> Iterator[int]:
+        """Count through the equal parts of a stage, giving each its stretch of the bar."""
+        whole = self._update
+        for part in range(count):
+            self._update = partial(lambda done, share: whole((done + share) / count), part)
+            yield part
+        self._update = whole
+
+    def spare_threads(self, tasks: int) -> int:
+        """The cores for each of a few `tasks`, if our own workers would otherwise be idle."""
+        return max(1, self._cluster.size // tasks) if self._cluster.foreman else 1
+
+    def shared(self, value: Any) -> Delayed:
+        """A value for many tasks. It stays in the graph, so it outlives any worker."""
+        return delayed(value, name=f"shared-{uuid.uuid4().hex}", traverse=False)
+
+    def held(self, value: Any) -> Delayed:
+        """A shared value for several graphs, sent to the cluster only once."""
+        with _large_graphs_allowed():
+            return self._client.persist(self.shared(value))
+
+    def count(self) -> int:
+        return len(self._client.nthreads())
+
+    def delayed(self, function: Callable[..., Any], *shared: Delayed) -> Delayed:
+        """One task, whose result other tasks can share."""
+        name = f"{_name_of(function)}-{uuid.uuid4().hex}"
+        return delayed(partial(self._task(function)), name=name)(*shared, dask_key_name=name)
+
+    def map_bag(
+        self, function: Callable[..., Any], items: Sequence, *shared: Delayed
+    ) -> list[Future]:
+        """Start `function(item, *shared)` for each item, as a bag with one item to a partition."""
+        bag = db.from_sequence(items, partition_size=1)
+        return self._start(bag.map(partial(self._task(function)), *shared))
+
+    def map_blocks(
+        self, function: Callable[..., Any], items: Sequence, *shared: Delayed
+    ) -> list[Future]:
+        """The same, over an array with one item to a block."""
+        array = da.from_array(_objects(items), chunks=1, name=f"items-{uuid.uuid4().hex}")
+        name = f"{_name_of(function)}-{uuid.uuid4().hex}"
+        task = self._task(function).on_block
+        return self._start(array.map_blocks(task, *shared, name=name, meta=_objects([])))
+
+    def submit(self, function: Callable[..., Any], *inputs: Any) -> Future:
+        """Start one task. Futures among `inputs` arrive as their values."""
+        key = f"{_name_of(function)}-{uuid.uuid4().hex}"
+        with _large_graphs_allowed():
+            return self._client.submit(self._task(function), *inputs, key=key)
+
+    def call(self, functions: Sequence[Callable[[], Any]]) -> list[Any]:
+        """The result of each function, called as a task of its own."""
+        return self.run(lambda pending: [self.submit(function) for function in pending], functions)
+
+    def attempt(self, function: Callable[[], Any]) -> Any:
+        """The function's result, or None if workers die on it."""
+        return dict(self._completed({self.submit(function): 0}, 1)).get(0)
+
+    def run(
+        self,
+        start: Callable[[Sequence], list[Future]],
+        items: Sequence,
+        *,
+        after_crash: Callable[[Any], Any] = lambda item: item,
+    ) -> list[Any]:
+        """The result for each item, in order. `start` turns items into one future each.
+
+        Dask gives up on a task after losing four workers under it, though pre-emption or a
+        neighbouring task may be to blame. Such items are started again, through `after_crash`.
+        """
+        results: dict[int, Any] = {}
+        pending = dict(enumerate(items))
+        for _ in range(_ROUNDS):
+            if pending:
+                futures = dict(zip(start(list(pending.values())), pending, strict=True))
+                for position, value in self._completed(futures, len(items)):
+                    results[position] = value
+                pending = {n: after_crash(item) for n, item in pending.items() if n not in results}
+        if pending:
+            raise JobError(
+                "Workers kept dying under one task, most likely for lack of memory. "
+                "Give each worker more, or use fewer words or pooling levels."
+            )
+        return [results[position] for position in range(len(items))]
+
+    def reporter(self) -> Update:
+        """A function by which a long task moves the bar."""
+        return partial(_report, self._topic)
+
+    def _completed(self, futures: dict[Future, int], total: int) -> Iterator[tuple[int, Any]]:
+        finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
+        for future in futures:
+            future.add_done_callback(finished.put)
+        self._shares = {}
+        try:
+            while futures:
+                try:
+                    future = finished.get(timeout=0.5)
+                except queue.Empty:
+                    self._check_alive()
+                else:
+                    position = futures.pop(future)
+                    self._shares.pop(str(future.key), None)
+                    if future.cancelled():
+                        raise JobError("Lost the scheduler. Run the same command to carry on.")
+                    with suppress(KilledWorker):
+                        yield position, _opened(future.result(), self.ledger)
+                    future.release()
+                self._update((total - len(futures) + sum(list(self._shares.values()))) / total)
+        finally:
+            for future in futures:
+                future.release()
+
+    def _start(self, collection: Any) -> list[Future]:
+        with _large_graphs_allowed():
+            futures = futures_of(self._client.persist(collection))
+        return sorted(futures, key=lambda future: future.key[1])
+
+    def _task(self, function: Callable[..., Any]) -> _Task:
+        return _Task(function, self._expectation)
+
+    @property
+    def _topic(self) -> str:
+        return f"llc-dask-{self._client.id}"
+
+    def _hear(self, event: tuple[float, dict[str, Any]]) -> None:
+        self._shares[event[1]["task"]] = event[1]["share"]
+
+    def _check_alive(self) -> None:
+        if self._cluster.foreman and self._cluster.foreman.poll() is not None:
+            raise JobError("The local workers have stopped. Run the same command to carry on.")
+        try:
+            alone = not self.count()
+        except (OSError, AttributeError):
+            raise JobError("Lost the scheduler. Run the same command to carry on.") from None
+        if not alone:
+            self._alone_since = None
+        elif self._alone_since is None:
+            self._alone_since = time.monotonic()
+        elif time.monotonic() - self._alone_since > _SECONDS_UNTIL_WAITING_IS_TOLD:
+            self._alone_since = float("inf")
+            self.progress.say("Waiting for a worker to join the cluster.")
+
+
+def _opened(value: Any, ledger: Ledger) -> Any:
+    """A task's value, with its account added to `ledger`. Anything else is left as it is."""
+    if isinstance(value, list | np.ndarray) and len(value) == 1 and isinstance(value[0], Done):
+        value = value[0]  # a bag's partition, or an array's block
+    if not isinstance(value, Done):
+        return value
+    for block, entry in value.ledger.items():
+        if entry.computed or block not in ledger:
+            ledger[block] = entry
+    return value.value
+
+
+def _report(topic: str, share: float) -> None:
+    worker = get_worker()
+    worker.log_event(topic, {"task": str(worker.get_current_task()), "share": share})
+
+
+def _objects(items: Sequence) -> np.ndarray:
+    return np.fromiter(items, object, len(items))
+
+
+def _name_of(function: Any) -> str:
+    return getattr(function, "func", function).__name__
+
+
+@contextmanager
+def _large_graphs_allowed() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        yield

@@ -1,0 +1,87 @@
+"""What the user sees on stderr while waiting: a bar with time left, or plain lines in a log."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+Update = Callable[[float], None]  # takes the share that is done, from 0 to 1
+_SECONDS_BETWEEN_LINES = 10
+
+
+class Progress:
+    def __init__(self, *, quiet: bool = False) -> None:
+        self._quiet = quiet
+
+    def say(self, message: str) -> None:
+        if not self._quiet:
+            print(printable(message), file=sys.stderr, flush=True)
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[Update]:
+        show = _bar if sys.stderr.isatty() and not self._quiet else self._lines
+        with show(name) as update:
+            yield update
+
+    @contextmanager
+    def activities(self) -> Iterator[Callable[[str, int, int], None]]:
+        """A callback of activity, amount done and amount in all; each activity is a stage."""
+        with ExitStack() as stack:
+            current: dict[str, Update] = {}
+
+            def on_progress(activity: str, done: int, total: int) -> None:
+                if activity not in current:
+                    stack.close()
+                    current.clear()
+                    current[activity] = stack.enter_context(self.stage(activity))
+                current[activity](done / total if total else 0)
+
+            yield on_progress
+
+    @contextmanager
+    def _lines(self, name: str) -> Iterator[Update]:
+        started = told = time.monotonic()
+
+        def update(share: float) -> None:
+            nonlocal told
+            now = time.monotonic()
+            if 0 < share < 1 and now - told >= _SECONDS_BETWEEN_LINES:
+                told = now
+                self.say(
+                    f"{name}: {share:.0%}, about {(now - started) * (1 / share - 1):.0f} s left"
+                )
+
+        yield update
+        self.say(f"{name}: done in {time.monotonic() - started:.1f} s")
+
+
+@contextmanager
+def _bar(name: str) -> Iterator[Update]:
+    from rich import console, progress
+
+    columns = [
+        progress.TextColumn("{task.description:<10}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(elapsed_when_finished=True),
+    ]
+    with progress.Progress(
+        *columns, console=console.Console(stderr=True), redirect_stdout=False
+    ) as bar:
+        task = bar.add_task(name, total=1)
+        yield lambda share: bar.update(task, completed=min(share, 0.999))
+        bar.update(task, completed=1)
+
+
+def printable(text: str) -> str:
+    """`text` with what would command a terminal, as a file's name might, spelt out."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def in_units(size: float) -> str:
+    """A number of bytes, for people.
+
+    >>> in_units(3_600_000_000)
+    '3.6 GB'
+    """
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
