@@ -1,0 +1,141 @@
+"""Variants that ran on the same splits, each set beside the first."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..job import Job
+from ..storage.tables import csv_bytes
+from .files import json_bytes, library_versions
+from .outcome import Outcome, StageRecord, deviation_of, mean_of
+
+FORMAT_VERSION = 1
+NAMES = ("comparison.json", "comparison.csv")
+LEAST_SPLITS = 3  # for a verdict
+
+
+@dataclass(frozen=True)
+class Variant:
+    """What a comparison keeps of one run."""
+
+    changes: dict[str, str]  # the varied keys, with their values as typed
+    scores: list[float]  # each split's mean per-class accuracy
+    accuracy: float
+    per_class_accuracy: dict[str, float | None]
+    train_images: int
+    test_images: int
+    stages: list[StageRecord]
+    settings: dict[str, Any]
+
+    @classmethod
+    def of(cls, changes: dict[str, str], outcome: Outcome) -> "Variant":
+        return cls(
+            changes,
+            [split.mean_class_accuracy or 0.0 for split in outcome.splits],
+            outcome.accuracy or 0.0,
+            outcome.per_class_accuracy,
+            len(outcome.splits[0].train),
+            len(outcome.splits[0].test),
+            outcome.stages,
+            outcome.model.settings.model_dump(mode="json"),
+        )
+
+    @property
+    def name(self) -> str:
+        return " ".join(f"{key}={value}" for key, value in self.changes.items())
+
+    @property
+    def mean(self) -> float:
+        return mean_of(self.scores) or 0.0
+
+    @property
+    def deviation(self) -> float:
+        return deviation_of(self.scores) or 0.0
+
+    def differences(self, first: "Variant") -> list[float]:
+        """From `first`, split by split."""
+        return [mine - theirs for mine, theirs in zip(self.scores, first.scores, strict=True)]
+
+    def verdict(self, first: "Variant") -> str | None:
+        """A difference counts only if it exceeds the sum of the two sample deviations."""
+        if self is first or len(self.scores) < LEAST_SPLITS:
+            return None
+        if abs(self.mean - first.mean) <= self.deviation + first.deviation:
+            return "no clear difference"
+        return "better" if self.mean > first.mean else "worse"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    job: Job  # before any variation
+    vary: dict[str, list[str]]
+    variants: Sequence[Variant]
+
+    def command(self) -> list[str]:
+        words = self.job.command("compare")
+        if "--splits" not in words:
+            words += ["--splits", str(self.job.splits)]
+        for key, values in self.vary.items():
+            words += ["--vary", f"{key}={','.join(values)}"]
+        return words
+
+    def rows(self) -> list[dict[str, Any]]:
+        first = self.variants[0]
+        return [
+            {
+                "variant": variant.name,
+                "mean_class_accuracy": variant.mean,
+                "mean_class_accuracy_std": variant.deviation,
+                "difference": mean_of(variant.differences(first)),
+                "difference_std": deviation_of(variant.differences(first)),
+                "verdict": variant.verdict(first),
+                "accuracy": variant.accuracy,
+            }
+            for variant in self.variants
+        ]
+
+    def files(self) -> dict[str, bytes]:
+        rows = list(zip(self.rows(), self.variants, strict=True))
+        document = {
+            "format_version": FORMAT_VERSION,
+            "job": self.job.model_dump(mode="json"),
+            "vary": self.vary,
+            "versions": library_versions(),
+            "variants": [
+                row | vars(variant) | {"stages": [vars(stage) for stage in variant.stages]}
+                for row, variant in rows
+            ],
+        }
+        table = [row | {f"{k}_seconds": v for k, v in stage_work(one).items()} for row, one in rows]
+        return {
+            "comparison.csv": csv_bytes(list(table[0]), [list(row.values()) for row in table]),
+            "comparison.json": json_bytes(document),
+        }
+
+    def summary(self) -> str:
+        first = self.variants[0]
+        lines = [["variant", "accuracy %", "difference", *stage_work(first), "verdict"]]
+        for row, variant in zip(self.rows(), self.variants, strict=True):
+            difference = f"{100 * row['difference']:+.1f} ± {100 * row['difference_std']:.1f}"
+            lines.append(
+                [
+                    variant.name,
+                    f"{100 * variant.mean:.1f} ± {100 * variant.deviation:.1f}",
+                    "" if variant is first else difference,
+                    *(f"{seconds:.1f}" for seconds in stage_work(variant).values()),
+                    row["verdict"] or "",
+                ]
+            )
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        table = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+        notes = [
+            "Stages are in seconds of one core for all splits, whether computed now or reused."
+        ]
+        if len(first.scores) < LEAST_SPLITS:
+            notes.append(f"A verdict needs at least {LEAST_SPLITS} splits.")
+        return "\n".join([*table, "", *notes, f"Results are in {self.job.out}"])
+
+
+def stage_work(variant: Variant) -> dict[str, float]:
+    """What each cached stage cost. On the clock, a variant that reused a stage would look faster."""
+    return {s.name: s.work_seconds for s in variant.stages if s.name not in ("catalogue", "split")}

@@ -1,0 +1,120 @@
+"""Codebook: every partition gives a few training descriptors, and one task learns the words."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+
+import numpy as np
+from distributed import Future
+
+from ..cluster.workers import Workers
+from ..kernels.sift import BYTE_SCALE
+from ..method.encoding import ChannelEncoder, Codebook
+from ..method.learning import draw, learn_codebook, quotas, seed_of
+from ..settings import Channel
+from ..storage.blocks import Block, Content, key_of
+from ..storage.model_file import codebook_arrays, codebook_from
+from .describe import DescriptorSource, descriptor_key
+from .partitions import Rows, Workspace, images_in
+from .split import Experiment
+
+VERSION = 1
+Encoders = tuple[ChannelEncoder, ...]
+
+
+@dataclass(frozen=True)
+class _Lesson:
+    """One channel's codebook for one split."""
+
+    experiment: Experiment
+    channel: Channel
+    block: Block
+
+
+def learn_codebooks(
+    workers: Workers, space: Workspace, experiments: Sequence[Experiment]
+) -> list[Encoders]:
+    """Each experiment's encoders, one for each channel."""
+    channels = list(space.settings.channels.values())
+    lessons = [
+        _Lesson(experiment, channel, _block_of(space, experiment, channel))
+        for experiment in experiments
+        for channel in channels
+    ]
+    codebooks = iter(workers.run(partial(_start, workers, space), lessons))
+    return [tuple(ChannelEncoder(c, next(codebooks)) for c in channels) for _ in experiments]
+
+
+def _start(workers: Workers, space: Workspace, lessons: Sequence[_Lesson]) -> list[Future]:
+    missing = [lesson for lesson in lessons if not lesson.block.is_intact()]
+    futures = {}
+    for index in sorted({lesson.experiment.index for lesson in missing}):
+        # A split's channels are sampled together, so each image is read once.
+        together = [lesson for lesson in missing if lesson.experiment.index == index]
+        experiment, channels = together[0].experiment, [lesson.channel for lesson in together]
+        sample = partial(sample_rows, space, channels, experiment.seed)
+        samples = workers.map_bag(sample, _with_quotas(experiment, channels))
+        for number, lesson in enumerate(together):
+            threads = workers.spare_threads(len(missing))
+            task = partial(learn, lesson.block, lesson.channel, number, experiment.seed, threads)
+            futures[lesson.block] = workers.submit(task, *samples)
+    return [
+        futures.get(lesson.block) or workers.submit(partial(reuse, lesson.block))
+        for lesson in lessons
+    ]
+
+
+def sample_rows(
+    space: Workspace, channels: Sequence[Channel], seed: int, share: tuple[Rows, list[list[int]]]
+) -> list[np.ndarray]:
+    """Each channel's draw from one partition's training images."""
+    rows, counts = share
+    source = DescriptorSource(space, rows.partition, rows.positions)
+    return [
+        np.concatenate(
+            [
+                draw(descriptors.values, count, seed=seed_of(seed, content))
+                for descriptors, count, content in zip(
+                    source.read(rows, channel.descriptor), wanted, rows.hashes, strict=True
+                )
+            ]
+        )
+        for channel, wanted in zip(channels, counts, strict=True)
+    ]
+
+
+def learn(
+    block: Block, channel: Channel, number: int, seed: int, threads: int, *samples: list[np.ndarray]
+) -> Codebook:
+    def make() -> Content:
+        values = np.concatenate([sample[number] for sample in samples])
+        codebook = learn_codebook(values, BYTE_SCALE, channel, seed=seed, threads=threads)
+        return Content({"sample": len(values)}, codebook_arrays(codebook))
+
+    return codebook_from(block.load(make).arrays)
+
+
+def reuse(block: Block) -> Codebook:
+    return codebook_from(block.read().arrays)
+
+
+def _with_quotas(experiment: Experiment, channels: Sequence[Channel]) -> list[tuple]:
+    labels = [image.label for image in images_in(experiment.originals)]
+    counts = [iter(quotas(labels, channel.codebook.sample)) for channel in channels]
+    return [
+        (rows, [list(islice(count, len(rows.positions))) for count in counts])
+        for rows in experiment.originals
+    ]
+
+
+def _block_of(space: Workspace, experiment: Experiment, channel: Channel) -> Block:
+    sparsity = channel.coding.sparsity if channel.coding.method == "sparse" else None
+    key = key_of(
+        VERSION,
+        [descriptor_key(channel.descriptor), channel.descriptor.root],
+        [channel.whitening, channel.codebook, sparsity, experiment.seed],
+        [rows.hashes for rows in experiment.originals],
+        [image.label for image in images_in(experiment.originals)],
+    )
+    return Block(space.cache, "codebook", key)

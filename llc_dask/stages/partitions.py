@@ -1,0 +1,87 @@
+"""Dividing images into partitions: the work of one task, and one block of the cache."""
+
+import hashlib
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ..images.files import ImageFile
+from ..method.augmenting import ORIGINAL, Transform
+from ..settings import Settings
+from ..storage.location import Location
+
+_MOST_IMAGES = 192
+_MOST_DESCRIPTOR_BYTES = 160 * 2**20
+_LEAST_DEPTH = 3  # eight partitions, so that a small job also uses several cores
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """What every task of a job needs to know."""
+
+    cache: Location
+    settings: Settings
+
+
+@dataclass(frozen=True)
+class Partition:
+    images: tuple[ImageFile, ...]
+    transform: Transform = ORIGINAL
+    unreadable: Mapping[str, str] = field(default_factory=dict)  # reasons known so far, by path
+    suspect: bool = False  # workers have died on it
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Those images of a partition that are on one side of a split."""
+
+    partition: Partition
+    positions: tuple[int, ...]
+    hashes: tuple[str, ...]  # of their files' bytes
+
+    @property
+    def images(self) -> list[ImageFile]:
+        return [self.partition.images[position] for position in self.positions]
+
+
+def partition_images(images: Sequence[ImageFile], settings: Settings) -> list[Partition]:
+    """Group images by the leading bits of a hash of their paths, taking more bits where needed.
+
+    So classes are mixed in every partition, and an added image disturbs only its own.
+    """
+    largest = max(channel.descriptor.most_bytes for channel in settings.channels.values())
+    limit = max(1, min(_MOST_IMAGES, _MOST_DESCRIPTOR_BYTES // largest))
+    # Given test images stay apart, so that adding one cannot even reorder the training rows.
+    sides = defaultdict(list)
+    for image in images:
+        sides[image.side == "test"].append((_path_hash(image.path), image.path, image))
+    return [
+        Partition(tuple(image for *_, image in group))
+        for _, side in sorted(sides.items())
+        for group in _halve(sorted(side), limit, depth=0)
+    ]
+
+
+def rows_of(partition: Partition, paths: Mapping[str, str]) -> Rows:
+    """The partition's rows for `paths`, which maps each to its content hash."""
+    positions = tuple(n for n, image in enumerate(partition.images) if image.path in paths)
+    return Rows(partition, positions, tuple(paths[partition.images[n].path] for n in positions))
+
+
+def images_in(groups: Iterable[Rows]) -> list[ImageFile]:
+    return [image for rows in groups for image in rows.images]
+
+
+def _halve(hashed: list[tuple], limit: int, depth: int) -> Iterator[list[tuple]]:
+    if (len(hashed) > limit or depth < _LEAST_DEPTH) and hashed and depth < 64:
+        for bit in (0, 1):
+            half = [entry for entry in hashed if entry[0] >> (63 - depth) & 1 == bit]
+            yield from _halve(half, limit, depth + 1)
+    elif hashed:
+        yield hashed
+
+
+def _path_hash(path: str) -> int:
+    name = unicodedata.normalize("NFC", path).encode("utf-8", "surrogateescape")
+    return int.from_bytes(hashlib.sha256(name).digest()[:8])

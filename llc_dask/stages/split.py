@@ -1,0 +1,82 @@
+"""Split: which rows of each partition train and which are tested, with the augmented copies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ..images.files import ImageFile
+from ..images.splitting import Split, draw_split
+from ..job import Job
+from ..method.augmenting import ORIGINAL, copies_by_class
+from ..method.learning import seed_of
+from ..settings import Augment
+from .describe import Described
+from .partitions import Rows, rows_of
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """One split, laid out over the partitions."""
+
+    index: int
+    seed: int
+    classes: tuple[str, ...]
+    train: tuple[Rows, ...]  # copies follow their originals' partition
+    test: tuple[Rows, ...]
+    unscored: tuple[tuple[str, str], ...]
+
+    @property
+    def originals(self) -> list[Rows]:
+        return [rows for rows in self.train if rows.partition.transform == ORIGINAL]
+
+    @property
+    def copies(self) -> list[Rows]:
+        return [rows for rows in self.train if rows.partition.transform != ORIGINAL]
+
+
+def draw_experiments(
+    job: Job, images: Sequence[ImageFile], described: Described
+) -> list[Experiment]:
+    unreadable = described.unreadable
+    images = [
+        replace(image, problem=unreadable[image.path]) if image.path in unreadable else image
+        for image in images
+    ]
+    options = job.protocol | {"seed": job.seed, "allow_lost": job.allow_lost_images}
+    return [
+        _lay_out(
+            draw_split(images, described.hashes, index=index, **options),
+            described,
+            job.settings.augment,
+            index,
+            seed_of(job.seed, index),
+        )
+        for index in range(job.splits)
+    ]
+
+
+def _lay_out(
+    split: Split, described: Described, augment: Augment, index: int, seed: int
+) -> Experiment:
+    train, test = (
+        {image.path: described.hashes[image.path] for image in side}
+        for side in (split.train, split.test)
+    )
+    copies = copies_by_class((image.label for image in split.train), augment)
+    transforms = max(copies.values(), key=len)
+    train_rows = []
+    for partition in described.partitions:
+        train_rows.append(originals := rows_of(partition, train))
+        for transform in transforms:
+            images = tuple(image for image in originals.images if transform in copies[image.label])
+            train_rows.append(
+                rows_of(replace(partition, images=images, transform=transform), train)
+            )
+    test_rows = [rows_of(partition, test) for partition in described.partitions]
+    return Experiment(
+        index,
+        seed,
+        split.classes,
+        tuple(rows for rows in train_rows if rows.positions),
+        tuple(rows for rows in test_rows if rows.positions),
+        split.unscored,
+    )

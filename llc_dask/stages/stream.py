@@ -1,0 +1,55 @@
+"""A split's training features as batches, read from storage when they are asked for."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..method.normalising import Normaliser
+from .codebook import Encoders
+from .encode import read_pooled
+from .partitions import Rows, Workspace
+
+_BATCH_ROWS = 256
+_BATCH_BYTES = 64 * 2**20
+KEPT_BYTES = 320 * 2**20  # this much stays in memory between epochs; the rest is read again
+
+
+class FeatureStream:
+    def __init__(
+        self,
+        space: Workspace,
+        groups: Sequence[Rows],
+        encoders: Encoders,
+        normalisers: Sequence[Normaliser],
+    ) -> None:
+        self._space, self._encoders, self._normalisers = space, encoders, normalisers
+        self._dimension = sum(encoder.dimension for encoder in encoders)
+        self._kept: dict[int, np.ndarray] = {}
+        self._room = KEPT_BYTES
+
+        enough = min(_BATCH_ROWS, max(1, _BATCH_BYTES // (4 * self._dimension)))
+        self._batches: list[list[Rows]] = []
+        self.batch_rows: list[int] = []
+        for rows in groups:
+            if not self._batches or self.batch_rows[-1] >= enough:
+                self._batches.append([])
+                self.batch_rows.append(0)
+            self._batches[-1].append(rows)
+            self.batch_rows[-1] += len(rows.positions)
+
+    def read(self, number: int) -> np.ndarray:
+        """One batch (rows, dimension), normalised, with its channels side by side."""
+        if number in self._kept:
+            return self._kept[number]
+        batch = np.empty((self.batch_rows[number], self._dimension), np.float32)
+        row = 0
+        for rows in self._batches[number]:
+            column = 0
+            for encoder, normaliser in zip(self._encoders, self._normalisers, strict=True):
+                normaliser.write(read_pooled(self._space, rows, encoder), batch, row, column)
+                column += encoder.dimension
+            row += len(rows.positions)
+        if batch.nbytes <= self._room:
+            self._kept[number] = batch
+            self._room -= batch.nbytes
+        return batch
