@@ -1,0 +1,5 @@
+"""`python -m llc_dask`."""
+
+from .cli import main
+
+main()

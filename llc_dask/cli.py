@@ -1,0 +1,217 @@
+"""The `llc-dask` command. It only parses and delegates, and imports late so that help is quick."""
+
+import gc
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from . import __version__
+from .errors import JobError, UserError
+from .progress import Progress, in_units, printable
+
+_CLUSTER_OPTIONS = [
+    click.option("--workers", type=click.IntRange(1), metavar="N", help="Start N local workers."),
+    click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler, or its scheduler file."),
+]
+_JOB_OPTIONS = [
+    click.argument("images", required=False),
+    click.option("--out", metavar="OUT", help="The folder or URL for the results."),
+    click.option("--job", metavar="FILE", help="Take the options from a TOML file; flags win."),
+    click.option("--train-per-class", type=int, metavar="N", help="Train on N images a class."),
+    click.option("--test-per-class", type=int, metavar="N", help="Test at most N images a class."),
+    click.option(
+        "--test-fraction", type=float, metavar="F", help="Test this share; 0 trains on all. [0.3]"
+    ),
+    click.option("--test", metavar="IMAGES", help="Test on these images."),
+    click.option("--splits", type=int, metavar="N", help="Random splits. [run: 1, compare: 3]"),
+    click.option("--seed", type=int, metavar="S", help="Decides splits and starts. [0]"),
+    click.option("--preset", metavar="NAME", help="default, fast, accurate or cvpr2010."),
+    click.option("--set", multiple=True, metavar="SECTION.KEY=VALUE", help="Change a setting."),
+    click.option("--codebook", metavar="FILE", help="Use the words of a .mat, .npy or model."),
+    click.option("--cache", metavar="LOCATION", help="Where stages are kept. [OUT/cache]"),
+    click.option(
+        "--allow-lost-images",
+        is_flag=True,
+        help="Go on when a class, or over a tenth of the images, cannot be read.",
+    ),
+    *_CLUSTER_OPTIONS,
+]
+
+
+def _with(options: list[Callable]) -> Callable:
+    def decorate(command: Callable) -> Callable:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="llc-dask")
+def commands() -> None:
+    """Classify images with dense SIFT, Locality-constrained Linear Coding and a linear SVM."""
+
+
+@commands.command()
+@_with(_JOB_OPTIONS)
+def run(**flags: Any) -> None:
+    """Train a classifier, and score it.
+
+    IMAGES is a folder of class folders, an archive of one, a CSV table of paths and labels, an
+    s3:// URL, or a name: digits, caltech101, caltech256. Running again resumes.
+    """
+    from .job import Job
+    from .running import run_job
+
+    outcome = run_job(Job.of(_job_options(flags)), Progress())
+    from .report.summary import summary
+
+    click.echo(printable(summary(outcome)))
+
+
+@commands.command()
+@_with(_JOB_OPTIONS)
+@click.option("--vary", multiple=True, metavar="SECTION.KEY=A,B", help="The values to compare.")
+def compare(vary: tuple[str, ...], **flags: Any) -> None:
+    """Run variants on the same splits, and say which are better.
+
+    Any setting can be varied, and so can train_per_class and preset. Several --vary give every
+    combination. Within one value, join a list with +, as in pooling.levels=1+2,1+2+4.
+    """
+    from . import comparing
+    from .job import Job
+    from .presets import split_assignment
+
+    options = {"splits": comparing.DEFAULT_SPLITS} | _job_options(flags)
+    from_file = options.pop("vary", None)
+    values = comparing.varied_values(dict(map(split_assignment, vary)) or from_file)
+    click.echo(printable(comparing.compare(Job.of(options), values, Progress()).summary()))
+
+
+@commands.command()
+@click.argument("model")
+@click.argument("images", nargs=-1, required=True)
+@click.option("--top", type=click.IntRange(1), default=1, metavar="K", help="K rows an image.")
+@_with(_CLUSTER_OPTIONS)
+def predict(model: str, images: tuple[str, ...], top: int, **cluster: Any) -> None:
+    """Print each image's class as CSV.
+
+    IMAGES are files, folders, archives, tables or URLs. The exit status is 1 if one could not
+    be read.
+    """
+    _check_one_cluster(cluster)
+    from .method.model import Model
+    from .predicting import apply_model, images_named
+    from .storage.model_file import load_model
+    from .storage.tables import csv_bytes
+
+    loaded, header, failed = load_model(model), ["path", "predicted", "score", "error"], False
+    with images_named(images) as found:
+        # A bar between the rows would garble both.
+        progress = Progress(quiet=sys.stdout.isatty())
+        for image, scores, error in apply_model(
+            loaded, Model.scores, found, progress=progress, **cluster
+        ):
+            if scores is None:
+                rows, failed = [(image.path, "", "", error)], True
+            else:
+                best = (-scores).argsort(kind="stable")[:top]
+                rows = [(image.path, loaded.classes[n], f"{scores[n]:.4f}", "") for n in best]
+            click.echo(csv_bytes(header, rows), nl=False)
+            header = []
+    sys.exit(int(failed))
+
+
+@commands.command()
+@click.argument("model")
+@click.argument("images", nargs=-1, required=True)
+@click.option("--out", required=True, metavar="FILE", help="FEATURES.zarr, or FEATURES.mat.")
+@_with(_CLUSTER_OPTIONS)
+def encode(model: str, images: tuple[str, ...], out: str, **cluster: Any) -> None:
+    """Write the images' features, for your own learner.
+
+    An image that cannot be read gets no row, and makes the exit status 1.
+    """
+    _check_one_cluster(cluster)
+    from .predicting import export_features
+    from .storage.model_file import load_model
+
+    sys.exit(int(not export_features(load_model(model), images, out, Progress(), **cluster)))
+
+
+@commands.command()
+@click.argument("model")
+@click.option("--out", required=True, metavar="FILE.mat", help="The MATLAB file to write.")
+def codebook(model: str, out: str) -> None:
+    """Write a model's codebook for MATLAB."""
+    if not out.lower().endswith(".mat"):
+        raise UserError("--out must end in .mat. In Python, numpy.load reads the model itself.")
+    from .storage.exports import write_codebook_matlab
+    from .storage.location import Location
+    from .storage.model_file import load_model
+
+    write_codebook_matlab(Location.of(out), load_model(model))
+
+
+@commands.command()
+@click.argument("name")
+@click.argument("destination")
+def fetch(name: str, destination: str) -> None:
+    """Download a data set to a folder or bucket.
+
+    NAME is digits, caltech101 or caltech256.
+    """
+    from .images.catalogue import fetch as fetch_dataset
+    from .storage.location import Location
+
+    with Progress().activities() as on_progress:
+        click.echo(fetch_dataset(name, Location.of(destination), on_progress=on_progress))
+
+
+@commands.command()
+@click.argument("out")
+def clean(out: str) -> None:
+    """Drop a run's cached stages, and keep its results.
+
+    OUT is a run's --out, or its --cache if it had one.
+    """
+    from .storage import outputs
+    from .storage.location import Location
+
+    Progress().say(f"Freed {in_units(outputs.clean(Location.of(out)))}.")
+
+
+def _job_options(flags: dict[str, Any]) -> dict[str, Any]:
+    from .job import merge_options
+    from .presets import split_assignment
+
+    flags["set"] = dict(map(split_assignment, flags["set"]))
+    flags["allow_lost_images"] = flags["allow_lost_images"] or None
+    return merge_options(flags.pop("job"), flags)
+
+
+def _check_one_cluster(cluster: dict[str, Any]) -> None:
+    if cluster["workers"] and cluster["scheduler"]:
+        raise UserError("--workers and --scheduler cannot be combined.")
+
+
+def main() -> None:
+    gc.set_threshold(100_000)  # importing makes many objects, and no garbage
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        commands.main(prog_name="llc-dask", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        click.echo("Interrupted. The same command carries on from here.", err=True)
+        sys.exit(130)
+    except (UserError, JobError) as error:
+        click.echo(printable(f"Error: {error}"), err=True)
+        sys.exit(2 if isinstance(error, UserError) else 1)
+    finally:
+        gc.freeze()  # or leaving would sweep every library's objects

@@ -1,0 +1,71 @@
+"""`compare`: every combination of the varied settings, on the same splits and one cache."""
+
+import itertools
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from .cluster.connecting import cluster_for
+from .errors import UserError
+from .job import Job, as_typed
+from .presets import flatten
+from .progress import Progress
+
+if TYPE_CHECKING:
+    from .report.comparison import Comparison
+
+DEFAULT_SPLITS = 3
+MAX_VARIANTS = 200
+_OPTIONS = {"train_per_class", "preset"}  # that can be varied like settings
+
+
+def varied_values(given: Any) -> dict[str, list[str]]:
+    """The values of each key, from `--vary` or a job file's `[vary]` table.
+
+    Examples
+    --------
+    >>> varied_values({"pooling.levels": "[1,2],1+2+4", "svm": {"c": [1, 10]}})
+    {'pooling.levels': ['[1,2]', '1+2+4'], 'svm.c': ['1', '10']}
+    """
+    if not given or not isinstance(given, Mapping):
+        raise UserError("Say what to compare, for example --vary codebook.words=256,1024.")
+    vary = {}
+    for key, values in flatten(given).items():
+        if not isinstance(values, list):
+            values = re.findall(r"\[[^\]]*\]|[^,\s][^,]*", str(values))
+        if not values:
+            raise UserError(f"--vary {key} has no values.")
+        option = key.removeprefix("split.").replace("-", "_")
+        vary[option if option in _OPTIONS else key] = [as_typed(v).strip() for v in values]
+    return vary
+
+
+def compare(job: Job, vary: dict[str, list[str]], progress: Progress) -> "Comparison":
+    if job.test_fraction == 0:
+        raise UserError("A comparison needs test images, so --test-fraction cannot be 0.")
+    combinations = list(itertools.islice(itertools.product(*vary.values()), MAX_VARIANTS + 1))
+    if len(combinations) > MAX_VARIANTS:
+        raise UserError(f"--vary gives more than {MAX_VARIANTS} combinations. Vary less at once.")
+    changes = [dict(zip(vary, values, strict=True)) for values in combinations]
+    jobs = [_changed(job, change) for change in changes]
+
+    with cluster_for(job.workers, job.scheduler) as connect:
+        from .report.comparison import NAMES, Comparison, Variant
+        from .session import open_session
+        from .storage.outputs import publish
+
+        with open_session(jobs, NAMES, connect, progress) as session:
+            variants = []
+            for number, change in enumerate(changes, start=1):
+                name = " ".join(map("=".join, change.items()))
+                progress.say(f"Variant {number} of {len(changes)}: {name}")
+                variants.append(Variant.of(change, next(session.outcomes)))
+            comparison = Comparison(job, vary, variants)
+            publish(session.out, comparison.files())
+    return comparison
+
+
+def _changed(job: Job, changes: dict[str, str]) -> Job:
+    options = {key: value for key, value in changes.items() if key in _OPTIONS}
+    settings = {key: value for key, value in changes.items() if key not in _OPTIONS}
+    return Job.of(job.model_dump() | options | {"set": job.set | settings})

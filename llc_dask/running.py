@@ -1,0 +1,78 @@
+"""`run`, for the command line and for Python."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import TYPE_CHECKING, Any
+
+from .cluster.connecting import cluster_for
+from .job import Job, merge_options
+from .progress import Progress
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from .report.outcome import Outcome
+
+
+def run(
+    images: str | os.PathLike[str] | None = None,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    job: str | os.PathLike[str] | None = None,
+    client: Client | None = None,
+    quiet: bool = False,
+    **options: Any,
+) -> Outcome:
+    """Train and score a classifier, and write the results, as `llc-dask run` does.
+
+    Parameters
+    ----------
+    images
+        A folder of class folders, an archive, a CSV table, a URL, or a data set's name.
+    out
+        The folder or URL for the results.
+    job
+        A job file. The other arguments overrule it.
+    client
+        The cluster to run on. By default that is your current `Client` if you have one and give
+        neither `workers` nor `scheduler`, and otherwise a local cluster that lasts for this call.
+    quiet
+        Whether to show no progress.
+    **options
+        The command's options, such as ``train_per_class=30`` or ``set={"codebook.words": 256}``.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     result = run("digits", folder, train_per_class=20, preset="fast", quiet=True)
+    >>> result.mean_class_accuracy > 0.9
+    True
+    """
+    flags = {"images": images, "out": out, **options}
+    checked = Job.of(merge_options(os.fspath(job) if job else None, flags))
+    return run_job(checked, Progress(quiet=quiet), client or current_client(checked))
+
+
+def run_job(job: Job, progress: Progress, client: Client | None = None) -> Outcome:
+    with cluster_for(job.workers, job.scheduler, client) as connect:
+        # Imported only now, while the local workers import the same.
+        from .report.files import NAMES, result_files
+        from .session import open_session
+        from .storage.outputs import publish
+
+        with open_session([job], NAMES, connect, progress) as session:
+            (outcome,) = session.outcomes
+            publish(session.out, result_files(outcome))
+    return outcome
+
+
+def current_client(job: Job) -> Client | None:
+    if job.workers or job.scheduler or "distributed" not in sys.modules:
+        return None
+    try:
+        return sys.modules["distributed"].default_client()
+    except ValueError:
+        return None
