@@ -1,3 +1,24 @@
 """Image classification with Locality-constrained Linear Coding, on Dask."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .errors import JobError, UserError
+    from .running import run
+
 __version__ = "0.1.0"
+__all__ = ["JobError", "UserError", "run"]
+
+# Imported on first use: the command must not wait for libraries that it will not need.
+_MODULES = {"JobError": "errors", "UserError": "errors", "run": "running"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_MODULES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -24,7 +24,7 @@ STAGES = ("catalogue", "describe", "split", "codebook", "encode", "train", "eval
 def run_stages(
     job: Job, images: Catalogue, cache: Location, workers: Workers, given: Sequence[Codebook] = ()
 ) -> Outcome:
-    """Run the job on the listed `images`. `given` codebooks, one a channel, replace learned ones."""
+    """Run the job on `images`. `given` codebooks, one a channel, replace learned ones."""
     space = Workspace(cache, job.settings)
     partitions = partition_images(images.images, space.settings)
     check_disk(workers, space, partitions, job)

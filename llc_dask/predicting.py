@@ -53,7 +53,7 @@ def apply_model(
     scheduler: str | None = None,
     progress: Progress,
 ) -> Iterator[Result]:
-    """`Model.scores` or `Model.features` of each image, in order. Starts no cluster unless asked."""
+    """`Model.scores` or `Model.features` of each image, in order. A cluster only if asked."""
     size = max(1, min(_BATCH_IMAGES, _BATCH_BYTES // model.classifier.weights[0].nbytes))
     batches = [_Batch(images[start : start + size]) for start in range(0, len(images), size)]
     task = partial(apply_to_batch, method)

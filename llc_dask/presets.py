@@ -66,7 +66,7 @@ def resolve(preset: str = "default", changes: Mapping[str, Any] | None = None) -
 
 def flatten(tree: Mapping[str, Any]) -> dict[str, Any]:
     """Nested tables as dotted keys."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in tree.items():
         if isinstance(value, Mapping):
             flat |= {f"{name}.{key}": leaf for key, leaf in flatten(value).items()}

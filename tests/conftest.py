@@ -3,11 +3,15 @@ from pathlib import Path
 
 import pytest
 
+import llc_dask
+from llc_dask.cluster.connecting import cluster_for
 from tests.minio_server import bucket, minio_server  # noqa: F401
+from tests.support import SMALL, write_images
 
 # No test may reach a real account, whatever the developer's shell and home folder hold.
 for variable in [name for name in os.environ if name.startswith("AWS_")]:
     del os.environ[variable]
+os.environ.pop("DASK_SCHEDULER_ADDRESS", None)
 os.environ["AWS_ENDPOINT_URL"] = "http://127.0.0.1:1"
 os.environ["AWS_CONFIG_FILE"] = os.environ["AWS_SHARED_CREDENTIALS_FILE"] = os.devnull
 # Without this, botocore looks for credentials at the instance metadata address.
@@ -21,3 +25,29 @@ def shared_data():
     if not folder:
         pytest.skip("LLC_DASK_TEST_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def client():
+    """A real local cluster, shared by the tests that need not start their own."""
+    with cluster_for(workers=2, scheduler=None) as connect:
+        client = connect().client
+        client.wait_for_workers(2)
+        yield client
+
+
+@pytest.fixture
+def images(tmp_path):
+    return write_images(tmp_path / "images")
+
+
+@pytest.fixture
+def run(client, tmp_path):
+    """`llc_dask.run` with a small codebook, on the shared cluster, into `tmp_path / "out"`."""
+
+    def run(images, out=tmp_path / "out", set=None, **options):
+        return llc_dask.run(
+            images, out, client=client, quiet=True, set=SMALL | (set or {}), **options
+        )
+
+    return run

@@ -16,13 +16,12 @@ from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic
 
+from .jit import intrinsic
 from .simd import aligned_zeros, emit_address, emit_splat
 
-_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(
-    ","
-)
+# The CPU as numba compiles for it, which its environment variables can narrow.
+_FEATURES = str(get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES)  # type: ignore[attr-defined]
 AVAILABLE = "+avx512vnni" in _FEATURES or "+avxvnni" in _FEATURES
 # AVX-512 has 32 registers of 16 sums; AVX-VNNI has 16 of 8.
 _WIDTH, ROWS = (16, 8) if "+avx512vnni" in _FEATURES else (8, 4)

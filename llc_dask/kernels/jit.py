@@ -19,6 +19,11 @@ def summing_kernel(function: Function) -> Function:
     return cast(Function, jit(function))
 
 
+def intrinsic(definition: Callable[..., Any]) -> Any:
+    """An operation written in LLVM. Kernels call it without the definition's first argument."""
+    return numba.extending.intrinsic(definition)
+
+
 def inlined_kernel(function: Function) -> Function:
     """A small part of a hot loop, compiled into each kernel that calls it."""
     return cast(Function, numba.njit(forceinline=True, error_model="numpy")(function))

@@ -208,7 +208,7 @@ def _rank(values: np.ndarray, count: int, i: int) -> int:
 
 
 @inlined_kernel
-def _reached_by(k: int, scores: np.ndarray, row: int) -> float:
+def _reached_by(k: int, scores: np.ndarray, row: int) -> np.float32:
     """A score that at least k words reach: each lane's minimum belongs to a different word."""
     width = scores.shape[1]
     groups = (k + 7) // 8  # beyond half of 16 lanes the bound gets loose

@@ -33,7 +33,7 @@ def pyramid_cells(
     array([[0, 1],
            [0, 4]], dtype=int32)
     """
-    return _cells(np.require(centres, np.float32, "CW"), *size, np.array(levels, np.int64))
+    return _cells(np.require(centres, np.float32, ["C", "W"]), *size, np.array(levels, np.int64))
 
 
 @kernel
@@ -55,7 +55,7 @@ def _cells(centres: np.ndarray, height: int, width: int, levels: np.ndarray) -> 
 def pool_maximum(
     words: np.ndarray, weights: np.ndarray, cells: np.ndarray, pooled: np.ndarray
 ) -> None:
-    """Raise `pooled` (cells, M) to the codes `words` and `weights` (n, k) in `cells` (n, levels)."""
+    """Raise `pooled` (cells, M) to the `words` and `weights` (n, k) in `cells` (n, levels)."""
     for patch in range(len(words)):
         for level in range(cells.shape[1]):
             cell = np.uint32(cells[patch, level])  # unsigned: no test for a negative index

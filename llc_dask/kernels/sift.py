@@ -16,6 +16,7 @@ centre lies 1.5 bins further on. Element index = orientation + 8·column + 32·r
 
 import functools
 import math
+from typing import Any
 
 import cv2
 import numpy as np
@@ -159,15 +160,16 @@ def _orient_row(
 
     planes[:] = 0
     for pixel in range(width + 2 * reach):
-        x = np.uint64(min(max(pixel - reach, 0), width - 1))
-        lower = np.int32(angles[x])
-        upper_share = magnitudes[x] * (angles[x] - np.float32(lower))
-        planes[pixel * ORIENTATIONS + (lower & 7)] = magnitudes[x] - upper_share
-        planes[pixel * ORIENTATIONS + ((lower + 1) & 7)] = upper_share
+        # Unsigned indices spare numba its test for a negative one.
+        at, first = np.uint64(min(max(pixel - reach, 0), width - 1)), pixel * ORIENTATIONS
+        lower = np.int32(angles[at])
+        upper_share = magnitudes[at] * (angles[at] - np.float32(lower))
+        planes[np.uint64(first + (lower & 7))] = magnitudes[at] - upper_share
+        planes[np.uint64(first + ((lower + 1) & 7))] = upper_share
 
 
 @inlined_kernel
-def _angle_in_eighths(gx: float, gy: float) -> float:
+def _angle_in_eighths(gx: float, gy: float) -> Any:
     """atan2 in 0–8, to 0.002 radians, in arithmetic that vectorises."""
     f = np.float32
     ax, ay = abs(gx), abs(gy)

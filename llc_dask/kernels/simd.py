@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from .jit import intrinsic
 
 LANES = 16
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
@@ -33,7 +35,8 @@ def aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
 def whole_lanes(rows: np.ndarray) -> np.ndarray:
     """`rows` as contiguous float32, widened with zeros to a multiple of the lanes."""
     extra = -rows.shape[1] % LANES
-    return np.require(np.pad(rows, ((0, 0), (0, extra))) if extra else rows, np.float32, "CW")
+    widened = np.pad(rows, ((0, 0), (0, extra))) if extra else rows
+    return np.require(widened, np.float32, ["C", "W"])
 
 
 class Lanes(types.Type):
@@ -51,7 +54,7 @@ lanes = Lanes()
 
 
 def emit_address(
-    context: Any, builder: Any, array_type: Any, array: Any, offset: Any, to: Any
+    context: Any, builder: Any, array_type: Any, array: Any, offset: Any, to: Any = FLOATS
 ) -> Any:
     """A pointer to type `to`, `offset` elements into a contiguous array."""
     data = context.make_array(array_type)(context, builder, array).data
@@ -86,7 +89,7 @@ def load(typing: Any, array: Any, offset: Any) -> Any:
     """Elements `offset` to `offset + 16` of a contiguous float32 array of any shape."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(emit_address(context, builder, array, *args, FLOATS), align=4)
+        return builder.load(emit_address(context, builder, array, *args), align=4)
 
     return lanes(array, types.intp), emit
 
@@ -96,7 +99,7 @@ def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
     """The reverse of `load`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], emit_address(context, builder, array, *args[:2], FLOATS), align=4)
+        builder.store(args[2], emit_address(context, builder, array, *args[:2]), align=4)
 
     return types.void(array, types.intp, lanes), emit
 

@@ -78,7 +78,7 @@ class ChannelEncoder:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of all that `encode` depends on."""
-        used = {"descriptor": True, "coding": True, "pooling": {"method", "levels"}}
+        used: dict = {"descriptor": True, "coding": True, "pooling": {"method", "levels"}}
         digest = hashlib.sha256(self.settings.model_dump_json(include=used).encode())
         projection = self.codebook.projection
         for array in [self.codebook.words, *(vars(projection).values() if projection else ())]:

@@ -28,7 +28,8 @@ class Normaliser:
 
 def learn_normaliser(pooling: Pooling, length: float, training: Iterable[np.ndarray]) -> Normaliser:
     """`training` yields blocks of the channel's pooled rows, and is read only to standardise."""
-    mean = gain = np.zeros(0, np.float32)
+    mean: np.ndarray = np.zeros(0)
+    gain: np.ndarray = np.zeros(0)
     if pooling.standardise:
         count, sums, squares = 0, np.zeros(1), np.zeros(1)
         for block in training:

@@ -137,5 +137,5 @@ class Comparison:
 
 
 def stage_work(variant: Variant) -> dict[str, float]:
-    """What each cached stage cost. On the clock, a variant that reused a stage would look faster."""
+    """What each stage cost. On the clock, a variant that reused a stage would look faster."""
     return {s.name: s.work_seconds for s in variant.stages if s.name not in ("catalogue", "split")}

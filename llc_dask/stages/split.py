@@ -41,7 +41,7 @@ def draw_experiments(
         replace(image, problem=unreadable[image.path]) if image.path in unreadable else image
         for image in images
     ]
-    options = job.protocol | {"seed": job.seed, "allow_lost": job.allow_lost_images}
+    options: dict = job.protocol | {"seed": job.seed, "allow_lost": job.allow_lost_images}
     return [
         _lay_out(
             draw_split(images, described.hashes, index=index, **options),

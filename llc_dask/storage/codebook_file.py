@@ -13,7 +13,7 @@ from .model_file import load_model
 
 MAX_CODEBOOK_BYTES = 2**28
 # Sampling more densely or at other scales leaves the space of the words as it is.
-_DEFINES_THE_SPACE = {"descriptor": {"kind", "root"}, "whitening": True}
+_DEFINES_THE_SPACE: dict = {"descriptor": {"kind", "root"}, "whitening": True}
 # In a true codebook the ratio of `_layout_evidence` is far from 1; in a made-up one it is near.
 _CLEAR_EVIDENCE = 1.15
 

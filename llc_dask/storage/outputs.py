@@ -62,7 +62,9 @@ def publish(folder: Location, files: Mapping[str, bytes]) -> None:
         raise
     # Ctrl-C only interrupts the main thread, so these finish once they have begun.
     with ThreadPoolExecutor(1) as thread:
-        thread.submit(lambda: [aside[name].move_to(folder / name) for name in files]).result()
+        moves = [thread.submit(aside[name].move_to, folder / name) for name in files]
+    for move in moves:
+        move.result()
 
 
 def cached_files(cache: Location) -> dict[str, int]:

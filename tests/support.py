@@ -1,0 +1,61 @@
+"""Small image sets, and the command as a user runs it."""
+
+import csv
+import io
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+from PIL import Image
+
+SMALL = {"codebook.words": 32, "codebook.sample": 4000}
+SMALL_FLAGS = [word for key, value in SMALL.items() for word in ("--set", f"{key}={value}")]
+COMMAND = [sys.executable, "-m", "llc_dask"]
+
+
+def stripes(kind, seed, size=(48, 56)):
+    """A noisy grey image of stripes, whose direction is its class."""
+    random = np.random.default_rng([kind, seed])
+    y, x = np.indices(size)
+    angle = 1.1 * kind + random.normal(0, 0.15)
+    wave = np.sin((x * np.cos(angle) + y * np.sin(angle)) * random.uniform(0.4, 0.8) + seed)
+    return (128 + 70 * wave + random.normal(0, 20, size)).clip(0, 255).astype(np.uint8)
+
+
+def write_images(root, classes=("ant", "bee", "cat"), each=12, size=(48, 56), first=0):
+    for kind, name in enumerate(classes):
+        (root / name).mkdir(parents=True, exist_ok=True)
+        for seed in range(first, first + each):
+            Image.fromarray(stripes(kind, seed, size)).save(root / name / f"{seed:03}.png")
+    return root
+
+
+def llc_dask(*arguments, expect=0, env=None, cwd=None):
+    """Run the command, and check its exit status."""
+    done = subprocess.run(
+        [*COMMAND, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        errors="surrogateescape",
+        env=os.environ | (env or {}),
+        cwd=cwd,
+        timeout=600,
+    )
+    assert done.returncode == expect, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def table(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def read_report(out):
+    return json.loads((out / "report.json").read_text())
+
+
+def computed(out):
+    """How many blocks each stage of the last run computed."""
+    return {stage["name"]: stage["computed"] for stage in read_report(out)["stages"]}
