@@ -145,6 +145,19 @@ def encode(model: str, images: tuple[str, ...], out: str, **cluster: Any) -> Non
 
 @commands.command()
 @click.argument("model")
+@click.argument("image")
+@click.option("--out", required=True, metavar="FILE.png", help="The picture to write.")
+@click.option("--label", "--class", metavar="NAME", help="The class. [the predicted one]")
+def explain(model: str, image: str, out: str, label: str | None) -> None:
+    """Show which parts of an image speak for a class, and which against."""
+    from .report.evidence import write_explanation
+    from .storage.model_file import load_model
+
+    click.echo(printable(write_explanation(load_model(model), image, label, out)))
+
+
+@commands.command()
+@click.argument("model")
 @click.option("--out", required=True, metavar="FILE.mat", help="The MATLAB file to write.")
 def codebook(model: str, out: str) -> None:
     """Write a model's codebook for MATLAB."""

@@ -62,6 +62,9 @@ class Descriptor(Section):
     def colour(self) -> bool:
         return False
 
+    def patch_px(self, bin_px: int) -> int:
+        return 4 * bin_px
+
     @property
     def most_bytes(self) -> int:
         """Of one image's descriptors."""

@@ -48,6 +48,15 @@ def describe(pixels: np.ndarray, settings: Descriptor) -> Descriptors:
     return Descriptors(joined, BYTE_SCALE, centres, (pixels.shape[0], pixels.shape[1]))
 
 
+def patch_sides(pixels: np.ndarray, settings: Descriptor) -> np.ndarray:
+    """The side in pixels of each patch of `describe`, in the order of its centres."""
+    parts = [describe(pixels, settings.model_copy(update={"bins": (b,)})) for b in settings.bins]
+    sides = [settings.patch_px(bin_px) for bin_px in settings.bins]
+    strong = [len(part.values) for part in parts]
+    weak = [len(part.centres) - len(part.values) for part in parts]
+    return np.repeat(sides + sides, strong + weak)
+
+
 Grid = tuple[np.ndarray, np.ndarray, np.ndarray]  # values, centres, whether strong
 
 
