@@ -5,13 +5,36 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .errors import JobError, UserError
+    from .estimators.classifier import LLCClassifier
+    from .estimators.coder import LLCCoder
+    from .estimators.encoder import LLCEncoder
+    from .estimators.sift import DenseSIFT
+    from .estimators.svm import StreamingSVC
     from .running import run
 
 __version__ = "0.1.0"
-__all__ = ["JobError", "UserError", "run"]
+__all__ = [
+    "DenseSIFT",
+    "JobError",
+    "LLCClassifier",
+    "LLCCoder",
+    "LLCEncoder",
+    "StreamingSVC",
+    "UserError",
+    "run",
+]
 
 # Imported on first use: the command must not wait for libraries that it will not need.
-_MODULES = {"JobError": "errors", "UserError": "errors", "run": "running"}
+_MODULES = {
+    "DenseSIFT": "estimators.sift",
+    "JobError": "errors",
+    "LLCClassifier": "estimators.classifier",
+    "LLCCoder": "estimators.coder",
+    "LLCEncoder": "estimators.encoder",
+    "StreamingSVC": "estimators.svm",
+    "UserError": "errors",
+    "run": "running",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -8,9 +8,10 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -24,6 +25,7 @@ class StreamingSVC(ClassifierMixin, BaseEstimator):
     """A linear SVM, one class against the rest, that needs no learning rate.
 
     It minimises ½‖w‖² + C·Σ sᵢ·max(0, 1 − yᵢ(w·xᵢ + b))², with row weights sᵢ of mean 1.
+    Sparse rows, such as `LLCCoder`'s, are made dense a batch at a time.
 
     Parameters
     ----------
@@ -71,14 +73,14 @@ class StreamingSVC(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Train from scratch on X (rows, features) and y (rows,), until converged."""
-        features, targets = validate_data(self, X, y, dtype=FLOATS)
+        features, targets = validate_data(self, X, y, accept_sparse="csr", dtype=FLOATS)
         check_classification_targets(targets)
         self._start(targets)
         labels = self._labels(targets)
         self._number_rows(features, labels)
         batches = self._batches(len(labels))
         model = self._svm.fit(
-            lambda index: features[batches[index]],
+            lambda index: _dense(features[batches[index]]),
             batches,
             labels,
             self._class_weights()[labels],
@@ -98,7 +100,10 @@ class StreamingSVC(ClassifierMixin, BaseEstimator):
         of each class, which join any block that lacks the class.
         """
         first = not hasattr(self, "classes_")
-        features, targets = validate_data(self, X, y, dtype=FLOATS, reset=first)
+        features, targets = validate_data(
+            self, X, y, accept_sparse="csr", dtype=FLOATS, reset=first
+        )
+        features = _dense(features)
         check_classification_targets(targets)
         if first:
             if classes is None:
@@ -126,7 +131,7 @@ class StreamingSVC(ClassifierMixin, BaseEstimator):
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """Scores (rows, classes); for two classes (rows,), positive for the second."""
         check_is_fitted(self)
-        features = validate_data(self, X, dtype=FLOATS, reset=False)
+        features = validate_data(self, X, accept_sparse="csr", dtype=FLOATS, reset=False)
         scores = features @ self.coef_.T + self.intercept_
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
@@ -162,7 +167,9 @@ class StreamingSVC(ClassifierMixin, BaseEstimator):
         rows = np.empty(len(labels), np.intp)
         copies: Counter[bytes] = Counter()
         for index, label in enumerate(labels):
-            content = features[index].astype(np.float32).tobytes() + label.tobytes()
+            content = (
+                _dense(features[index : index + 1]).astype(np.float32).tobytes() + label.tobytes()
+            )
             digest = hashlib.sha256(content).digest()[:16]
             copies[digest] += 1
             key = digest + copies[digest].to_bytes(4)
@@ -207,3 +214,12 @@ class StreamingSVC(ClassifierMixin, BaseEstimator):
         self.coef_, self.intercept_ = weights[first:], bias[first:]
         self.n_iter_ = len(self._svm.history)
         return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _dense(rows: Any) -> np.ndarray:
+    return rows.toarray() if issparse(rows) else rows

@@ -4,7 +4,7 @@ import io
 import json
 import os
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -22,7 +22,8 @@ MAX_MODEL_BYTES = 4 * 2**30
 _MAX_EXPANSION = 100  # we write it uncompressed; this leaves room for a user's re-zipping
 
 
-def model_bytes(model: Model) -> bytes:
+def model_bytes(model: Model, *, labels: Sequence[float] | None = None) -> bytes:
+    """`labels` are the numbers or booleans that the classes' names stand for, if they do."""
     header = {
         "format": FORMAT,
         "version": VERSION,
@@ -30,6 +31,8 @@ def model_bytes(model: Model) -> bytes:
         "classes": model.classes,
         "settings": model.settings.model_dump(mode="json", exclude={"cache"}),
     }
+    if labels is not None:
+        header["labels"] = labels
     arrays = classifier_arrays(model.classifier)
     for number, encoder in enumerate(model.encoders):
         arrays |= codebook_arrays(encoder.codebook, f"_{number}")
@@ -40,6 +43,11 @@ def model_bytes(model: Model) -> bytes:
 
 def load_model(path: str | os.PathLike[str] | Location) -> Model:
     """Read a model file, or the one in a run's folder."""
+    return load_model_and_labels(path)[0]
+
+
+def load_model_and_labels(path: str | os.PathLike[str] | Location) -> tuple[Model, list]:
+    """The model, and its classes with the type that they were trained with."""
     location = Location.of(path)
     if (info := location.info()) is None:
         if (info := (location / "model.npz").info()) is None:
@@ -91,7 +99,7 @@ def classifier_from(arrays: Mapping[str, np.ndarray], settings: Settings) -> Cla
     return Classifier(normalisers, arrays["weights"], arrays["bias"])
 
 
-def _parse(content: bytes, location: Location) -> Model:
+def _parse(content: bytes, location: Location) -> tuple[Model, list]:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         unpacked = sum(entry.file_size for entry in archive.infolist())
     if unpacked > min(_MAX_EXPANSION * len(content), MAX_MODEL_BYTES):
@@ -119,7 +127,10 @@ def _parse(content: bytes, location: Location) -> Model:
     model = Model(classes, settings, encoders, classifier_from(arrays, settings))
     if not _shapes_agree(model):
         raise ValueError("its arrays do not fit together")
-    return model
+    labels = list(header.get("labels", classes))
+    if len(labels) != len(classes):
+        raise ValueError("its labels do not match its classes")
+    return model, labels
 
 
 def _shapes_agree(model: Model) -> bool:

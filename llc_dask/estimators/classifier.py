@@ -1,0 +1,151 @@
+"""The whole method as one scikit-learn classifier."""
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
+
+from ..errors import UserError
+from ..method.model import Classifier, Model
+from ..method.normalising import join
+from ..storage.location import Location
+from ..storage.model_file import load_model_and_labels, model_bytes
+from . import fitting
+from .images import Images, Row, on_threads, opened, rows_of
+from .parameters import RandomState, changes_for, seed_from, settings_of
+
+
+class LLCClassifier(ClassifierMixin, BaseEstimator):
+    """Classify images with dense SIFT, LLC and a linear SVM, in this process.
+
+    Images are a list of paths, URLs, files' bytes or arrays (height, width[, channels]) of any
+    size and type, or one array (n, height, width[, channels]). Colour is in RGB order.
+
+    Parameters
+    ----------
+    preset : str
+        As the command's ``--preset``. It gives the value of each keyword left at None.
+    step : int
+        Pixels between patches.
+    words : int
+        The size of the codebook.
+    neighbours : int
+        The words that code one descriptor.
+    levels : sequence of int or str
+        The pyramid's grids, such as ``(1, 2, "3x1")``.
+    C : float or "auto"
+        The SVM's cost; "auto" chooses it by cross-validation.
+    settings : dict
+        Any other ``SECTION.KEY``, as the command's ``--set``. The keywords overrule it.
+    random_state : int, RandomState or None
+    threads : int
+        By default one for each core, up to 8. Results do not depend on it.
+
+    Attributes
+    ----------
+    classes_ : (classes,) array
+    model_ : Model
+        The settings, codebooks and weights.
+    C_ : float
+        The cost that `fit` used. A model file does not keep it.
+
+    Examples
+    --------
+    >>> upright = np.tile([0, 0, 255, 255], (32, 8))
+    >>> classifier = LLCClassifier(words=8).fit([upright, upright.T], ["upright", "level"])
+    >>> classifier.predict([upright[:20], upright.T[:24]]).tolist()
+    ['upright', 'level']
+    """
+
+    def __init__(
+        self,
+        preset: str = "default",
+        *,
+        step: int | None = None,
+        words: int | None = None,
+        neighbours: int | None = None,
+        levels: Sequence[int | str] | None = None,
+        C: float | Literal["auto"] | None = None,
+        settings: Mapping[str, Any] | None = None,
+        random_state: RandomState = 0,
+        threads: int | None = None,
+    ) -> None:
+        self.preset = preset
+        self.step = step
+        self.words = words
+        self.neighbours = neighbours
+        self.levels = levels
+        self.C = C
+        self.settings = settings
+        self.random_state = random_state
+        self.threads = threads
+
+    def fit(self, X: Images, y: ArrayLike) -> Self:
+        """Train on n images and their labels (n,). Memory holds one feature vector for each."""
+        settings, seed = settings_of(self.get_params()), seed_from(self.random_state)
+        rows, targets = rows_of(X), column_or_1d(y, warn=True)
+        check_consistent_length(rows, targets)
+        check_classification_targets(targets)
+        classes, labels = np.unique(targets, return_inverse=True)
+        if len(classes) < 2:
+            raise UserError("Training needs at least two classes, but got only one class.")
+        names = [str(target) for target in targets]
+
+        encoders = fitting.learn_encoders(rows, names, settings, seed, self.threads)
+        rows = fitting.with_copies(rows, names, settings.augment)
+        # The SVM needs the classes mixed in every batch.
+        rows = [rows[index] for index in np.random.default_rng(seed).permutation(len(rows))]
+        labels = labels[[row.number for row in rows]]
+        pooled = list(fitting.pooled_batches(rows, encoders, self.threads))
+        normalisers = fitting.learn_normalisers(pooled, settings)
+        # Each batch is let go once it is normalised, so that the features are not held twice.
+        batches = [join(normalisers, pooled.pop(0)) for _ in range(len(pooled))]
+        c = fitting.choose_c(batches, rows, labels, settings.svm, seed)
+        svm = fitting.learn_svm(batches, labels, settings.svm, c, seed)
+        if not svm.converged:
+            warnings.warn("The SVM did not converge. Lower C.", ConvergenceWarning, stacklevel=2)
+
+        classifier = Classifier(normalisers, svm.weights, svm.bias)
+        self.model_ = Model(tuple(map(str, classes)), settings, encoders, classifier)
+        self.classes_, self.C_ = classes, c
+        return self
+
+    def decision_function(self, X: Images) -> np.ndarray:
+        """Scores (n, classes); for two classes (n,), positive for the second."""
+        scores = self._scores(X)
+        return (scores[:, 1] - scores[:, 0]) / 2 if len(self.classes_) == 2 else scores
+
+    def predict(self, X: Images) -> np.ndarray:
+        """The class (n,) with the highest score."""
+        best = self._scores(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to a file or URL, as the command line reads it."""
+        check_is_fitted(self)
+        numbers = self.classes_.tolist() if self.classes_.dtype.kind in "biuf" else None
+        Location.of(path).write_bytes(model_bytes(self.model_, labels=numbers))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a model file, or the one in a run's folder. Its settings become the parameters."""
+        model, labels = load_model_and_labels(path)
+        classifier = cls(settings=changes_for(model.settings))
+        classifier.model_, classifier.classes_ = model, np.array(labels)
+        return classifier
+
+    def _scores(self, X: Images) -> np.ndarray:
+        check_is_fitted(self)
+
+        def scores(row: Row) -> np.ndarray:
+            with opened(row) as image:
+                return self.model_.scores(image)
+
+        return np.stack(on_threads(scores, rows_of(X), self.threads))
