@@ -105,6 +105,7 @@ def listing(root: str, skip: Callable[[str], bool]) -> Listing:
 
 
 def move(path: str, target: str) -> None:
+    os.makedirs(os.path.dirname(target), exist_ok=True)
     os.replace(path, target)
 
 

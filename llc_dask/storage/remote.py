@@ -14,7 +14,7 @@ import botocore.session
 import fsspec
 
 from llc_dask.storage.listing import FileInfo, Listing
-from llc_dask.storage.retrying import patience_seconds
+from llc_dask.storage.retrying import patience_seconds, with_retries
 
 _PART_BYTES = 8 * 2**20
 _SLOWEST_UPLOAD_BYTES_PER_SECOND = 100_000
@@ -93,7 +93,8 @@ def listing(url: str, skip: Callable[[str], bool]) -> Listing:
 
 def move(url: str, target: str) -> None:
     _filesystem(url).cp_file(url, target)
-    remove(url)
+    # Retried by itself: if only the answer is lost, there is nothing left to copy again.
+    with_retries(lambda: remove(url), action=f"remove {url}", is_transient=is_transient)
 
 
 def remove(url: str) -> None:
@@ -170,9 +171,13 @@ def _connect(protocol: str, timeout: float, *cache_key: object) -> fsspec.Abstra
         return fsspec.filesystem(protocol, client_kwargs=options, skip_instance_cache=True)
     if protocol != "s3":
         return fsspec.filesystem(protocol, use_listings_cache=False)
+    try:
+        credentials = botocore.session.Session().get_credentials()
+    except botocore.exceptions.BotoCoreError as error:  # such as a misspelt profile
+        raise PermissionError(str(error)) from error
     filesystem = fsspec.filesystem(
         "s3",
-        anon=botocore.session.Session().get_credentials() is None,
+        anon=credentials is None,
         # With more, every GET is preceded by a HEAD.
         max_concurrency=1,
         use_listings_cache=False,

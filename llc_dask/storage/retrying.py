@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ T = TypeVar("T")
 PATIENCE_VARIABLE = "LLC_DASK_STORAGE_PATIENCE"
 
 _REFUSALS = (PermissionError, FileNotFoundError, FileExistsError, NotADirectoryError)
+_BOTOCORE_PREAMBLE = re.compile(r"^An error occurred \(\w+\) when calling the [^:]+: ")
 
 
 class StorageRefusal(StorageError):
@@ -66,4 +68,5 @@ def with_retries(
 
 def _one_line(error: BaseException) -> str:
     text = getattr(error, "strerror", None) or str(error.__cause__ or error)
+    text = _BOTOCORE_PREAMBLE.sub("", text)
     return " ".join(text.split()).rstrip(".") or type(error).__name__
