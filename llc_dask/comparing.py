@@ -51,17 +51,18 @@ def compare(job: Job, vary: dict[str, list[str]], progress: Progress) -> "Compar
 
     with cluster_for(job.workers, job.scheduler) as connect:
         from .report.comparison import NAMES, Comparison, Variant
+        from .report.comparison_page import PAGE, comparison_page
         from .session import open_session
         from .storage.outputs import publish
 
-        with open_session(jobs, NAMES, connect, progress) as session:
+        with open_session(jobs, (*NAMES, PAGE), connect, progress) as session:
             variants = []
             for number, change in enumerate(changes, start=1):
                 name = " ".join(map("=".join, change.items()))
                 progress.say(f"Variant {number} of {len(changes)}: {name}")
                 variants.append(Variant.of(change, next(session.outcomes)))
             comparison = Comparison(job, vary, variants)
-            publish(session.out, comparison.files())
+            publish(session.out, comparison.files() | {PAGE: comparison_page(comparison)})
     return comparison
 
 

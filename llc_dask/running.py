@@ -59,13 +59,15 @@ def run(
 def run_job(job: Job, progress: Progress, client: Client | None = None) -> Outcome:
     with cluster_for(job.workers, job.scheduler, client) as connect:
         # Imported only now, while the local workers import the same.
-        from .report.files import NAMES, result_files
+        from .report import files, page
         from .session import open_session
+        from .stages.illustrate import illustrate
         from .storage.outputs import publish
 
-        with open_session([job], NAMES, connect, progress) as session:
+        with open_session([job], files.NAMES + page.NAMES, connect, progress) as session:
             (outcome,) = session.outcomes
-            publish(session.out, result_files(outcome))
+            pictures = illustrate(session.workers, outcome)
+            publish(session.out, files.result_files(outcome) | page.page_files(outcome, pictures))
     return outcome
 
 

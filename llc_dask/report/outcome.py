@@ -79,9 +79,24 @@ class Outcome:
     ignored: int
     notes: tuple[str, ...]
 
+    def __repr__(self) -> str:
+        accuracy = self.mean_class_accuracy
+        score = "no score" if accuracy is None else f"{accuracy:.1%} mean per-class accuracy"
+        return f"<Outcome: {len(self.classes)} classes, {score}, in {self.job.out!r}>"
+
+    def _repr_html_(self) -> str:
+        from .page import notebook_html  # which imports this module
+
+        return notebook_html(self)
+
     @property
     def classes(self) -> tuple[str, ...]:
         return self.model.classes
+
+    @cached_property
+    def confusion(self) -> np.ndarray:
+        """Test images by true class (rows) and predicted class (columns), over all splits."""
+        return np.sum([split.confusion for split in self.splits], axis=0)
 
     @property
     def mean_class_accuracy(self) -> float | None:

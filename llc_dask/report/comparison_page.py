@@ -1,0 +1,50 @@
+"""A comparison for a person."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from .charts import Axis, Chart, Point
+from .comparison import LEAST_SPLITS, Comparison, Variant, stage_work
+from .files import library_versions
+from .rendering import render
+
+PAGE = "comparison.html"
+_ACCURACY = "Mean per-class accuracy, %"
+_LEAST_RATIO_FOR_LOG = 8
+
+
+def comparison_page(comparison: Comparison) -> bytes:
+    variants = comparison.variants
+    return render(
+        PAGE,
+        comparison=comparison,
+        rows=comparison.rows(),
+        axis=_accuracy_axis(variants),
+        curves=list(curves(comparison)),
+        work=[stage_work(variant) for variant in variants],
+        least_splits=LEAST_SPLITS,
+        versions=library_versions(),
+    ).encode()
+
+
+def curves(comparison: Comparison) -> Iterator[Chart]:
+    """A chart for each key that took numbers, with a line for each choice of the other keys."""
+    for key, values in comparison.vary.items():
+        try:
+            ticks = sorted(set(map(float, values)))
+        except ValueError:
+            continue
+        if len(ticks) < 2:
+            continue
+        lines = defaultdict(list)
+        for one in sorted(comparison.variants, key=lambda one: float(one.changes[key])):
+            others = " ".join(f"{k}={value}" for k, value in one.changes.items() if k != key)
+            point = Point(float(one.changes[key]), 100 * one.mean, 100 * one.deviation)
+            lines[others].append(point)
+        log = ticks[0] > 0 and ticks[-1] >= _LEAST_RATIO_FOR_LOG * ticks[0]
+        yield Chart(Axis(key, ticks, log), _accuracy_axis(comparison.variants), dict(lines))
+
+
+def _accuracy_axis(variants: Sequence[Variant]) -> Axis:
+    ends = [[*v.scores, v.mean - v.deviation, v.mean + v.deviation] for v in variants]
+    return Axis.around(_ACCURACY, (100 * end for one in ends for end in one), least_step=0.2)

@@ -1,0 +1,48 @@
+"""The parts of images that the report shows."""
+
+import io
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+THUMBNAIL_PX = 160
+PATCH_PX = 32
+
+
+@dataclass(frozen=True)
+class Word:
+    number: int
+    strip: bytes  # a JPEG of its nearest patches, side by side
+    patches: int
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """One channel's words, as a sample of the training images uses them."""
+
+    uses: np.ndarray  # (words,): how many patches each is the nearest to
+    shown: list[Word]
+
+    @property
+    def effective_words(self) -> float:
+        """The perplexity: how many words, if used equally, would be as varied.
+
+        >>> round(Vocabulary(np.array([5, 5, 0]), []).effective_words)
+        2
+        """
+        shares = self.uses[self.uses > 0] / self.uses.sum()
+        return float(np.exp(-shares @ np.log(shares)))
+
+
+@dataclass(frozen=True)
+class Pictures:
+    thumbnails: dict[str, bytes]  # JPEGs, by the image's path
+    vocabularies: list[Vocabulary]  # one for each channel
+    sampled_images: int
+
+
+def jpeg(pixels: np.ndarray) -> bytes:
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "JPEG", quality=82)
+    return file.getvalue()

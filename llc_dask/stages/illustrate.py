@@ -1,0 +1,137 @@
+"""Illustrate: thumbnails and the words' patches for the report, from a few images, on workers."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+import cv2
+import numpy as np
+
+from ..cluster.workers import Workers
+from ..images.decoding import UnreadableImage, decode
+from ..images.files import ImageFile, read_images
+from ..method.describing import decoding_for, describe
+from ..method.encoding import ChannelEncoder
+from ..method.model import pixel_source
+from ..report.mistakes import pictured_images
+from ..report.outcome import Outcome
+from ..report.pictures import PATCH_PX, THUMBNAIL_PX, Pictures, Vocabulary, Word, jpeg
+from .codebook import Encoders
+
+_SAMPLED_IMAGES = 64
+_IMAGES_PER_TASK = 16
+_PATCHES_SEARCHED = 2000  # of one image, in each channel
+_WORDS_SHOWN = 24
+_PATCHES_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class _Sighting:
+    """What one image, at one patch size, shows of a channel's words."""
+
+    image: str
+    words: np.ndarray  # the nearest to each patch that was searched
+    best: dict[int, tuple[float, np.ndarray]]  # by shown word: its nearest patch, and how far
+
+
+def illustrate(workers: Workers, outcome: Outcome) -> Pictures:
+    sample = _across_classes([one.image for one in outcome.splits[0].train])
+    encoders = outcome.model.encoders
+    shared = workers.shared(encoders)
+    with workers.stage("report"):
+        sighted = workers.run(
+            lambda bundles: workers.map_blocks(sight_words, bundles, shared), _bundles(sample)
+        )
+        drawn = workers.call(
+            [partial(draw_thumbnails, images) for images in _bundles(pictured_images(outcome))]
+        )
+    vocabularies = [
+        _vocabulary(encoder, [sighting for task in sighted for sighting in task[number]])
+        for number, encoder in enumerate(encoders)
+    ]
+    thumbnails = {path: data for task in drawn for path, data in task.items()}
+    return Pictures(thumbnails, vocabularies, len(sample))
+
+
+def draw_thumbnails(images: Sequence[ImageFile]) -> dict[str, bytes]:
+    thumbnails = {}
+    for image, data in zip(images, read_images(images), strict=True):
+        # An image that was spoilt since it was scored must not cost the run its results.
+        with suppress(UnreadableImage):
+            if isinstance(data, bytes):
+                thumbnails[image.path] = jpeg(decode(data, longest_side=THUMBNAIL_PX, colour=True))
+    return thumbnails
+
+
+def sight_words(images: Sequence[ImageFile], encoders: Encoders) -> list[list[_Sighting]]:
+    """Each channel's sightings."""
+    sightings: list[list[_Sighting]] = [[] for _ in encoders]
+    for image, data in zip(images, read_images(images), strict=True):
+        with suppress(UnreadableImage):
+            if isinstance(data, bytes):
+                source = pixel_source(data)
+                for found, encoder in zip(sightings, encoders, strict=True):
+                    pixels = source(**decoding_for(encoder.settings.descriptor))
+                    found.extend(_sight(image.path, pixels, encoder))
+    return sightings
+
+
+def _sight(path: str, pixels: np.ndarray, encoder: ChannelEncoder) -> Iterator[_Sighting]:
+    descriptor, count = encoder.settings.descriptor, len(encoder.codebook.words)
+    shown = np.linspace(0, count - 1, min(count, _WORDS_SHOWN)).astype(int).tolist()
+    share = _PATCHES_SEARCHED // len(descriptor.bins)
+    # One size at a time, since descriptors do not record theirs.
+    for bin_px in descriptor.bins:
+        described = describe(pixels, descriptor.model_copy(update={"bins": (bin_px,)}))
+        searched = np.random.default_rng(0).permutation(len(described.values))[:share]
+        if not len(searched):
+            continue
+        rows = encoder.prepare(described.values[searched], described.scale)
+        words, distances = (column[:, 0] for column in encoder.index.nearest(rows, 1))
+        best = {}
+        for word in shown:
+            if len(own := np.flatnonzero(words == word)):
+                nearest = own[distances[own].argmin()]
+                centre = described.centres[searched[nearest]]
+                patch = _cut(pixels, centre, descriptor.patch_px(bin_px))
+                best[word] = float(distances[nearest]), patch
+        yield _Sighting(path, words, best)
+
+
+def _cut(pixels: np.ndarray, centre: np.ndarray, side_px: int) -> np.ndarray:
+    """A patch at the size it is shown. Grey ones get full contrast, as descriptors give them."""
+    patch = cv2.getRectSubPix(pixels, (side_px, side_px), centre.tolist())
+    if patch.ndim == 2:
+        patch = cv2.normalize(patch, patch, 0, 255, cv2.NORM_MINMAX)
+    method = cv2.INTER_AREA if side_px > PATCH_PX else cv2.INTER_CUBIC
+    return cv2.resize(patch, (PATCH_PX, PATCH_PX), interpolation=method)
+
+
+def _vocabulary(encoder: ChannelEncoder, sightings: Sequence[_Sighting]) -> Vocabulary:
+    uses = np.zeros(len(encoder.codebook.words), int)
+    for sighting in sightings:
+        uses += np.bincount(sighting.words, minlength=len(uses))
+    words = []
+    for word in sorted({word for one in sightings for word in one.best}, key=lambda w: -uses[w]):
+        patches: dict[str, np.ndarray] = {}  # one to an image, or neighbours would fill the row
+        for one in sorted((s for s in sightings if word in s.best), key=lambda s: s.best[word][0]):
+            patches.setdefault(one.image, one.best[word][1])
+        strip = list(patches.values())[:_PATCHES_SHOWN]
+        words.append(Word(word, jpeg(np.hstack(strip)), len(strip)))
+    return Vocabulary(uses, words)
+
+
+def _across_classes(images: Sequence[ImageFile]) -> list[ImageFile]:
+    """The sample: one image of every class before a second of any."""
+    seen = Counter[str]()
+    turns = {}
+    for image in images:  # already shuffled, by the hash that made the partitions
+        seen[image.label] += 1
+        turns[image.path] = seen[image.label]
+    return sorted(images, key=lambda image: turns[image.path])[:_SAMPLED_IMAGES]
+
+
+def _bundles(images: Sequence[ImageFile]) -> list[Sequence[ImageFile]]:
+    return [images[n : n + _IMAGES_PER_TASK] for n in range(0, len(images), _IMAGES_PER_TASK)]
