@@ -60,11 +60,14 @@ def publish(folder: Location, files: Mapping[str, bytes]) -> None:
             for location in aside.values():
                 location.remove()
         raise
-    # Ctrl-C only interrupts the main thread, so these finish once they have begun.
+
+    def replace_all() -> None:
+        for name in files:
+            aside[name].move_to(folder / name)
+
+    # Ctrl-C only interrupts the main thread, which then waits here for the other.
     with ThreadPoolExecutor(1) as thread:
-        moves = [thread.submit(aside[name].move_to, folder / name) for name in files]
-    for move in moves:
-        move.result()
+        thread.submit(replace_all).result()
 
 
 def cached_files(cache: Location) -> dict[str, int]:
