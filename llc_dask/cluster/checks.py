@@ -51,12 +51,11 @@ def expecting(images: Sequence[ImageFile], cache: Location | None) -> Iterator[E
     token = cache / f"runs/{os.urandom(16).hex()}" if cache else None
     if token:
         token.write_bytes(b"")
-    try:
-        yield Expectation(__version__, tuple(readable[:1] + readable[-1:]), token)
-    finally:
-        if token:
-            with suppress(StorageError):
-                token.remove()
+    yield Expectation(__version__, tuple(readable[:1] + readable[-1:]), token)
+    # Not after a failure or Ctrl-C, which must not wait for storage that may be away.
+    if token:
+        with suppress(StorageError):
+            token.remove()
 
 
 def check_workers(client: Client, expectation: Expectation) -> None:
@@ -66,7 +65,7 @@ def check_workers(client: Client, expectation: Expectation) -> None:
         try:
             return __import__("llc_dask").__version__
         except ImportError:
-            return "not installed"
+            return ""
 
     for worker, found in client.run(version, on_error="ignore").items():
         if found != expectation.version:
@@ -95,4 +94,5 @@ def prepare_worker(expectation: Expectation) -> None:
 
 
 def _wrong_version(found: str, wanted: str) -> str:
-    return f"has llc-dask {found}, but this machine has {wanted}. Install the same version on all."
+    installed = f"llc-dask {found}" if found else "no llc-dask"
+    return f"has {installed}, but the client has {wanted}. Install the same version on all."

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import os
+import re
 import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import UserError
@@ -79,16 +82,24 @@ def _remote_client(scheduler: str, stack: ExitStack) -> Client:
     from distributed import Client
 
     stack.enter_context(_quiet_dask())
-    path = os.path.expanduser(scheduler)
-    is_file = "://" not in path and (os.path.exists(path) or not path.rpartition(":")[2].isdigit())
-    if is_file and not os.path.isfile(path):
-        raise UserError(f"{scheduler} is neither a scheduler file nor an address with a port.")
+    address = _address_of(scheduler)
     try:
-        where = {"scheduler_file": path} if is_file else {"address": scheduler}
-        return stack.enter_context(Client(**where, set_as_default=False))
+        return stack.enter_context(Client(address, set_as_default=False))
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         cause = str(error).partition("\n")[0]
         raise UserError(f"Cannot reach the scheduler at {scheduler}: {cause}") from None
+
+
+def _address_of(scheduler: str) -> str:
+    """A scheduler file is read here, since Dask would wait for ever for a missing one."""
+    if "://" in scheduler or re.search(r":\d+$", scheduler):
+        return scheduler
+    try:
+        return json.loads(Path(scheduler).expanduser().read_bytes())["address"]
+    except (OSError, ValueError, KeyError, TypeError):
+        raise UserError(
+            f"{scheduler} is neither a scheduler file nor an address with a port."
+        ) from None
 
 
 @contextmanager
