@@ -7,6 +7,7 @@ import socket
 import subprocess
 import time
 import uuid
+from contextlib import contextmanager
 
 import botocore.config
 import botocore.exceptions
@@ -66,6 +67,22 @@ class MinioServer:
     def stop(self):
         self.process.kill()
         self.process.wait()
+
+    @contextmanager
+    def stopped(self):
+        self.stop()
+        try:
+            yield
+        finally:
+            self.start()
+
+    def upload(self, folder, url):
+        bucket, _, prefix = url.removeprefix("s3://").partition("/")
+        for file in folder.rglob("*"):
+            if file.is_file():
+                key = f"{prefix}/{file.relative_to(folder).as_posix()}"
+                self.client.put_object(Bucket=bucket, Key=key, Body=file.read_bytes())
+        return url
 
     def freeze(self):
         self.process.send_signal(signal.SIGSTOP)

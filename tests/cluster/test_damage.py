@@ -1,0 +1,41 @@
+"""A damaged block is made again, and never read as data."""
+
+import shutil
+
+import pytest
+
+from tests.cluster.stagehand import STAGES
+from tests.support import computed
+
+
+def delete(file):
+    file.unlink()
+
+
+def truncate(file):
+    file.write_bytes(file.read_bytes()[:-5])
+
+
+def flip_a_bit(file):
+    data = bytearray(file.read_bytes())
+    data[len(data) // 2] ^= 1
+    file.write_bytes(data)
+
+
+@pytest.mark.parametrize("damage", [delete, truncate, flip_a_bit])
+@pytest.mark.parametrize("part", ["marker", "chunk"])
+def test_damage_in_each_stage_is_recomputed(run, reference, tmp_path, damage, part):
+    out = shutil.copytree(reference.out, tmp_path / "out")
+    # Evaluate's blocks are a marker alone.
+    stages = STAGES if part == "marker" else STAGES[:-1]
+    for stage in stages:
+        block = min((out / "cache" / stage).iterdir())
+        chunks = [file for file in block.glob("*/c/**/*") if file.is_file()]
+        damage(block / "zarr.json" if part == "marker" else min(chunks))
+    if part == "chunk":  # a chunk is read only when a later stage needs it
+        shutil.rmtree(out / "cache/evaluate")
+
+    run(reference.images, out)
+    assert {stage: computed(out)[stage] for stage in STAGES} == dict.fromkeys(STAGES, 1)
+    assert (out / "predictions.csv").read_bytes() == reference.predictions
+    assert (out / "model.npz").read_bytes() == (reference.out / "model.npz").read_bytes()
