@@ -3,9 +3,13 @@ from itertools import product
 
 import pytest
 
+from llc_dask.comparing import compare
+from llc_dask.job import Job
+from llc_dask.progress import Progress
 from llc_dask.report.comparison import Comparison, Variant
 from llc_dask.report.comparison_page import comparison_page, curves
 from tests.report.made_up import outcome_of
+from tests.support import SMALL
 
 
 def comparison_of(vary, scores):
@@ -42,3 +46,11 @@ def test_one_split_with_equal_scores_and_no_number(show, tmp_path):
     page = show(tmp_path / "page.html")
     assert "at least 3 splits" in page.inner_text(".warning")
     assert page.locator("#curves").count() == 0
+
+
+def test_compare_writes_its_page(client, images, show, tmp_path):
+    job = Job(images=images, out=tmp_path / "out", scheduler=client.scheduler.address, set=SMALL)
+    compare(job, {"svm.c": ["1", "10"]}, Progress(quiet=True))
+    page = show(tmp_path / "out" / "comparison.html")
+    assert page.locator("#curves circle").count() == 2
+    assert page.inner_text("#command").endswith("--vary svm.c=1,10")
