@@ -131,6 +131,8 @@ def _read_job_file(path: str) -> dict[str, Any]:
     for name, value in table.items():
         if name == "set" and isinstance(value, dict):
             changes |= flatten(value)
+        elif name == "set":
+            raise UserError(f"In {path}, set must be a table of settings.")
         elif name != "vary" and isinstance(value, dict):
             changes |= flatten({name: value})
         elif isinstance(value, str) and not set(value).isdisjoint("\b\t\n\f\r"):

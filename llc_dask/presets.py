@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from .errors import UserError
-from .settings import Channel, Settings
+from .settings import Channel, Settings, as_list
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {"channels": {"sift": {}}},
@@ -40,7 +40,8 @@ PRESETS: dict[str, dict[str, Any]] = {
 def resolve(preset: str = "default", changes: Mapping[str, Any] | None = None) -> Settings:
     """A preset with some of its keys changed.
 
-    A channel's key changes every channel, unless it starts with `channels.NAME.`.
+    A channel's key changes every channel, unless it starts with `channels.NAME.`. The key
+    `channels` itself lists the channels to have; a new name starts from the defaults.
 
     Examples
     --------
@@ -50,8 +51,12 @@ def resolve(preset: str = "default", changes: Mapping[str, Any] | None = None) -
     if preset not in PRESETS:
         raise UserError(f"There is no preset {preset!r}. Choose from {', '.join(PRESETS)}.")
     tree = copy.deepcopy(PRESETS[preset])
+    flat = flatten(changes or {})
+    if "channels" in flat:
+        names = as_list(flat.pop("channels"))
+        tree["channels"] = {str(name): tree["channels"].get(name, {}) for name in names}
     # Named channels come last, so that they win over keys that address all channels.
-    items = sorted(flatten(changes or {}).items(), key=lambda item: item[0].startswith("channels."))
+    items = sorted(flat.items(), key=lambda item: item[0].startswith("channels."))
     for key, value in items:
         for *sections, name in _paths(key, tree["channels"]):
             branch = tree
@@ -101,7 +106,14 @@ def _paths(key: str, channels: Iterable[str]) -> list[list[str]]:
     channel_keys, other_keys = list(keys_of(Channel)), list(keys_of(Settings))
     if key in channel_keys:
         return [["channels", name, *parts] for name in channels]
-    if key in other_keys or (parts[0] == "channels" and ".".join(parts[2:]) in channel_keys):
+    if key in other_keys:
+        return [parts]
+    if parts[0] == "channels" and ".".join(parts[2:]) in channel_keys:
+        if parts[1] not in channels:
+            raise UserError(
+                f"There is no channel {parts[1]}; these settings have {', '.join(channels)}. "
+                f"To add one, also set channels={'+'.join([*channels, parts[1]])}."
+            )
         return [parts]
     hint = suggestion(key, channel_keys + other_keys)
     raise UserError(f"There is no setting {key}.{hint}")
@@ -110,7 +122,7 @@ def _paths(key: str, channels: Iterable[str]) -> list[list[str]]:
 def _explain(error: ValidationError, *, several: bool) -> str:
     problem = error.errors()[0]
     path = [str(part) for part in problem["loc"]]
-    channel, path = (path[1], path[2:]) if path[0] == "channels" else ("", path)
+    channel, path = (path[1], path[2:]) if path[0] == "channels" and path[1:] else ("", path)
     where = f" in channel {channel}" if channel and several else ""
     reason = problem["msg"].removeprefix("Value error, ")
     if not path:

@@ -12,7 +12,7 @@ from .cluster.checks import expecting
 from .cluster.connecting import Cluster
 from .cluster.workers import Workers
 from .errors import UserError
-from .images.catalogue import Catalogue, catalogue
+from .images.catalogue import Catalogue, catalogue, check_exists
 from .images.datasets import NAMES
 from .images.splitting import check_split_possible
 from .job import Job
@@ -48,6 +48,8 @@ def open_session(
     cache = Location.of(job.cache) if job.cache else out / "cache"
     given = [load_codebooks(one.codebook, one.settings) if one.codebook else () for one in jobs]
     _check_apart(job, out, cache)
+    for source in filter(None, (job.images, job.test)):
+        check_exists(source)
     claim(out, results)
     claim(cache)
 

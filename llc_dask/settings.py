@@ -9,9 +9,10 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 MAX_FEATURES = 4_000_000  # of one image; one class's weights alone are then 16 MB
 
 
-def _as_list(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     """Accept `4`, `4,8`, `[4, 8]` and `4+8` as people type lists."""
     if isinstance(value, str):
+        value = re.sub(r"(?<=.)\[\s*(\d+)\s*,\s*(\d+)\s*\](?=.*\])", r"\1x\2", value)  # [1, [3, 1]]
         return [item for item in re.split(r"""[\s,+\[\]()"']+""", value) if item]
     return [value] if isinstance(value, int) else value
 
@@ -32,11 +33,11 @@ Positive = Annotated[float, Field(gt=0)]
 Side = Annotated[int, Field(ge=1, le=32)]
 Levels = Annotated[
     tuple[Annotated[tuple[Side, Side], BeforeValidator(_as_level)], ...],
-    BeforeValidator(_as_list),
+    BeforeValidator(as_list),
     Field(min_length=1),
 ]
 Sizes = Annotated[
-    tuple[Annotated[int, Field(ge=2, le=64)], ...], BeforeValidator(_as_list), Field(min_length=1)
+    tuple[Annotated[int, Field(ge=2, le=64)], ...], BeforeValidator(as_list), Field(min_length=1)
 ]
 
 

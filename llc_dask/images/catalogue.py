@@ -27,6 +27,12 @@ __all__ = [
 ]
 
 
+_WHAT_TO_GIVE = (
+    "Give a folder of class folders, a zip or tar archive of one, a CSV table, "
+    f"or one of the names {some_of(datasets.NAMES)}."
+)
+
+
 @dataclass(frozen=True)
 class Catalogue:
     """The labelled images of a job."""
@@ -79,6 +85,13 @@ def catalogue(
         notes=tuple(contents.notes),
         lost=tuple(image for image in images if image.problem),
     )
+
+
+@refusals_as_user_errors()
+def check_exists(source: str) -> None:
+    """Refuse a mistyped source before any folder is made for its results."""
+    if source not in datasets.NAMES and not (location := Location.of(source)).exists():
+        raise UserError(f"{location} does not exist. {_WHAT_TO_GIVE}")
 
 
 @refusals_as_user_errors()
@@ -186,10 +199,7 @@ def _labelled(
     contents = _contents(source, scratch, exclude, on_progress, labelled=True)
     if contents is None:
         fault = "is not a folder or an archive" if location.exists() else "does not exist"
-        raise UserError(
-            f"{location} {fault}. Give a folder of class folders, a zip or tar archive of one, "
-            f"a CSV table, or one of the names {some_of(datasets.NAMES)}."
-        )
+        raise UserError(f"{location} {fault}. {_WHAT_TO_GIVE}")
     _require_images(source, contents)
     return contents if contents.images[0].label else label_by_folder(contents, known_classes)
 

@@ -32,6 +32,6 @@ def _range(lowest: float, highest: float, is_float: bool) -> tuple[float, float]
         return lowest, highest
     if is_float and 0.01 <= highest <= 1:
         return 0, 1
-    if is_float and highest < 16:
+    if is_float and highest < 32:  # as 8 bits this would be all but black
         return 0, highest
     return 0, next(level for level in _WHITE_LEVELS if highest <= level)
