@@ -1,0 +1,151 @@
+import numpy as np
+import pytest
+from scipy.io import loadmat
+
+from llc_dask.kernels.authors_sift import authors_sift
+from llc_dask.method.describing import Descriptors, describe
+from llc_dask.method.encoding import ChannelEncoder, Codebook
+from llc_dask.method.learning import learn_codebook
+from llc_dask.method.normalising import join, learn_normaliser
+from llc_dask.presets import resolve
+from llc_dask.settings import Pooling
+from tests.support import SMALL, stripes
+
+REFERENCES = ["accordion", "airplanes", "faces", "yin_yang"]
+
+
+def channel(preset="default", **changes):
+    return next(iter(resolve(preset, changes).channels.values()))
+
+
+def half_blank():
+    pixels = stripes(0, 0, (70, 200))
+    pixels[:, 120:] = 128
+    return pixels
+
+
+def trained(**changes):
+    settings = channel(**SMALL, **changes)
+    descriptors = describe(half_blank(), settings.descriptor)
+    codebook = learn_codebook(descriptors.values, descriptors.scale, settings, seed=0)
+    return ChannelEncoder(settings, codebook), descriptors
+
+
+def dense_codes(encoder, descriptors):
+    """Every patch's code over all words, the weak ones as explicit zero descriptors."""
+    values = np.zeros((len(descriptors.centres), descriptors.values.shape[1]), np.uint8)
+    values[: len(descriptors.values)] = descriptors.values
+    codes = np.zeros((len(values), encoder.dimension // encoder.settings.pooling.cells))
+    explicit = Descriptors(values, descriptors.scale, descriptors.centres, descriptors.size)
+    for patches, (words, weights) in encoder.codes(explicit):
+        np.add.at(codes, (np.arange(len(codes))[patches, None], words), weights)
+    return codes
+
+
+@pytest.mark.parametrize("pooling", ["max", "mean"])
+@pytest.mark.parametrize("coding", ["llc", "llc-exact", "vq", "sparse"])
+def test_fused_pooling_matches_the_obvious_version(coding, pooling):
+    encoder, descriptors = trained(
+        coding={"method": coding}, pooling={"method": pooling, "levels": "1,3x1,8"}
+    )
+    assert 512 < len(descriptors.values) < len(descriptors.centres)
+    codes, expected = dense_codes(encoder, descriptors), []
+    x, y = descriptors.centres.T.astype(float)
+    for rows, columns in [(1, 1), (3, 1), (8, 8)]:
+        row = (np.ceil((y + 1) * rows / 70) - 1).clip(0, rows - 1)
+        column = (np.ceil((x + 1) * columns / 200) - 1).clip(0, columns - 1)
+        for cell in range(rows * columns):
+            inside = codes[row * columns + column == cell]
+            expected.append(inside.max(axis=0).clip(0) if pooling == "max" else inside.mean(axis=0))
+    np.testing.assert_allclose(encoder.encode(descriptors), np.ravel(expected), atol=1e-4)
+
+
+def test_hard_assignment_is_the_best_single_word():
+    encoder, descriptors = trained(coding={"method": "vq"})
+    rows = descriptors.values * descriptors.scale
+    errors = np.square(rows[:, None] - encoder.codebook.words).sum(axis=2)
+    np.testing.assert_array_equal(
+        dense_codes(encoder, descriptors)[: len(rows)], np.eye(32)[errors.argmin(1)]
+    )
+    assert encoder.settings.pooling.sqrt
+
+
+def test_the_sparse_dictionary_has_unit_words():
+    encoder, _ = trained(coding={"method": "sparse"})
+    np.testing.assert_allclose(np.linalg.norm(encoder.codebook.words, axis=1), 1, atol=1e-5)
+
+
+def test_root_sift_is_the_root_of_each_share():
+    encoder, descriptors = trained(descriptor={"root": True})
+    shares = descriptors.values / descriptors.values.sum(axis=1, keepdims=True)
+    np.testing.assert_allclose(encoder.prepare(descriptors.values, 1), np.sqrt(shares), atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (30, 30)])
+@pytest.mark.parametrize("coding", ["llc", "llc-exact", "vq", "sparse"])
+def test_a_blank_image_has_a_finite_feature(coding, shape):
+    encoder, _ = trained(coding={"method": coding}, pooling={"method": "mean"})
+    pooled = encoder.encode(describe(np.zeros(shape, np.uint8), encoder.settings.descriptor))
+    assert np.isfinite(join([learn_normaliser(Pooling(), 1, [])], [pooled[None]])).all()
+
+
+def test_the_root_then_standardising_then_l2():
+    pooled = np.random.default_rng(0).random((30, 9), np.float32)
+    normaliser = learn_normaliser(Pooling(sqrt=True, standardise=True), 1, np.split(pooled, 3))
+    expected = (np.sqrt(pooled) - np.sqrt(pooled).mean(axis=0)) / np.sqrt(pooled).std(axis=0)
+    expected /= np.linalg.norm(expected, axis=1, keepdims=True)
+    np.testing.assert_allclose(join([normaliser], [pooled]), expected, atol=1e-5)
+
+
+def test_a_dimension_that_was_constant_in_training_does_not_explode():
+    pooled = np.random.default_rng(0).random((30, 9), np.float32)
+    pooled[:, :2] = 0, 0.3
+    normaliser = learn_normaliser(Pooling(standardise=True), 1, [pooled])
+    assert not join([normaliser], [np.ones((1, 9), np.float32)])[0, :2].any()
+
+
+@pytest.fixture(scope="module")
+def authors_encoder(shared_data):
+    words = loadmat(shared_data / "reference/Caltech101_SIFT_Kmeans_1024.mat")["B"].T
+    return ChannelEncoder(channel("cvpr2010"), Codebook(words.astype(np.float32)))
+
+
+def unit(vector):
+    return vector / np.linalg.norm(vector)
+
+
+@pytest.mark.parametrize("name", REFERENCES)
+def test_codes_and_feature_match_the_authors_release(shared_data, authors_encoder, name):
+    reference = np.load(shared_data / f"reference/authors_{name}.npz")
+    values, centres = reference["descriptors"], np.c_[reference["x"], reference["y"]]
+    descriptors = Descriptors(values, 1, centres, reference["image"].shape)
+    words, weights = map(
+        np.vstack, zip(*(c for _, c in authors_encoder.codes(descriptors)), strict=True)
+    )
+    order = words.argsort(axis=1)
+    words, weights = (np.take_along_axis(part, order, 1) for part in (words, weights))
+
+    same = (words == reference["words"]).all(axis=1)
+    np.testing.assert_allclose(weights[same], reference["weights"][same], atol=1e-3)
+    ours, theirs = (
+        np.square(authors_encoder.codebook.words[chosen[~same]] - values[~same, None]).sum((1, 2))
+        for chosen in (words, reference["words"])
+    )
+    np.testing.assert_allclose(ours, theirs, atol=1e-6)  # any other choice is a tie
+    feature = unit(authors_encoder.encode(descriptors))
+    np.testing.assert_allclose(feature, reference["feature"], atol=1e-3)
+
+
+@pytest.mark.parametrize("name", REFERENCES)
+def test_the_preset_meets_the_authors_release_from_pixels(shared_data, authors_encoder, name):
+    reference = np.load(shared_data / f"reference/authors_{name}.npz")
+    rounded = describe(reference["image"], authors_encoder.settings.descriptor)
+    stored = np.zeros((len(rounded.centres), 128))
+    stored[: len(rounded.values)] = rounded.values * rounded.scale
+    by_position = np.lexsort(rounded.centres.T[::-1])
+    np.testing.assert_allclose(stored[by_position], reference["descriptors"], atol=0.51 / 255)
+    assert unit(authors_encoder.encode(rounded)) @ reference["feature"] >= 0.99
+
+    values, centres = authors_sift(reference["image"] / np.float32(255))
+    unrounded = Descriptors(values, 1, centres, rounded.size)
+    assert unit(authors_encoder.encode(unrounded)) @ reference["feature"] >= 0.9999

@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+
+from llc_dask.method.explaining import explain
+from llc_dask.report.evidence import evidence_map
+from tests.support import stripes
+
+
+@pytest.mark.parametrize(
+    ("preset", "changes"),
+    [
+        ("default", {}),
+        ("default", {"descriptor.bins": "3,6", "pooling.standardise": True, "pooling.sqrt": True}),
+        ("default", {"coding.method": "vq"}),
+        ("default", {"coding.method": "sparse"}),
+        ("default", {"coding.method": "llc-exact", "pooling.method": "mean"}),
+        ("accurate", {}),
+    ],
+)
+def test_the_shares_and_the_bias_add_up_to_the_score(run, images, preset, changes):
+    model = run(images, preset=preset, set=changes).model
+    image = np.hstack([stripes(0, 99), np.full((48, 40), 128, np.uint8)])
+    for label, score in enumerate(model.scores(image)):
+        evidence = explain(model, image, label)
+        assert evidence.constant == model.classifier.bias[label]
+        assert evidence.shares.sum() + evidence.constant == pytest.approx(score, abs=1e-4)
+        assert evidence_map(evidence, 30, 50).sum() == pytest.approx(evidence.shares.sum())
+
+
+def test_the_evidence_lies_where_the_class_is(run, images):
+    model = run(images).model
+    heat = evidence_map(explain(model, np.hstack([stripes(0, 99), stripes(1, 99)]), 0), 48, 112)
+    assert heat[:, :56].sum() > 0 > heat[:, 56:].sum()
