@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+import zarr
+
+from llc_dask.errors import UserError
+from llc_dask.images.files import image_file
+from llc_dask.storage import exports
+from llc_dask.storage.location import Location
+from llc_dask.storage.outputs import clean, publish
+
+
+def files_in(folder):
+    return {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
+
+
+def test_someone_elses_file_is_never_replaced(run, images, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/report.json").write_text("mine")
+    with pytest.raises(UserError, match="did not write it"):
+        run(images)
+    assert files_in(tmp_path / "out") == {"report.json"}
+
+
+def test_a_folder_of_ours_protects_names_that_we_have_not_written(tmp_path):
+    publish(Location.of(tmp_path), {"a": b"1"})
+    publish(Location.of(tmp_path), {"a": b"2"})
+    (tmp_path / "b").write_text("mine")
+    with pytest.raises(UserError, match="did not write it"):
+        publish(Location.of(tmp_path), {"a": b"3", "b": b"3"})
+    assert [(tmp_path / name).read_text() for name in "ab"] == ["2", "mine"]
+
+
+def test_clean_removes_the_cache_and_nothing_else(run, images, tmp_path):
+    out = tmp_path / "out"
+    run(images)
+    results = {path for path in files_in(out) if not path.startswith("cache/")}
+    mine = {"cache/notes.txt", f"cache/train/{next(out.glob('cache/train/*')).name}/notes.txt"}
+    for path in mine:
+        (out / path).write_text("mine")
+    assert clean(Location.of(out)) > 0
+    assert files_in(out) == results | mine | {"cache/.llc-dask"}
+    for path in mine:
+        (out / path).unlink()
+    clean(Location.of(out))
+    assert not (out / "cache").exists()
+
+
+def rows(names):
+    return [
+        (image_file(name, Location.of("x"), ""), np.full(6, number, np.float32))
+        for number, name in enumerate(names)
+    ]
+
+
+def test_an_export_replaces_an_earlier_one_whole_and_keeps_exact_names(tmp_path, monkeypatch):
+    monkeypatch.setattr(exports, "_CHUNK_BYTES", 48)
+    for names in (list("abcdefg"), ["=猫", "caf\udce9", "c"]):
+        exports.write_features_zarr(Location.of(tmp_path / "f.zarr"), rows(names), 6)
+        group = zarr.open_group(tmp_path / "f.zarr", mode="r")
+        assert group["paths"][:].tolist() == names
+        assert group["features"][:, 0].tolist() == list(range(len(names)))
+    assert len(files_in(tmp_path / "f.zarr/features/c")) == 2
+
+
+def test_an_interrupted_export_leaves_the_earlier_one(tmp_path):
+    def failing():
+        yield from rows("xy")
+        raise KeyboardInterrupt
+
+    exports.write_features_zarr(Location.of(tmp_path), rows("abc"), 6)
+    before = files_in(tmp_path)
+    with pytest.raises(KeyboardInterrupt):
+        exports.write_features_zarr(Location.of(tmp_path), failing(), 6)
+    assert files_in(tmp_path) == before
+    assert zarr.open_group(tmp_path, mode="r")["paths"][:].tolist() == list("abc")
+
+
+def test_an_export_refuses_someone_elses_group_or_matlab_file(tmp_path):
+    zarr.open_group(tmp_path / "theirs.zarr", mode="w")
+    (tmp_path / "theirs.mat").write_text("MATLAB 5.0 MAT-file")
+    with pytest.raises(UserError, match="did not write it"):
+        exports.write_features_zarr(Location.of(tmp_path / "theirs.zarr"), rows("a"), 6)
+    with pytest.raises(UserError, match="did not write it"):
+        exports.write_features_matlab(Location.of(tmp_path / "theirs.mat"), rows("a"), 6, 1)

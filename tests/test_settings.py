@@ -1,0 +1,106 @@
+from pathlib import Path
+
+import pytest
+
+from llc_dask.comparing import _changed, varied_values
+from llc_dask.errors import UserError
+from llc_dask.job import Job, merge_options
+from llc_dask.presets import PRESETS, keys_of, resolve
+from llc_dask.settings import Channel, Settings
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "told"),
+    [
+        ("codebook.wrods", "8", "no setting codebook.wrods. Did you mean codebook.words"),
+        ("codebook", "8", "no setting codebook"),
+        ("codebook.words", "0", "codebook.words cannot be '0'"),
+        ("codebook.words", "many", "codebook.words cannot be 'many'"),
+        ("coding.neighbours", "2000", "coding.neighbours"),
+        ("codebook.words", "3", "coding.neighbours cannot exceed codebook.words"),
+        ("coding.method", "fisher", "coding.method"),
+        ("pooling.levels", "1,0", "pooling.levels"),
+        ("pooling.levels", "[]", "pooling.levels"),
+        ("pooling.levels", "2x2x2", "pooling.levels"),
+        ("svm.c", "-1", "svm.c"),
+        ("svm.c", "nan", "svm.c"),
+        ("whitening.components", "64", "needs whitening.enabled"),
+        ("channels.colur.weight", "2", "no channel colur"),
+    ],
+)
+def test_a_mistake_names_its_key(key, value, told):
+    with pytest.raises(UserError, match=told):
+        resolve("default", {key: value})
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "1,2,3x1",
+        "[1, 2, 3x1]",
+        '[1,2,"3x1"]',
+        "1+2+3×1",
+        [1, 2, "3x1"],
+        [1, 2, [3, 1]],
+        "[1,2,[3,1]]",
+    ],
+)
+def test_levels_are_read_as_people_type_them(typed):
+    levels = resolve("default", {"pooling.levels": typed}).channels["sift"].pooling.levels
+    assert levels == ((1, 1), (2, 2), (3, 1))
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_settings_survive_json(preset):
+    settings = resolve(preset)
+    assert Settings.model_validate_json(settings.model_dump_json()) == settings
+
+
+def test_a_key_changes_every_channel_unless_one_is_named():
+    changes = {"channels.colour.codebook.words": 20, "codebook.words": 10}
+    channels = resolve("accurate", changes).channels
+    assert channels["colour"].codebook.words == 20
+    assert {one.codebook.words for name, one in channels.items() if name != "colour"} == {10}
+
+
+def test_flags_win_over_a_job_file_saved_on_windows(tmp_path):
+    text = 'images = "a"\nout = "b"\ntrain-per-class = 9\n[svm]\nc = 2\n[codebook]\nwords = 7\n'
+    (tmp_path / "job.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    flags = {"test_fraction": 0.5, "out": None, "set": {"svm.c": "3"}}
+    job = Job.of(merge_options(str(tmp_path / "job.toml"), flags))
+    assert (job.out, job.train_per_class, job.test_fraction) == ("b", None, 0.5)
+    assert (job.settings.svm.c, job.settings.channels["sift"].codebook.words) == (3, 7)
+
+
+@pytest.mark.parametrize(
+    ("line", "told"),
+    [
+        ('test = "C:\\Users\\me"', "single ones"),
+        ('test = "C:\\new\\test"', "single quotes"),
+        ("split = 3", "Did you mean splits"),
+        ("splits = 0", "--splits cannot be 0"),
+        ("workers = 1\nscheduler = 'x:1'", "cannot be combined"),
+        ("set = 3", "set"),
+    ],
+)
+def test_a_mistake_in_a_job_file_is_explained(tmp_path, line, told):
+    (tmp_path / "job.toml").write_text(f'images = "a"\nout = "b"\n{line}\n')
+    with pytest.raises(UserError, match=told):
+        Job.of(merge_options(str(tmp_path / "job.toml"), {}))
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("jobs/**/*.toml")), ids=lambda path: path.stem)
+def test_the_job_files_are_valid(path):
+    options = merge_options(str(path), {})
+    vary = options.pop("vary", None)
+    job = Job.of(options)
+    for key, values in varied_values(vary).items() if vary else ():
+        assert len({_changed(job, {key: value}).model_dump_json() for value in values}) > 1
+    assert job.out
+
+
+def test_every_setting_is_documented():
+    page = (ROOT / "docs/settings.md").read_text()
+    assert [key for key in [*keys_of(Channel), *keys_of(Settings)] if f"`{key}`" not in page] == []
