@@ -33,15 +33,15 @@ class Expectation:
         places = [("images", image.location, image.size) for image in self.images]
         for what, location, size in places + [("cache", self.token, 0)] * bool(self.token):
             assert location is not None
+            remedy = _SHARE_IT if location.is_local else _CREDENTIALS
             try:
                 info = location.info()
                 if info is None or info.size != size:
-                    remedy = _SHARE_IT if location.is_local else _CREDENTIALS
                     return f"does not see the same {what} ({location}). {remedy}"
                 if what == "cache":
                     location.parent.check_writable()
             except (StorageError, UserError) as error:
-                return f"cannot use the {what}: {error} {'' if location.is_local else _CREDENTIALS}"
+                return f"cannot use the {what}. {str(error).rstrip('.')}. {remedy}"
         return ""
 
 

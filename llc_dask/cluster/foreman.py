@@ -41,6 +41,7 @@ def start_foreman(workers: int) -> Iterator[subprocess.Popen]:
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         env=os.environ | _ENVIRONMENT,
+        process_group=0,  # Ctrl-C is for the client, which then dismisses the foreman
     )
     try:
         yield process
@@ -122,8 +123,5 @@ def _work(scheduler: str, scratch: str) -> None:
 
 
 if __name__ == "__main__":
-    import signal
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the client, which dismisses us
     _supervise(int(sys.argv[1]))
     os._exit(0)

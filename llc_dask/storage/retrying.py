@@ -15,7 +15,9 @@ T = TypeVar("T")
 PATIENCE_VARIABLE = "LLC_DASK_STORAGE_PATIENCE"
 
 _REFUSALS = (PermissionError, FileNotFoundError, FileExistsError, NotADirectoryError)
-_BOTOCORE_PREAMBLE = re.compile(r"^An error occurred \(\w+\) when calling the [^:]+: ")
+_BOTOCORE_PREAMBLE = re.compile(
+    r"^An error occurred \(\w+\) when calling the \w+ operation( \(.*?\))?: "
+)
 
 
 class StorageRefusal(StorageError):

@@ -65,8 +65,10 @@ class Process(subprocess.Popen):
         return self.output()
 
     def end(self):
-        if self.family():
-            os.killpg(self.pid, signal.SIGKILL)
+        while family := self.family():
+            for process in family:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
         self.wait()
 
 
