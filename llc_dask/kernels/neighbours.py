@@ -18,6 +18,7 @@ from .int8_product import PANEL, ROWS, ZERO_POINT, score_tile
 from .jit import inlined_kernel, kernel, summing_kernel
 from .simd import (
     LANES,
+    aligned_scratch,
     aligned_zeros,
     at_most,
     count_bits,
@@ -82,9 +83,8 @@ class WordIndex:
         indices = np.zeros((len(rows), k), np.int32)
         distances = np.full((len(rows), k), np.inf, np.float32)
         if self._int8:
-            scores = aligned_zeros((ROWS, len(self._centred)), np.float32)
             prepared = self._mean, self._packed, self._columns, self._drift, self._largest_norm
-            _search_int8(rows, self.words, *prepared, scores, indices, distances)
+            _search_int8(rows, self.words, *prepared, indices, distances)
             return indices, distances
         for start in range(0, len(rows), _FLOAT_BLOCK):
             block = slice(start, start + _FLOAT_BLOCK)
@@ -106,10 +106,10 @@ def _search_int8(
     columns: np.ndarray,
     word_drift: float,
     largest_norm: float,
-    scores: np.ndarray,
     indices: np.ndarray,
     distances: np.ndarray,
 ) -> None:
+    scores = aligned_scratch(ROWS, columns.shape[1])
     rounded = np.zeros((ROWS, rows.shape[1]), np.uint8)
     steps = np.zeros(ROWS, np.float32)
     norms = np.zeros(ROWS, np.float32)

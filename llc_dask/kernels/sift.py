@@ -21,8 +21,18 @@ from typing import Any
 import cv2
 import numpy as np
 
-from .jit import inlined_kernel, kernel, summing_kernel
-from .simd import LANES, load, splat, store
+from .jit import inlined_kernel, kernel
+from .simd import (
+    LANES,
+    aligned_scratch,
+    load,
+    load_halves,
+    minimum,
+    splat,
+    store,
+    store_bytes,
+    total,
+)
 
 ORIENTATIONS = 8
 BINS = 4
@@ -180,7 +190,7 @@ def _angle_in_eighths(gx: float, gy: float) -> Any:
     return f(8) - angle if gy < 0 else angle
 
 
-@summing_kernel
+@kernel
 def _assemble(
     bins: np.ndarray,
     rows: int,
@@ -193,27 +203,29 @@ def _assemble(
     """Steps 3 and 4; `step` and `bin_step` count lattice points."""
     values = np.zeros((rows, columns, DIMENSION), np.uint8)
     strong = np.zeros((rows, columns), np.bool_)
-    patch = np.empty(DIMENSION + LANES, np.float32)
+    patch = aligned_scratch(1, DIMENSION)[0]
+    next_bin = bin_step * ORIENTATIONS
     for row in range(rows):
         for column in range(columns):
-            for bin_row in range(BINS):
-                for bin_column in range(BINS):
-                    y, x = row * step + bin_row * bin_step, column * step + bin_column * bin_step
-                    histogram = load(bins, y * bins.shape[1] + x * ORIENTATIONS)
-                    store(patch, (bin_row * BINS + bin_column) * ORIENTATIONS, histogram)
-            squares = np.float32(0)
-            for i in range(DIMENSION):
-                patch[i] *= window[i]
-                squares += patch[i] * patch[i]
-            norm = np.sqrt(squares)
+            squares = splat(0)
+            for i in range(0, DIMENSION, LANES):  # two bins at a time
+                bin_row, bin_column = divmod(i // ORIENTATIONS, BINS)
+                y, x = row * step + bin_row * bin_step, column * step + bin_column * bin_step
+                at = y * bins.shape[1] + x * ORIENTATIONS
+                pair = load_halves(bins, at, at + next_bin) * load(window, i)
+                store(patch, i, pair)
+                squares = squares + pair * pair
+            norm = np.sqrt(total(squares))
             if norm <= max(least_norm, 1e-12):
                 continue
             strong[row, column] = True
-            ceiling, squares = _CLIP * norm, np.float32(0)
-            for i in range(DIMENSION):
-                patch[i] = min(patch[i], ceiling)
-                squares += patch[i] * patch[i]
-            scale = np.float32(1 / BYTE_SCALE) / np.sqrt(squares)
-            for i in range(DIMENSION):
-                values[row, column, i] = np.int32(patch[i] * scale + np.float32(0.5))
+            squares = splat(0)
+            for i in range(0, DIMENSION, LANES):
+                pair = minimum(load(patch, i), splat(_CLIP * norm))
+                store(patch, i, pair)
+                squares = squares + pair * pair
+            scale = splat(np.float32(1 / BYTE_SCALE) / np.sqrt(total(squares)))
+            first = (row * columns + column) * DIMENSION
+            for i in range(0, DIMENSION, LANES):
+                store_bytes(values, first + i, load(patch, i) * scale + splat(0.5))
     return values, strong

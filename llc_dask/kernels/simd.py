@@ -14,7 +14,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from .jit import intrinsic
+from .jit import inlined_kernel, intrinsic
 
 LANES = 16
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
@@ -32,11 +32,19 @@ def aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
+@inlined_kernel
+def aligned_scratch(rows: int, columns: int) -> np.ndarray:
+    """The same inside a kernel: float32, and not cleared."""
+    raw = np.empty(rows * columns + LANES, np.float32)
+    start = -np.int64(raw.ctypes.data) % 64 // 4
+    return raw[start : start + rows * columns].reshape(rows, columns)
+
+
 def whole_lanes(rows: np.ndarray) -> np.ndarray:
     """`rows` as contiguous float32, widened with zeros to a multiple of the lanes."""
     extra = -rows.shape[1] % LANES
     widened = np.pad(rows, ((0, 0), (0, extra))) if extra else rows
-    return np.require(widened, np.float32, ["C", "W"])
+    return np.ascontiguousarray(widened, np.float32)
 
 
 class Lanes(types.Type):
@@ -95,11 +103,39 @@ def load(typing: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def load_halves(typing: Any, array: Any, first: Any, second: Any) -> Any:
+    """Eight elements from each of two offsets."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        half = ir.VectorType(ir.FloatType(), LANES // 2)
+        low, high = (
+            builder.load(emit_address(context, builder, array, args[0], offset, half), align=4)
+            for offset in args[1:]
+        )
+        return emit_shuffle(builder, low, high, list(range(LANES)))
+
+    return lanes(array, types.intp, types.intp), emit
+
+
+@intrinsic
 def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
     """The reverse of `load`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(args[2], emit_address(context, builder, array, *args[:2]), align=4)
+
+    return types.void(array, types.intp, lanes), emit
+
+
+@intrinsic
+def store_bytes(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Like `store`, into a uint8 array. Lanes are rounded down, and must be under 256."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        whole = builder.fptosi(args[2], ir.VectorType(ir.IntType(32), LANES))
+        narrow = builder.trunc(whole, ir.VectorType(ir.IntType(8), LANES))
+        address = emit_address(context, builder, array, args[0], args[1], narrow.type)
+        builder.store(narrow, address, align=1)
 
     return types.void(array, types.intp, lanes), emit
 
