@@ -20,6 +20,53 @@ PRESETS: dict[str, dict[str, Any]] = {
             }
         }
     },
+    "accurate": {
+        "channels": {
+            # What is where: each word is a look in a place, so it needs no pyramid.
+            "shape": {
+                "descriptor": {"bins": [4, 8], "position": 2},
+                "whitening": {"enabled": True, "components": 46, "strength": 0.5},
+                "codebook": {"words": 2048, "restarts": 1},
+                "coding": {"neighbours": 4},
+                "pooling": {"method": "residual", "levels": 1},
+            },
+            # What is anywhere, for images whose layout means nothing.
+            "texture": {
+                "descriptor": {"bins": [2, 4]},
+                "whitening": {"enabled": True, "components": 64, "strength": 0.5},
+                "codebook": {"words": 256, "sample": 100_000, "restarts": 1},
+                "coding": {"neighbours": 2},
+                "pooling": {"method": "residual", "levels": 1},
+                "weight": 0.55,
+            },
+            "colour": {
+                "descriptor": {
+                    "kind": "colour",
+                    "longest_side": 100,
+                    "step": 1,
+                    "bins": 1,
+                    "padding": 3,
+                },
+                "whitening": {"enabled": True, "components": 64, "strength": 0.75},
+                "codebook": {"words": 2048, "restarts": 1},
+                "weight": 0.75,
+            },
+            "tint": {
+                "descriptor": {
+                    "kind": "tint",
+                    "longest_side": 100,
+                    "step": 2,
+                    "bins": 2,
+                    "padding": 2,
+                },
+                "codebook": {"words": 512, "sample": 50_000, "restarts": 1},
+                "pooling": {"levels": [1, 2]},
+                "weight": 0.45,
+            },
+        },
+        # Stored, these would be five times the default's, and slower to read than to make.
+        "cache": {"descriptors": "recompute"},
+    },
     "cvpr2010": {
         "channels": {
             "sift": {

@@ -37,7 +37,7 @@ Levels = Annotated[
     Field(min_length=1),
 ]
 Sizes = Annotated[
-    tuple[Annotated[int, Field(ge=2, le=64)], ...], BeforeValidator(as_list), Field(min_length=1)
+    tuple[Annotated[int, Field(ge=1, le=64)], ...], BeforeValidator(as_list), Field(min_length=1)
 ]
 
 
@@ -46,7 +46,7 @@ class Section(BaseModel):
 
 
 class Descriptor(Section):
-    kind: Literal["sift", "cvpr2010"] = "sift"
+    kind: Literal["sift", "cvpr2010", "groups", "colour", "tint"] = "sift"
     longest_side: int = Field(300, ge=16, le=2000)
     step: int = Field(4, ge=1, le=256)
     bins: Sizes = (4,)
@@ -54,17 +54,19 @@ class Descriptor(Section):
     smooth: bool = True
     min_contrast: float = Field(0.02, ge=0, lt=1)
     root: bool = False
+    position: float = Field(0.0, ge=0, le=100)
 
     @property
     def dimension(self) -> int:
-        return 128
+        """Of a patch's appearance."""
+        return {"groups": 512, "colour": 108, "tint": 12}.get(self.kind, 128)
 
     @property
     def colour(self) -> bool:
-        return False
+        return self.kind in ("colour", "tint")
 
     def patch_px(self, bin_px: int) -> int:
-        return 4 * bin_px
+        return bin_px * {"groups": 6, "colour": 6, "tint": 2}.get(self.kind, 4)
 
     @property
     def most_bytes(self) -> int:
@@ -76,6 +78,7 @@ class Descriptor(Section):
 class Whitening(Section):
     enabled: bool = False
     components: Annotated[int | None, BeforeValidator(_none_if_said)] = Field(None, ge=1)
+    strength: float = Field(1.0, ge=0, le=1)
 
 
 class Codebook(Section):
@@ -95,7 +98,7 @@ class Coding(Section):
 
 
 class Pooling(Section):
-    method: Literal["max", "mean"] = "max"
+    method: Literal["max", "mean", "residual"] = "max"
     levels: Levels = ((1, 1), (2, 2), (4, 4))
     sqrt: bool = False
     standardise: bool = False
@@ -114,6 +117,17 @@ class Channel(Section):
     coding: Coding = Coding()
     pooling: Pooling = Pooling()
     weight: Positive = 1.0
+
+    @property
+    def word_width(self) -> int:
+        """The dimension of the space of the words."""
+        appearance = self.whitening.components or self.descriptor.dimension
+        return appearance + 2 * bool(self.descriptor.position)
+
+    def feature_count(self, words: int | None = None) -> int:
+        """The length of the pooled vector, with a codebook of that many `words`."""
+        each = self.word_width if self.pooling.method == "residual" else 1
+        return self.pooling.cells * (words or self.codebook.words) * each
 
     @model_validator(mode="before")
     @classmethod
@@ -136,10 +150,16 @@ class Channel(Section):
             raise ValueError("whitening.components needs whitening.enabled=true")
         if (self.whitening.components or 0) > dimension:
             raise ValueError(f"whitening.components cannot exceed the descriptor's {dimension}")
-        if words * self.pooling.cells > MAX_FEATURES:
+        if self.feature_count() > MAX_FEATURES:
             raise ValueError(
-                f"codebook.words × the cells of pooling.levels cannot exceed {MAX_FEATURES:,}"
+                f"codebook.words and pooling.levels give over {MAX_FEATURES:,} features"
             )
+        if self.pooling.method == "residual" and self.coding.method != "llc":
+            raise ValueError("pooling.method=residual needs the neighbours of coding.method=llc")
+        if self.descriptor.colour and self.descriptor.root:
+            raise ValueError("descriptor.root is for SIFT, not for colour")
+        if not self.descriptor.colour and min(self.descriptor.bins) < 2:
+            raise ValueError("descriptor.bins must be at least 2 for SIFT")
         if self.descriptor.most_bytes > 2**27:
             raise ValueError(
                 "one image could have over 128 MB of descriptors; raise descriptor.step or lower "

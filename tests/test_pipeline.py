@@ -130,6 +130,8 @@ def test_where_the_images_lie_and_recomputing_change_nothing(run, images, tmp_pa
         {"descriptor.bins": "3,6", "descriptor.root": True, "descriptor.longest_side": 40},
         {"whitening.enabled": True, "whitening.components": 24, "svm.class_weights": "none"},
         {"descriptor.kind": "cvpr2010"},
+        {"descriptor.kind": "groups", "whitening.enabled": True, "whitening.components": 32},
+        {"descriptor.position": 0.5, "pooling.method": "residual"},
         LEARNS_EVERYTHING,
     ],
     ids=lambda changes: " ".join(map(str, changes.values())),
@@ -242,3 +244,31 @@ def test_the_disk_estimate_is_close(client, tmp_path, out, capsys):
     told = float(capsys.readouterr().err.partition("needs about ")[2].partition(" MB")[0])
     used = sum(path.stat().st_size for path in out.glob("cache/**/*") if path.is_file())
     assert told * 1e6 == pytest.approx(used, rel=0.1)
+
+
+def write_hues(root):
+    """Classes with the same stripes and the same brightness, in different hues."""
+    for name, hue in {"green": (-30, 15, 0), "red": (30, -15, 0)}.items():
+        (root / name).mkdir(parents=True)
+        for seed in range(12):
+            pixels = stripes(0, seed + 100 * len(name))[..., None] // 2 + np.add(hue, 60)
+            Image.fromarray(pixels.astype(np.uint8)).save(root / name / f"{seed}.png")
+    return root
+
+
+def test_the_accurate_preset_sees_colour_and_still_takes_grey_images(run, tmp_path):
+    images = write_hues(tmp_path / "hues")
+    assert run(images, tmp_path / "grey", test_fraction=0.5, splits=3).accuracy < 0.8
+    assert run(images, tmp_path / "out", test_fraction=0.5, preset="accurate").accuracy == 1
+    model = load_model(tmp_path / "out")
+    for grey in (stripes(0, 0), np.zeros((1, 1), np.uint8), np.zeros((20, 4000), np.uint8)):
+        np.testing.assert_array_equal(model.scores(grey), model.scores(np.dstack([grey] * 3)))
+        assert np.isfinite(model.scores(grey)).all()
+
+
+def test_each_channel_is_cached_on_its_own(run, images, out):
+    run(images, preset="accurate")
+    first = computed(out)
+    run(images, preset="accurate", set={"channels.tint.codebook.words": 20})
+    assert (first["codebook"], computed(out)["codebook"]) == (4, 1)
+    assert computed(out)["encode"] == first["encode"] / 4

@@ -120,11 +120,22 @@ class Workers:
         task = self._task(function).on_block
         return self._start(array.map_blocks(task, *shared, name=name, meta=_objects([])))
 
-    def submit(self, function: Callable[..., Any], *inputs: Any) -> Future:
-        """Start one task. Futures among `inputs` arrive as their values."""
-        key = f"{_name_of(function)}-{uuid.uuid4().hex}"
+    def submit(
+        self, function: Callable[..., Any], *inputs: Any, beside: Future | None = None
+    ) -> Future:
+        """Start one task, if possible on the worker that ran `beside`.
+
+        Futures among `inputs` arrive as their values.
+        """
+        options: dict[str, Any] = {"key": f"{_name_of(function)}-{uuid.uuid4().hex}"}
+        if beside is not None:
+            while not beside.done():
+                self._check_alive()
+                time.sleep(0.02)
+            if holders := self._client.who_has([beside])[beside.key]:
+                options |= {"workers": holders, "allow_other_workers": True}
         with _large_graphs_allowed():
-            return self._client.submit(self._task(function), *inputs, key=key)
+            return self._client.submit(self._task(function), *inputs, **options)
 
     def call(self, functions: Sequence[Callable[[], Any]]) -> list[Any]:
         """The result of each function, called as a task of its own."""

@@ -10,8 +10,8 @@ from sklearn.utils import Tags
 
 from ..errors import UserError
 from ..method.describing import Descriptors, decoding_for, describe
-from ..method.encoding import as_floats
 from ..method.model import pixel_source
+from ..method.preparing import appearance
 from ..settings import Descriptor
 from .images import Images, Row, on_threads, opened, rows_of
 from .parameters import settings_of
@@ -27,7 +27,7 @@ class Patches:
     @property
     def descriptors(self) -> np.ndarray:
         """float32 (n, d), each of about unit length."""
-        return as_floats(self.stored.values, self.stored.scale, root=self.settings.root)
+        return appearance(self.stored.values, self.stored.scale, self.settings)
 
     @property
     def centres(self) -> np.ndarray:

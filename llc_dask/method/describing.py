@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
+import cv2
 import numpy as np
 
 from ..kernels.authors_sift import authors_sift
+from ..kernels.patches import group_neighbours, pixel_patches
 from ..kernels.sift import BYTE_SCALE, dense_sift
 from ..settings import Descriptor
 
@@ -16,7 +18,8 @@ class Descriptors:
 
     Attributes
     ----------
-    values : (n, d) of the strong patches, in steps of `scale`.
+    values : (n, d) of the strong patches, in steps of `scale`; x and y are the last two
+        columns if `descriptor.position` is set.
     centres : float32 (n + weak, 2) as x and y, the strong patches first.
     size : the image's height and width.
     """
@@ -35,7 +38,7 @@ def decoding_for(settings: Descriptor) -> dict[str, Any]:
 
 def describe(pixels: np.ndarray, settings: Descriptor) -> Descriptors:
     """Describe uint8 `pixels`, decoded as `decoding_for` says, at each of the bin sizes."""
-    image = np.multiply(pixels, np.float32(1 / 255), dtype=np.float32)
+    image = pixels if settings.colour else np.multiply(pixels, 1 / 255, dtype=np.float32)
     values, strong_centres, weak_centres = [], [], []
     for bin_px in settings.bins:
         grid, centres, strong = _KINDS[settings.kind](image, bin_px, settings)
@@ -44,7 +47,13 @@ def describe(pixels: np.ndarray, settings: Descriptor) -> Descriptors:
         strong_centres.append(centres.compress(strong, axis=0))
         weak_centres.append(centres.compress(~strong, axis=0))
     joined = np.concatenate(values) if len(values) > 1 else values[0]
-    centres = np.concatenate(strong_centres + weak_centres)
+    if settings.position:
+        # Weak patches would no longer share one code, so they are dropped.
+        centres = np.concatenate(strong_centres)
+        shares = ((centres + 0.5) / pixels.shape[1::-1]).clip(0, 1)
+        joined = np.hstack([joined, np.rint(shares / BYTE_SCALE).astype(np.uint8)])
+    else:
+        centres = np.concatenate(strong_centres + weak_centres)
     return Descriptors(joined, BYTE_SCALE, centres, (pixels.shape[0], pixels.shape[1]))
 
 
@@ -78,4 +87,30 @@ def _cvpr2010(image: np.ndarray, bin_px: int, settings: Descriptor) -> Grid:
     return rounded, centres - settings.padding, rounded.any(axis=1)
 
 
-_KINDS = {"sift": _sift, "cvpr2010": _cvpr2010}
+def _groups(image: np.ndarray, bin_px: int, settings: Descriptor) -> Grid:
+    """Four SIFT patches, each overlapping its neighbours by half."""
+    wider = settings.model_copy(update={"padding": settings.padding + bin_px})
+    apart = max(1, round(2 * bin_px / settings.step))
+    return group_neighbours(*_sift(image, bin_px, wider), apart=apart)
+
+
+def _colour(pixels: np.ndarray, bin_px: int, settings: Descriptor) -> Grid:
+    if settings.kind == "tint":
+        pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2YCrCb)
+    values, centres = pixel_patches(
+        pixels,
+        side=settings.patch_px(1),
+        step_px=settings.step,
+        bin_px=bin_px,
+        padding_px=settings.padding,
+    )
+    return values, centres, np.ones(centres.shape[:2], bool)  # a flat patch still has a colour
+
+
+_KINDS = {
+    "sift": _sift,
+    "cvpr2010": _cvpr2010,
+    "groups": _groups,
+    "colour": _colour,
+    "tint": _colour,
+}

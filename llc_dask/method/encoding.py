@@ -11,13 +11,15 @@ from ..kernels.exact_llc import exact_llc
 from ..kernels.llc import llc_codes
 from ..kernels.neighbours import WordIndex
 from ..kernels.pooling import pool_maximum, pool_sum, pyramid_cells
+from ..kernels.residuals import damp_residuals, pool_residuals
 from ..kernels.sparse_coding import SparseCoder
 from ..kernels.whitening import Projection
 from ..settings import Channel
 from .describing import Descriptors
+from .preparing import prepare
 
 Codes = tuple[np.ndarray, np.ndarray]  # each descriptor's words (n, k) and their weights (n, k)
-_BLOCK = 512  # descriptors in flight: few enough to stay in the cache from search to pooling
+_BLOCK = 1024  # descriptors in flight: few enough to stay in the cache from search to pooling
 
 
 @dataclass(frozen=True)
@@ -28,15 +30,6 @@ class Codebook:
     projection: Projection | None = None
 
 
-def as_floats(values: np.ndarray, scale: float, *, root: bool) -> np.ndarray:
-    """Stored descriptors at their unit-length scale; with `root`, as RootSIFT."""
-    floats = values.astype(np.float32)
-    if root:
-        return np.sqrt(floats / np.maximum(floats.sum(axis=1, keepdims=True), np.float32(1e-9)))
-    floats *= np.float32(scale)
-    return floats
-
-
 @dataclass(frozen=True)
 class ChannelEncoder:
     settings: Channel
@@ -44,12 +37,14 @@ class ChannelEncoder:
 
     @property
     def dimension(self) -> int:
-        return self.settings.pooling.cells * len(self.codebook.words)
+        return self.settings.feature_count(len(self.codebook.words))
 
     def encode(self, descriptors: Descriptors) -> np.ndarray:
         """The pooled vector, cell by cell, each cell holding all words; not yet normalised."""
         pooling = self.settings.pooling
         cells = pyramid_cells(descriptors.centres, descriptors.size, pooling.levels)
+        if pooling.method == "residual":
+            return self._pool_residuals(descriptors, cells)
         pooled = np.zeros((pooling.cells, len(self.codebook.words)), np.float32)
         pool = pool_maximum if pooling.method == "max" else pool_sum
         for patches, (words, weights) in self.codes(descriptors):
@@ -60,10 +55,9 @@ class ChannelEncoder:
 
     def codes(self, descriptors: Descriptors) -> Iterator[tuple[slice, Codes]]:
         """The codes of all patches, a block at a time, in the order of their centres."""
+        for patches, rows in self._blocks(descriptors):
+            yield patches, self._code(rows)
         strong, every = len(descriptors.values), len(descriptors.centres)
-        for start in range(0, strong, _BLOCK):
-            patches = slice(start, min(start + _BLOCK, strong))
-            yield patches, self._code(self.prepare(descriptors.values[patches], descriptors.scale))
         for start in range(strong, every, 4 * _BLOCK):
             count = min(4 * _BLOCK, every - start)
             words, weights = (part.repeat(count, axis=0) for part in self._weak_code)
@@ -71,9 +65,28 @@ class ChannelEncoder:
 
     def prepare(self, values: np.ndarray, scale: float) -> np.ndarray:
         """Stored descriptors (n, d) in the space of the words."""
-        floats = as_floats(values, scale, root=self.settings.descriptor.root)
-        projection = self.codebook.projection
-        return projection.apply(floats) if projection else floats
+        return prepare(values, scale, self.settings, self.codebook.projection)
+
+    def neighbourhoods(
+        self, descriptors: Descriptors
+    ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        """The strong patches in the space of the words, and their nearest words, in blocks."""
+        k = min(self.settings.coding.neighbours, len(self.codebook.words))
+        for patches, rows in self._blocks(descriptors):
+            yield patches, rows, self.index.nearest(rows, k)[0]
+
+    def _blocks(self, descriptors: Descriptors) -> Iterator[tuple[slice, np.ndarray]]:
+        for start in range(0, len(descriptors.values), _BLOCK):
+            rows = self.prepare(descriptors.values[start : start + _BLOCK], descriptors.scale)
+            yield slice(start, start + len(rows)), rows
+
+    def _pool_residuals(self, descriptors: Descriptors, cells: np.ndarray) -> np.ndarray:
+        words = self.codebook.words
+        pooled = np.zeros((self.settings.pooling.cells, *words.shape), np.float32)
+        for patches, rows, nearest in self.neighbourhoods(descriptors):
+            pool_residuals(rows, words, nearest, cells[patches], pooled)
+        damp_residuals(pooled)
+        return pooled.ravel()
 
     @cached_property
     def fingerprint(self) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..kernels.pooling import pyramid_cells
 from .describing import Descriptors, decoding_for, describe, patch_sides
-from .encoding import ChannelEncoder
+from .encoding import ChannelEncoder, Codes
 from .model import Image, Model, pixel_source
 from .normalising import Normaliser
 
@@ -49,7 +49,7 @@ def explain(model: Model, image: Image, label: int) -> Evidence:
         pooled = encoder.encode(descriptors)
         worth, unowned = _worth(pooled, normaliser, part)
         credit = _credit(encoder, descriptors, pooled, worth)
-        shares.append(credit + unowned / len(credit))
+        shares.append(credit + unowned / max(len(credit), 1))
         reach = patch_sides(seen, settings)[:, None] / 2
         corners = np.hstack([descriptors.centres - reach, descriptors.centres + reach]) + 0.5
         boxes.append(corners / np.tile(descriptors.size[::-1], 2))
@@ -74,6 +74,18 @@ def _worth(
     return factor * weights * values, float(factor * weights @ offset)
 
 
+def _entries(encoder: ChannelEncoder, descriptors: Descriptors) -> Iterator[tuple[slice, Codes]]:
+    """What the patches put into a cell: at which columns, and how much."""
+    if encoder.settings.pooling.method != "residual":
+        yield from encoder.codes(descriptors)
+        return
+    words = encoder.codebook.words
+    for patches, rows, nearest in encoder.neighbourhoods(descriptors):
+        columns = nearest[..., None] * words.shape[1] + np.arange(words.shape[1])
+        residuals = rows[:, None] - words[nearest]
+        yield patches, (columns.reshape(len(rows), -1), residuals.reshape(len(rows), -1))
+
+
 def _credit(
     encoder: ChannelEncoder, descriptors: Descriptors, pooled: np.ndarray, worth: np.ndarray
 ) -> np.ndarray:
@@ -83,7 +95,7 @@ def _credit(
     width = encoder.dimension // pooling.cells
 
     def contributions() -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        for patches, (columns, amounts) in encoder.codes(descriptors):
+        for patches, (columns, amounts) in _entries(encoder, descriptors):
             for level in cells[patches].T:
                 at = level[:, None] * width + columns
                 # Patches that tie for a maximum, as all weak ones do, share it.

@@ -13,11 +13,14 @@ from ..errors import UserError
 from ..kernels.sparse_coding import learn_dictionary
 from ..kernels.whitening import learn_whitening
 from ..kernels.words import race_starts, repair
+from ..progress import Update
 from ..settings import Channel
-from .encoding import Codebook, as_floats
+from .encoding import Codebook
+from .preparing import appearance, prepare
 
 # Fixed, so that the order of the sums does not depend on the number of threads.
 _KMEANS_CHUNKS = 8
+_ROWS_AT_ONCE = 8192
 _dask_config_lock = threading.Lock()
 
 
@@ -50,7 +53,13 @@ def seed_of(*parts: object) -> int:
 
 
 def learn_codebook(
-    values: np.ndarray, scale: float, channel: Channel, *, seed: int, threads: int = 1
+    values: np.ndarray,
+    scale: float,
+    channel: Channel,
+    *,
+    seed: int,
+    threads: int = 1,
+    report: Update = lambda share: None,
 ) -> Codebook:
     """Whitening, k-means and repair, on strong descriptors (n, d) stored in steps of `scale`."""
     if not len(values):
@@ -58,17 +67,30 @@ def learn_codebook(
             "The training images are blank: no patch has enough contrast to learn words from. "
             "If they are only very faint, lower descriptor.min_contrast."
         )
-    sample, projection = as_floats(values, scale, root=channel.descriptor.root), None
-    if channel.whitening.enabled:
-        projection = learn_whitening(sample, components=channel.whitening.components)
-        sample = np.concatenate([projection.apply(part) for part in np.array_split(sample, 16)])
+    parts = np.array_split(values, -(-len(values) // _ROWS_AT_ONCE))
+    whitening, projection = channel.whitening, None
+    if whitening.enabled:
+        looks = (appearance(part, scale, channel.descriptor) for part in parts)
+        projection = learn_whitening(
+            looks, components=whitening.components, strength=whitening.strength
+        )
+    sample = np.concatenate([prepare(part, scale, channel, projection) for part in parts])
 
     settings = channel.codebook
+    report(0.3)
     start = race_starts(sample, settings.words, starts=settings.restarts, seed=seed)
+    report(0.5)
     words = repair(sample, _k_means(sample, start, settings.passes, threads))
+    report(0.6 if channel.coding.method == "sparse" else 1)
     if channel.coding.method == "sparse":
         words = learn_dictionary(sample, words, penalty=channel.coding.sparsity, seed=seed)
     return Codebook(words, projection)
+
+
+def load_k_means() -> None:
+    """Import dask-ml and have it compile its kernel, which takes as long as several passes."""
+    rows = np.eye(2, dtype=np.float32)
+    _k_means(rows, rows, passes=1, threads=1)
 
 
 def _k_means(sample: np.ndarray, start: np.ndarray, passes: int, threads: int) -> np.ndarray:

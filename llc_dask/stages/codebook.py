@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
 from distributed import Future
@@ -11,7 +12,7 @@ from distributed import Future
 from ..cluster.workers import Workers
 from ..kernels.sift import BYTE_SCALE
 from ..method.encoding import ChannelEncoder, Codebook
-from ..method.learning import draw, learn_codebook, quotas, seed_of
+from ..method.learning import draw, learn_codebook, load_k_means, quotas, seed_of
 from ..settings import Channel
 from ..storage.blocks import Block, Content, key_of
 from ..storage.model_file import codebook_arrays, codebook_from
@@ -49,6 +50,8 @@ def learn_codebooks(
 def _start(workers: Workers, space: Workspace, lessons: Sequence[_Lesson]) -> list[Future]:
     missing = [lesson for lesson in lessons if not lesson.block.is_intact()]
     futures = {}
+    # One worker loads a lone k-means while the others sample, and then gets the task.
+    engine = workers.submit(load_k_means) if len(missing) == 1 else None
     for index in sorted({lesson.experiment.index for lesson in missing}):
         # A split's channels are sampled together, so each image is read once.
         together = [lesson for lesson in missing if lesson.experiment.index == index]
@@ -57,8 +60,9 @@ def _start(workers: Workers, space: Workspace, lessons: Sequence[_Lesson]) -> li
         samples = workers.map_bag(sample, _with_quotas(experiment, channels))
         for number, lesson in enumerate(together):
             threads = workers.spare_threads(len(missing))
-            task = partial(learn, lesson.block, lesson.channel, number, experiment.seed, threads)
-            futures[lesson.block] = workers.submit(task, *samples)
+            options = {"seed": experiment.seed, "threads": threads, "report": workers.reporter()}
+            task = partial(learn, lesson.block, lesson.channel, number, **options)
+            futures[lesson.block] = workers.submit(task, *samples, beside=engine)
     return [
         futures.get(lesson.block) or workers.submit(partial(reuse, lesson.block))
         for lesson in lessons
@@ -85,11 +89,11 @@ def sample_rows(
 
 
 def learn(
-    block: Block, channel: Channel, number: int, seed: int, threads: int, *samples: list[np.ndarray]
+    block: Block, channel: Channel, number: int, *samples: list[np.ndarray], **options: Any
 ) -> Codebook:
     def make() -> Content:
         values = np.concatenate([sample[number] for sample in samples])
-        codebook = learn_codebook(values, BYTE_SCALE, channel, seed=seed, threads=threads)
+        codebook = learn_codebook(values, BYTE_SCALE, channel, **options)
         return Content({"sample": len(values)}, codebook_arrays(codebook))
 
     return codebook_from(block.load(make).arrays)
@@ -112,7 +116,7 @@ def _block_of(space: Workspace, experiment: Experiment, channel: Channel) -> Blo
     sparsity = channel.coding.sparsity if channel.coding.method == "sparse" else None
     key = key_of(
         VERSION,
-        [descriptor_key(channel.descriptor), channel.descriptor.root],
+        [descriptor_key(channel.descriptor), channel.descriptor],
         [channel.whitening, channel.codebook, sparsity, experiment.seed],
         [rows.hashes for rows in experiment.originals],
         [image.label for image in images_in(experiment.originals)],

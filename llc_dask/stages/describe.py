@@ -77,8 +77,9 @@ def block_of(space: Workspace, partition: Partition, descriptor: Descriptor) -> 
 
 
 def descriptor_key(descriptor: Descriptor) -> str:
-    """RootSIFT is taken on reading, so it shares the plain descriptors."""
-    return key_of(VERSION, descriptor.model_dump(exclude={"root"}))
+    """RootSIFT and the weight of position are applied on reading, so they share a block."""
+    stored = descriptor.model_dump(exclude={"root"}) | {"position": bool(descriptor.position)}
+    return key_of(VERSION, stored)
 
 
 @dataclass(frozen=True)

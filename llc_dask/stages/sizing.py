@@ -45,7 +45,7 @@ def check_disk(
                 if f"describe/{block_of(space, partition, descriptor).key}/zarr.json" not in cached:
                     missing += size * len(partition.images)
 
-    row = 4 * sum(channel.codebook.words * channel.pooling.cells for channel in channels)
+    row = 4 * sum(channel.feature_count() for channel in channels)
     features = row * splits * (len(split.train) + len(split.test) + copy_count + len(split.classes))
     # Which features are this job's is known only with the codebook. Taking all that are there as
     # its own never refuses a job that would have fitted.

@@ -13,7 +13,7 @@ from .model_file import load_model
 
 MAX_CODEBOOK_BYTES = 2**28
 # Sampling more densely or at other scales leaves the space of the words as it is.
-_DEFINES_THE_SPACE: dict = {"descriptor": {"kind", "root"}, "whitening": True}
+_DEFINES_THE_SPACE: dict = {"descriptor": {"kind", "root", "position"}, "whitening": True}
 # In a true codebook the ratio of `_layout_evidence` is far from 1; in a made-up one it is near.
 _CLEAR_EVIDENCE = 1.15
 
@@ -31,7 +31,7 @@ def load_codebooks(path: str, settings: Settings) -> list[Codebook]:
     else:
         codebooks = _from_model(location, channels)
     for codebook, channel in zip(codebooks, channels, strict=True):
-        if len(codebook.words) * channel.pooling.cells > MAX_FEATURES:
+        if channel.feature_count(len(codebook.words)) > MAX_FEATURES:
             raise UserError(
                 f"{path} has too many words for these pooling.levels. Use fewer levels."
             )
@@ -89,6 +89,8 @@ def _read_matrix(location: Location) -> np.ndarray:
 
 def _fitting_words(matrix: np.ndarray, channel: Channel, path: str) -> np.ndarray:
     dimension, kind = channel.descriptor.dimension, channel.descriptor.kind
+    if channel.descriptor.position:
+        raise UserError(f"The words in {path} have no position. Use --set descriptor.position=0.")
     if channel.whitening.enabled:
         raise UserError(
             f"{path} holds no whitening for its words. "

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import Any
@@ -52,7 +53,7 @@ def write_features_zarr(target: Location, rows: Iterable[Row], dimension: int) -
             ("paths", [i.path for i in images]),
             ("labels", [i.label for i in images]),
         ):
-            for file, content in to_files(_text_array(texts)).items():
+            for file, content in _text_files(texts).items():
                 (aside / f"{name}/{file}").write_bytes(content)
 
         # Without its metadata the group does not open, so no reader sees the two exports mixed.
@@ -135,9 +136,10 @@ def _claim_group(target: Location) -> list[str]:
     ]
 
 
-def _text_array(texts: list[str]) -> np.ndarray:
+def _text_files(texts: list[str]) -> dict[str, memoryview]:
     """zarr's usual strings are UTF-8; a name that is not needs the fixed-width kind."""
     try:
-        return np.array(texts, np.dtypes.StringDType())
+        return to_files(np.array(texts, np.dtypes.StringDType()))
     except (UnicodeEncodeError, TypeError):
-        return np.array(texts, np.str_)
+        with warnings.catch_warnings(action="ignore"):  # that only Python's zarr may read it
+            return to_files(np.array(texts, np.str_))

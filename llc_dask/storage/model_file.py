@@ -149,8 +149,9 @@ def _shapes_agree(model: Model) -> bool:
 
 
 def _codebook_fits(codebook: Codebook, channel: Channel) -> bool:
-    (count, width), dimension = codebook.words.shape, channel.descriptor.dimension
-    if not codebook.projection:
-        return count > 0 and width == dimension
-    shapes = codebook.projection.mean.shape, codebook.projection.axes.shape
-    return count > 0 and shapes == ((dimension,), (dimension, width))
+    (count, width), projection = codebook.words.shape, codebook.projection
+    dimension = channel.descriptor.dimension
+    shapes = projection and (projection.mean.shape, projection.axes.shape)
+    wanted = (dimension,), (dimension, channel.whitening.components or dimension)
+    fits = shapes == (wanted if channel.whitening.enabled else None)
+    return fits and count > 0 and width == channel.word_width

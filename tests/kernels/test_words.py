@@ -39,6 +39,6 @@ def test_whitening_decorrelates_and_keeps_the_strongest_components():
     random = np.random.default_rng(0)
     rotation = np.linalg.qr(random.normal(size=(6, 6)))[0]
     sample = (random.normal(size=(20_000, 6)) * [9, 7, 5, 0.3, 0.2, 0.1]) @ rotation + 4
-    projection = learn_whitening(sample, components=3)
+    projection = learn_whitening(np.split(sample, 4), components=3)
     np.testing.assert_allclose(np.cov(projection.apply(sample).T), np.eye(3) / 3, atol=1e-3)
     assert np.abs(rotation[3:] @ projection.axes).max() < 1e-3

@@ -19,7 +19,7 @@ def channel(preset="default", **changes):
 
 
 def half_blank():
-    pixels = stripes(0, 0, (70, 200))
+    pixels = stripes(0, 0, (140, 200))
     pixels[:, 120:] = 128
     return pixels
 
@@ -48,11 +48,11 @@ def test_fused_pooling_matches_the_obvious_version(coding, pooling):
     encoder, descriptors = trained(
         coding={"method": coding}, pooling={"method": pooling, "levels": "1,3x1,8"}
     )
-    assert 512 < len(descriptors.values) < len(descriptors.centres)
+    assert 1024 < len(descriptors.values) < len(descriptors.centres)
     codes, expected = dense_codes(encoder, descriptors), []
     x, y = descriptors.centres.T.astype(float)
     for rows, columns in [(1, 1), (3, 1), (8, 8)]:
-        row = (np.ceil((y + 1) * rows / 70) - 1).clip(0, rows - 1)
+        row = (np.ceil((y + 1) * rows / 140) - 1).clip(0, rows - 1)
         column = (np.ceil((x + 1) * columns / 200) - 1).clip(0, columns - 1)
         for cell in range(rows * columns):
             inside = codes[row * columns + column == cell]
