@@ -16,6 +16,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "channels": {
             "sift": {
                 "descriptor": {"longest_side": 150, "bins": 3, "step": 3, "padding": 6},
+                "whitening": {"enabled": True, "components": 48, "strength": 0.5},
                 "codebook": {"words": 512, "sample": 50_000, "restarts": 1, "passes": 1},
             }
         }
@@ -59,6 +60,7 @@ PRESETS: dict[str, dict[str, Any]] = {
                     "bins": 2,
                     "padding": 2,
                 },
+                "whitening": {"enabled": True, "components": 48, "strength": 0.5},
                 "codebook": {"words": 512, "sample": 50_000, "restarts": 1},
                 "pooling": {"levels": [1, 2]},
                 "weight": 0.45,
