@@ -13,7 +13,7 @@ from .stages.describe import describe_images
 from .stages.encode import encode_images
 from .stages.evaluate import evaluate_split
 from .stages.partitions import Workspace, partition_images
-from .stages.sizing import check_disk
+from .stages.sizing import check_disk, check_room_to_encode
 from .stages.split import draw_experiments
 from .stages.train import train_classifiers
 from .storage.location import Location
@@ -47,6 +47,7 @@ def run_stages(
             encoders = learn_codebooks(workers, space, experiments)
 
     with workers.stage("encode"):
+        check_room_to_encode(space, experiments, encoders)
         for number in workers.parts(len(experiments)):
             encode_images(workers, space, experiments[number], encoders[number])
 

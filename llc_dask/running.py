@@ -66,7 +66,7 @@ def run_job(job: Job, progress: Progress, client: Client | None = None) -> Outco
 
         with open_session([job], files.NAMES + page.NAMES, connect, progress) as session:
             (outcome,) = session.outcomes
-            pictures = illustrate(session.workers, outcome)
+            pictures = illustrate(session.workers, session.cache, outcome)
             publish(session.out, files.result_files(outcome) | page.page_files(outcome, pictures))
     return outcome
 

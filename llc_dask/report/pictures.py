@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -40,6 +41,29 @@ class Pictures:
     thumbnails: dict[str, bytes]  # JPEGs, by the image's path
     vocabularies: list[Vocabulary]  # one for each channel
     sampled_images: int
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "thumbnails": {path: data.hex() for path, data in self.thumbnails.items()},
+            "vocabularies": [
+                (one.uses.tolist(), [(w.number, w.strip.hex(), w.patches) for w in one.shown])
+                for one in self.vocabularies
+            ],
+            "sampled_images": self.sampled_images,
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Pictures":
+        return cls(
+            {path: bytes.fromhex(data) for path, data in stored["thumbnails"].items()},
+            [
+                Vocabulary(
+                    np.array(uses), [Word(n, bytes.fromhex(s), count) for n, s, count in shown]
+                )
+                for uses, shown in stored["vocabularies"]
+            ],
+            stored["sampled_images"],
+        )
 
 
 def jpeg(pixels: np.ndarray) -> bytes:

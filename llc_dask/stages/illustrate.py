@@ -18,8 +18,11 @@ from ..method.model import pixel_source
 from ..report.mistakes import pictured_images
 from ..report.outcome import Outcome
 from ..report.pictures import PATCH_PX, THUMBNAIL_PX, Pictures, Vocabulary, Word, jpeg
+from ..storage.blocks import Block, Content, key_of
+from ..storage.location import Location
 from .codebook import Encoders
 
+VERSION = 1
 _SAMPLED_IMAGES = 64
 _IMAGES_PER_TASK = 16
 _PATCHES_SEARCHED = 2000  # of one image, in each channel
@@ -36,17 +39,29 @@ class _Sighting:
     best: dict[int, tuple[float, np.ndarray]]  # by shown word: its nearest patch, and how far
 
 
-def illustrate(workers: Workers, outcome: Outcome) -> Pictures:
+def illustrate(workers: Workers, cache: Location, outcome: Outcome) -> Pictures:
+    """Cached like any stage, so that a repeated run reads no image."""
     sample = _across_classes([one.image for one in outcome.splits[0].train])
-    encoders = outcome.model.encoders
+    pictured, encoders = pictured_images(outcome), outcome.model.encoders
+    key = key_of(
+        VERSION,
+        [encoder.fingerprint for encoder in encoders],
+        [[(i.path, i.location.url, i.size, i.token) for i in one] for one in (sample, pictured)],
+    )
+    block = Block(cache, "report", key)
+    facts = block.ensure(lambda: Content(_draw(workers, sample, pictured, encoders).to_json()))
+    return Pictures.from_json(facts)
+
+
+def _draw(
+    workers: Workers, sample: Sequence[ImageFile], pictured: Sequence[ImageFile], encoders: Encoders
+) -> Pictures:
     shared = workers.shared(encoders)
     with workers.stage("report"):
         sighted = workers.run(
             lambda bundles: workers.map_blocks(sight_words, bundles, shared), _bundles(sample)
         )
-        drawn = workers.call(
-            [partial(draw_thumbnails, images) for images in _bundles(pictured_images(outcome))]
-        )
+        drawn = workers.call([partial(draw_thumbnails, images) for images in _bundles(pictured)])
     vocabularies = [
         _vocabulary(encoder, [sighting for task in sighted for sighting in task[number]])
         for number, encoder in enumerate(encoders)

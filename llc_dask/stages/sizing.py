@@ -1,8 +1,8 @@
 """The disk that a job will need, told before it starts."""
 
-import math
+from collections import Counter
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 
 from ..cluster.workers import Workers
 from ..errors import UserError
@@ -15,9 +15,13 @@ from ..method.describing import decoding_for, describe
 from ..method.model import pixel_source
 from ..progress import in_units
 from ..settings import Settings
+from ..storage.arrays import METADATA
 from ..storage.outputs import cached_files
-from .describe import block_of
+from .codebook import Encoders
+from .describe import block_of as describe_block
+from .encode import block_of as encode_block
 from .partitions import Partition, Workspace
+from .split import Experiment
 
 _SAMPLED_IMAGES = 24
 _MARGIN = 1.1
@@ -25,46 +29,76 @@ _MARGIN = 1.1
 
 def check_disk(
     workers: Workers, space: Workspace, partitions: Sequence[Partition], job: Job
-) -> int:
+) -> None:
     """Tell the bytes that the cache will hold, and refuse if what is still missing cannot fit."""
     settings, channels = space.settings, space.settings.channels.values()
     images = [image for partition in partitions for image in partition.images]
     all_readable = {image.path: image.path for image in images}
     split = draw_split(images, all_readable, **job.protocol, seed=0, index=0, allow_lost=True)
-    splits, cached = job.splits, cached_files(space.cache)
     copies = copies_by_class((image.label for image in split.train), settings.augment)
-    copy_count = sum(len(copies[image.label]) for image in split.train)
+    copy_count = job.splits * sum(len(copies[image.label]) for image in split.train)
+    cached = _block_bytes(space)
 
-    descriptors = missing = 0.0
+    kept = new = 0.0
     if settings.cache.descriptors == "store":
-        each = _descriptor_bytes(workers, settings, images[:_SAMPLED_IMAGES])
-        for descriptor, size in zip((c.descriptor for c in channels), each, strict=True):
-            descriptors += size * (len(images) + splits * copy_count)
-            missing += size * splits * copy_count
+        measured = cache(lambda: _descriptor_bytes(workers, settings, images[:_SAMPLED_IMAGES]))
+        for number, channel in enumerate(channels):
+            missing = copy_count
             for partition in partitions:
-                if f"describe/{block_of(space, partition, descriptor).key}/zarr.json" not in cached:
-                    missing += size * len(partition.images)
+                size = cached["describe", describe_block(space, partition, channel.descriptor).key]
+                kept, missing = kept + size, missing + (not size) * len(partition.images)
+            new += missing and missing * measured()[number]
+    descriptors = kept + new
 
-    row = 4 * sum(channel.feature_count() for channel in channels)
-    features = row * splits * (len(split.train) + len(split.test) + copy_count + len(split.classes))
+    rows = copy_count + job.splits * (len(split.train) + len(split.test) + len(split.classes))
+    features = 4 * rows * sum(channel.feature_count() for channel in channels)
     # Which features are this job's is known only with the codebook. Taking all that are there as
-    # its own never refuses a job that would have fitted.
-    there = sum(size for path, size in cached.items() if not path.startswith("describe/"))
-    missing += max(features - there, 0)
+    # its own never refuses a job that would have fitted; `check_room_to_encode` looks again.
+    there = sum(size for (stage, _), size in cached.items() if stage in ("encode", "train"))
+    new += max(features - there, 0)
 
-    total, free = math.ceil(descriptors + features), space.cache.free_bytes()
+    free = space.cache.free_bytes()
     workers.progress.say(
-        f"The cache needs about {in_units(total)} of disk, {in_units(missing)} of it new"
-        + (f"; {in_units(free)} is free." if free is not None else ".")
+        f"The cache needs about {in_units(descriptors + features)} of disk, {in_units(new)} of it "
+        + ("new." if free is None else f"new; {in_units(free)} is free.")
     )
-    if free is not None and missing * _MARGIN > free:
-        recompute = f"save {in_units(descriptors)} with --set cache.descriptors=recompute, "
+    recompute = f"save {in_units(descriptors)} with --set cache.descriptors=recompute, "
+    _require(new, space, remedy=recompute if descriptors else "")
+
+
+def check_room_to_encode(
+    space: Workspace, experiments: Sequence[Experiment], encoders: Sequence[Encoders]
+) -> None:
+    """Refuse to encode if the features that are missing cannot fit."""
+    sizes = {
+        encode_block(space, rows, encoder).key: 4 * len(rows.positions) * encoder.dimension
+        for experiment, its_encoders in zip(experiments, encoders, strict=True)
+        for rows in (*experiment.train, *experiment.test)
+        for encoder in its_encoders
+    }
+    free = space.cache.free_bytes()
+    if free is not None and _MARGIN * sum(sizes.values()) > free:
+        cached = _block_bytes(space)
+        _require(sum(size for key, size in sizes.items() if not cached["encode", key]), space)
+
+
+def _require(size: float, space: Workspace, remedy: str = "") -> None:
+    if (free := space.cache.free_bytes()) is not None and _MARGIN * size > free:
         raise UserError(
-            f"This job needs about {in_units(missing * _MARGIN)} more disk space in {space.cache}, "
+            f"This job needs about {in_units(_MARGIN * size)} more disk space in {space.cache}, "
             f"and {in_units(free)} is free. Put it elsewhere with --cache, "
-            f"{recompute * bool(descriptors)}or free space with `llc-dask clean`."
+            f"{remedy}or free space with `llc-dask clean`."
         )
-    return total
+
+
+def _block_bytes(space: Workspace) -> Counter[tuple[str, str]]:
+    """The size of each finished block, by stage and key."""
+    files, sizes = cached_files(space.cache), Counter[tuple[str, str]]()
+    for path, size in files.items():
+        stage, key, *_ = path.split("/")
+        if f"{stage}/{key}/{METADATA}" in files:
+            sizes[stage, key] += size
+    return sizes
 
 
 def _descriptor_bytes(

@@ -16,7 +16,7 @@ from .location import Location
 _HEADING = "# llc-dask writes in this folder, and may replace these files:"
 _PARTIAL = r"\.[0-9a-f]{16}\.partial"
 _CACHED = re.compile(
-    rf"""(describe|codebook|encode|train|evaluate)/[0-9a-f]{{32}}/
+    rf"""(describe|codebook|encode|train|evaluate|report)/[0-9a-f]{{32}}/
             (\w+/)?(zarr\.json|c(/0)+|(c/(0/)?)?{_PARTIAL})
        | images/unpacked-[0-9a-f]{{32}}/
             (manifest\.json|{_PARTIAL}|files/[0-9a-f]{{2}}/([0-9a-f]{{30}}|{_PARTIAL}))
