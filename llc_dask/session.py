@@ -13,14 +13,14 @@ from .cluster.connecting import Cluster
 from .cluster.workers import Workers
 from .errors import UserError
 from .images.catalogue import Catalogue, catalogue, check_exists
-from .images.datasets import NAMES
+from .images.files import has_image_suffix
 from .images.splitting import check_split_possible
 from .job import Job
 from .pipeline import run_stages
 from .progress import Progress
 from .storage.codebook_file import load_codebooks
 from .storage.location import Location
-from .storage.outputs import claim
+from .storage.outputs import claim, our_files
 
 if TYPE_CHECKING:
     from .report.outcome import Outcome
@@ -31,6 +31,7 @@ class Session:
     """Jobs on the same images, ready to run."""
 
     out: Location
+    cache: Location
     workers: Workers
     outcomes: Iterator[Outcome]  # each job runs when its outcome is asked for
 
@@ -68,17 +69,20 @@ def open_session(
     with ExitStack() as stack:
         cluster = connect()
         workers = Workers(cluster, stack.enter_context(expecting(images.images, cache)), progress)
-        yield Session(out, workers, outcomes())
+        yield Session(out, cache, workers, outcomes())
 
 
 def _check_apart(job: Job, out: Location, cache: Location) -> None:
     """Our folders are left out of every listing, so they cannot be ones that hold the images."""
     for source in filter(None, (job.images, job.test)):
         location = Location.of(source)
-        if location in (out, cache) and location.exists() and source not in NAMES:
-            raise UserError(
-                f"{source} holds the images. Give --out and --cache a folder of their own."
-            )
+        for folder in (out, cache):
+            is_inside = f"{folder}/".startswith(f"{location}/") and our_files(folder) is None
+            if is_inside and any(map(has_image_suffix, folder.files())):
+                raise UserError(
+                    f"{folder} holds the images, or some of them. "
+                    "Give --out and --cache a folder of their own."
+                )
 
 
 def _list_images(job: Job, out: Location, cache: Location, progress: Progress) -> Catalogue:

@@ -224,8 +224,9 @@ def test_a_dim_data_set_scores_like_the_bright_one(run, images, tmp_path):
 def test_results_inside_the_images_are_never_a_class(run, images):
     run(images, images / "first")
     assert run(images, images / "second").classes == ("ant", "bee", "cat")
-    with pytest.raises(UserError, match="holds the images"):
-        run(images, images)
+    for out in (images, images / "ant"):
+        with pytest.raises(UserError, match="holds the images"):
+            run(images, out)
 
 
 def test_the_cache_is_plain_zarr(run, images, out):
