@@ -1,0 +1,121 @@
+"""One image's work on one core: ours, the best parts, the usual recipe, and the bare products.
+
+python -m benchmarks.kernels IMAGES
+"""
+
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+from sklearn.neighbors import NearestNeighbors
+from threadpoolctl import threadpool_limits
+
+from benchmarks import best_parts
+from benchmarks.measuring import best_milliseconds, print_table
+from llc_dask.kernels import int8_product
+from llc_dask.kernels.int8_product import PANEL, ROWS, score_tile
+from llc_dask.kernels.jit import kernel
+from llc_dask.kernels.neighbours import WordIndex
+from llc_dask.kernels.simd import aligned_scratch
+from llc_dask.method.describing import describe
+from llc_dask.method.encoding import ChannelEncoder
+from llc_dask.method.learning import learn_codebook
+from llc_dask.settings import Channel
+
+IMAGES = 100
+
+
+def opencv_sift(pixels: np.ndarray) -> np.ndarray:
+    """The usual recipe's descriptors. OpenCV's bins are 1.5 keypoint sizes wide."""
+    height, width = pixels.shape
+    grid = [cv2.KeyPoint(x, y, 4 / 1.5, 0) for y in range(0, height, 4) for x in range(0, width, 4)]
+    return cv2.SIFT_create().compute(pixels, grid)[1] / 512
+
+
+class UsualEncoder(best_parts.Encoder):
+    """scikit-learn's search in place of faiss's."""
+
+    def __init__(self, words: np.ndarray) -> None:
+        super().__init__(words)
+        self.index, self._search = self, NearestNeighbors().fit(words)
+
+    def search(self, descriptors: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        distances, nearest = self._search.kneighbors(descriptors, k)
+        return np.square(distances, dtype=np.float32), nearest
+
+
+@kernel
+def bare_int8_product(rows: np.ndarray, packed: np.ndarray, columns: np.ndarray) -> float:
+    scores, steps = aligned_scratch(ROWS, columns.shape[1]), np.ones(ROWS, np.float32)
+    checksum = 0.0
+    for start in range(0, len(rows) - ROWS + 1, ROWS):
+        for panel in range(columns.shape[1] // PANEL):
+            score_tile(rows[start : start + ROWS], steps, packed, columns, panel, scores)
+        checksum += scores[0, 0]
+    return checksum
+
+
+def main(folder: Path) -> None:
+    cv2.setNumThreads(1)
+    threadpool_limits(1)
+    paths = sorted(folder.glob("*/*.jpg"))
+    images = [best_parts.read_grey(str(path)) for path in paths[:: len(paths) // IMAGES]]
+    channel = Channel()
+    ours = [describe(image, channel.descriptor) for image in images]
+    sample = np.vstack([one.values[::5] for one in ours])
+    codebook = learn_codebook(sample, ours[0].scale, channel, seed=0)
+    encoder, words = ChannelEncoder(channel, codebook), codebook.words
+
+    prepared = [best_parts.padded_and_smoothed(image) for image in images]
+    theirs = [best_parts.describe(image) for image in images]
+    every = [best_parts.vl_dsift(image, lambda rows, _: rows.copy()) for image in prepared]
+    as_bytes = [(255 * rows).astype(np.uint8) for rows in every]
+    unskipped = [(rows, np.arange(len(rows)) % 16, np.zeros(0, int)) for rows in every]
+    best, usual, index = best_parts.Encoder(words), UsualEncoder(words), encoder.index
+    columns, products = words.T.copy(), np.empty((max(map(len, every)), len(words)), np.float32)
+
+    def over(function, items):
+        return lambda: [function(item) is None for item in items]
+
+    sift = {
+        "llc-dask": over(lambda image: describe(image, channel.descriptor), images),
+        "`vl_dsift`, fast mode, bare": over(best_parts.vl_dsift, prepared),
+        "`cv2.SIFT` on a grid": over(opencv_sift, images),
+    }
+    coding = {
+        "llc-dask": over(encoder.encode, ours),
+        "faiss and NumPy": over(best, theirs),
+        "scikit-learn and NumPy, no patch skipped": over(usual, unskipped),
+        "bare float32 product": over(lambda x: np.matmul(x, columns, products[: len(x)]), every),
+    }
+    if int8_product.AVAILABLE:
+        coding["bare int8 product"] = over(
+            lambda rows: bare_int8_product(rows, index._packed, index._columns), as_bytes
+        )
+
+    times = best_milliseconds(sift, len(images), rounds=2)
+    print_table(
+        ["dense SIFT", "ms", "÷ ours"], [(k, v, v / times["llc-dask"]) for k, v in times.items()]
+    )
+    times = best_milliseconds(coding, len(images))
+    limit = times["bare float32 product"]
+    print_table(
+        ["search, coding and pooling", "ms", "÷ ours", "÷ float32 product"],
+        [(name, ms, ms / times["llc-dask"], ms / limit) for name, ms in times.items()],
+    )
+
+    rows = encoder.prepare(sample, ours[0].scale)
+    same = index.nearest(rows, 5)[0] == WordIndex(words, int8=False).nearest(rows, 5)[0]
+    count = sum(map(len, every))
+    print(
+        f"{count / len(images):.0f} patches an image; strong: "
+        f"{sum(len(one.values) for one in ours) / count:.1%} for us, "
+        f"{sum(len(one[0]) for one in theirs) / count:.1%} for the best parts. "
+        f"{same.all(axis=1).mean():.3%} of {len(rows):,} descriptors have the same neighbours "
+        "in int8 as in float32.\n"
+    )
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,85 @@
+"""Timing commands and functions, and printing what was found."""
+
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+LLC_DASK = [sys.executable, "-m", "llc_dask"]
+
+
+@dataclass(frozen=True)
+class Usage:
+    seconds: float
+    cpu_seconds: float
+    largest_bytes: int  # the peak of the largest process
+    client_bytes: int
+    output: str
+
+
+def measure(command: Sequence[object]) -> Usage:
+    """Run a command to its end, watching the memory of all its processes."""
+    peaks: dict[int, int] = {}
+    before, started = _children_cpu(), time.perf_counter()
+    process = psutil.Popen([str(word) for word in command], stdout=subprocess.PIPE, text=True)
+    while True:
+        with suppress(psutil.Error, OSError):
+            for one in [process, *process.children(recursive=True)]:
+                peaks[one.pid] = max(peaks.get(one.pid, 0), _peak_bytes(one.pid))
+        with suppress(subprocess.TimeoutExpired):
+            output, _ = process.communicate(timeout=0.25)
+            break
+    if process.returncode:
+        sys.exit(f"{command} ended with status {process.returncode}")
+    seconds, cpu = time.perf_counter() - started, _children_cpu() - before
+    return Usage(seconds, cpu, max(peaks.values()), peaks[process.pid], output)
+
+
+def run_job(images: Path, out: Path, *options: object) -> tuple[Usage, dict[str, Any]]:
+    """`llc-dask run`, and its report, with the stages' seconds by name."""
+    usage = measure([*LLC_DASK, "run", images, "--out", out, *options])
+    report = json.loads((out / "report.json").read_text())
+    return usage, report | {
+        "stages": {stage["name"]: stage["seconds"] for stage in report["stages"]}
+    }
+
+
+def best_milliseconds(works: dict[str, Callable[[], object]], each: int, rounds: int = 3) -> dict:
+    """Each work's best CPU time for one of its `each` items. Taking turns shares the noise."""
+    best = dict.fromkeys(works, float("inf"))
+    for _ in range(rounds):
+        for name, work in works.items():
+            started = time.process_time()
+            work()
+            best[name] = min(best[name], 1000 * (time.process_time() - started) / each)
+    return best
+
+
+def folder_bytes(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """As Markdown, ready for the docs."""
+    for row in [header, ["---"] * len(header), *rows]:
+        cells = (f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in row)
+        print("|", " | ".join(cells), "|")
+    print(flush=True)
+
+
+def _peak_bytes(pid: int) -> int:
+    """Linux's own high-water mark, which misses no spike between two looks."""
+    _, found, rest = Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")
+    return 1024 * int(rest.split()[0]) if found else 0
+
+
+def _children_cpu() -> float:
+    times = psutil.Process().cpu_times()
+    return times.children_user + times.children_system

@@ -1,0 +1,74 @@
+"""The streamed SVM beside `LinearSVC` and the exact optimum, on one split's features, on one core.
+
+python -m benchmarks.svm CALTECH_101 [CACHE]
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.svm import LinearSVC
+from threadpoolctl import threadpool_limits
+
+import llc_dask
+from benchmarks.measuring import print_table
+from benchmarks.svm_optimum import exact_optimum, objective
+from llc_dask.kernels.svm import fit_stream
+from llc_dask.stages.describe import Described, describe_partition
+from llc_dask.stages.partitions import Workspace, images_in, partition_images
+from llc_dask.stages.split import draw_experiments
+from llc_dask.stages.stream import FeatureStream
+from llc_dask.storage.location import Location
+
+
+def main(folder: Path, out: str, cache: str) -> None:
+    outcome = llc_dask.run(folder, out, cache=cache, train_per_class=30, quiet=True)
+    threadpool_limits(1)
+    model, (split,) = outcome.model, outcome.splits
+    space, images = (
+        Workspace(Location.of(cache), model.settings),
+        [p.image for p in split.train + split.test],
+    )
+    partitions = partition_images(images, model.settings)
+    hashes = {k: v for one in partitions for k, v in describe_partition(space, one)[0].items()}
+    (experiment,) = draw_experiments(outcome.job, images, Described(partitions, hashes))
+
+    def side(groups):
+        stream = FeatureStream(space, groups, model.encoders, model.classifier.normalisers)
+        return stream, np.array([model.classes.index(image.label) for image in images_in(groups)])
+
+    (train, labels), (test, test_labels) = (
+        (np.vstack([stream.read(n) for n in range(len(stream.batch_rows))]), labels)
+        for stream, labels in map(side, (experiment.train, experiment.test))
+    )
+    classes, rows = len(model.classes), []
+
+    def note(name, c, seconds, weights, bias):
+        value = objective(train, labels, weights, bias, c=c, row_weights=np.ones(len(labels)))
+        accuracy = balanced_accuracy_score(test_labels, (test @ weights.T + bias).argmax(axis=1))
+        rows.append([name, c, seconds, f"{accuracy:.2%}", value])
+
+    for c in (0.1, 1.0, 10.0):
+        options = {"c": c, "row_weights": np.ones(len(labels))}
+        note("exact optimum", c, "", *exact_optimum(train, labels, classes, **options))
+        stream, _ = side(experiment.train)
+        started = time.perf_counter()
+        svm = fit_stream(stream.read, stream.batch_rows, labels, classes, seed=0, **options)
+        note("ours, from storage", c, time.perf_counter() - started, svm.weights, svm.bias)
+    started = time.perf_counter()
+    peer = LinearSVC(C=10).fit(train, labels)
+    note("`LinearSVC`", 10.0, time.perf_counter() - started, peer.coef_, peer.intercept_)
+
+    least = {c: value for name, c, *_, value in rows if name == "exact optimum"}
+    print_table(
+        ["solver", "C", "seconds", "accuracy", "objective above the optimum"],
+        [[*row[:-1], f"{row[-1] / least[row[1]] - 1:.1%}"] for row in rows],
+    )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory(dir=".") as scratch:
+        main(Path(sys.argv[1]), scratch, sys.argv[2] if sys.argv[2:] else f"{scratch}/cache")
