@@ -92,7 +92,7 @@ class Coding(Section):
     method: Literal["llc", "llc-exact", "vq", "sparse"] = "llc"
     neighbours: int = Field(5, ge=1, le=128)
     beta: float = Field(0.03, ge=1e-6)
-    locality: Positive = 1e6
+    locality: Positive = 1e4
     sigma: Positive = 0.1
     sparsity: Positive = 0.3
 
