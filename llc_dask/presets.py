@@ -60,7 +60,6 @@ PRESETS: dict[str, dict[str, Any]] = {
                     "bins": 2,
                     "padding": 2,
                 },
-                "whitening": {"enabled": True, "components": 48, "strength": 0.5},
                 "codebook": {"words": 512, "sample": 50_000, "restarts": 1},
                 "pooling": {"levels": [1, 2]},
                 "weight": 0.45,
