@@ -90,12 +90,13 @@ def test_workers_join_and_leave_however_the_scheduler_is_named(
     first, second = cluster.swap_workers_during(job)
     job.finish()
     assert (out / "predictions.csv").read_bytes() == reference.predictions
-    assert {pid for pid, _ in stagehand.log(r"write .*/zarr\.json")} == {first.pid, second.pid}
+    markers = r"/cache/(?!report).*/zarr\.json"  # the client stores the report's pictures
+    assert {pid for pid, _ in stagehand.log(f"write .*{markers}")} == {first.pid, second.pid}
     assert not stagehand.redone()
 
     cluster.run(reference.images, tmp_path / "by address")
     assert (tmp_path / "by address/predictions.csv").read_bytes() == reference.predictions
-    assert {pid for pid, _ in stagehand.log(r"write .*/by address/.*/zarr\.json")} == {second.pid}
+    assert {pid for pid, _ in stagehand.log(f"write .*/by address{markers}")} == {second.pid}
 
     reads = len(stagehand.log(r"read .*\.png"))
     predict = [*COMMAND, "predict", out / "model.npz", reference.images / "bee"]
