@@ -14,7 +14,7 @@ from ..errors import UserError
 from ..images.files import ImageFile
 from ..images.folders import OUTPUT_MARKER
 from ..method.model import Model
-from .arrays import METADATA, to_files
+from .arrays import METADATA, chunk, metadata, written_by_zarr
 from .location import Location
 from .outputs import claim, our_files
 
@@ -37,18 +37,14 @@ def write_features_zarr(target: Location, rows: Iterable[Row], dimension: int) -
     images: list[ImageFile] = []
     rows = iter(rows)
     try:
-        while chunk := list(islice(rows, chunk_rows)):
-            block = np.stack([vector for _, vector in chunk])
-            content = to_files(block, (chunk_rows, dimension))["c/0/0"]
-            (aside / f"features/c/{len(images) // chunk_rows}/0").write_bytes(content)
-            images += [image for image, _ in chunk]
+        while batch := list(islice(rows, chunk_rows)):
+            block = np.zeros((chunk_rows, dimension), np.float32)  # the last one is padded
+            block[: len(batch)] = [vector for _, vector in batch]
+            (aside / f"features/c/{len(images) // chunk_rows}/0").write_bytes(chunk(block))
+            images += [image for image, _ in batch]
 
-        empty = to_files(np.zeros((0, dimension), np.float32), (chunk_rows, dimension))
-        metadata = json.loads(bytes(empty[METADATA])) | {
-            "shape": [len(images), dimension],
-            "dimension_names": ["image", "dimension"],
-        }
-        (aside / f"features/{METADATA}").write_bytes(json.dumps(metadata).encode())
+        layout = metadata((len(images), dimension), np.dtype(np.float32), (chunk_rows, dimension))
+        (aside / f"features/{METADATA}").write_bytes(layout)
         for name, texts in (
             ("paths", [i.path for i in images]),
             ("labels", [i.label for i in images]),
@@ -128,18 +124,18 @@ def _claim_group(target: Location) -> list[str]:
         )
     claim(target)
     chunks = tuple(f"{name}/c/" for name in _ARRAYS)
-    metadata = {METADATA, *(f"{name}/{METADATA}" for name in _ARRAYS)}
+    layouts = {METADATA, *(f"{name}/{METADATA}" for name in _ARRAYS)}
     return [
         path
         for path in present
-        if path in metadata or (path.startswith(chunks) and path.rpartition("/")[2].isdigit())
+        if path in layouts or (path.startswith(chunks) and path.rpartition("/")[2].isdigit())
     ]
 
 
-def _text_files(texts: list[str]) -> dict[str, memoryview]:
+def _text_files(texts: list[str]) -> dict[str, bytes]:
     """zarr's usual strings are UTF-8; a name that is not needs the fixed-width kind."""
     try:
-        return to_files(np.array(texts, np.dtypes.StringDType()))
+        return written_by_zarr(np.array(texts, np.dtypes.StringDType()))
     except (UnicodeEncodeError, TypeError):
         with warnings.catch_warnings(action="ignore"):  # that only Python's zarr may read it
-            return to_files(np.array(texts, np.str_))
+            return written_by_zarr(np.array(texts, np.str_))

@@ -76,10 +76,11 @@ def codebook_arrays(codebook: Codebook, suffix: str = "") -> dict[str, np.ndarra
 
 
 def codebook_from(arrays: Mapping[str, np.ndarray], suffix: str = "") -> Codebook:
+    words = arrays[f"words{suffix}"].copy()  # numba would compile anew for a read-only array
     if f"axes{suffix}" not in arrays:
-        return Codebook(arrays[f"words{suffix}"])
+        return Codebook(words)
     projection = Projection(arrays[f"centre{suffix}"], arrays[f"axes{suffix}"])
-    return Codebook(arrays[f"words{suffix}"], projection)
+    return Codebook(words, projection)
 
 
 def classifier_arrays(classifier: Classifier) -> dict[str, np.ndarray]:
