@@ -30,7 +30,7 @@ from llc_dask.images.splitting import draw_split
 from llc_dask.storage.location import Location
 
 WORDS, NEIGHBOURS, BETA, SAMPLE, PADDING = 1024, 5, 0.03, 200_000, 8
-# VLFeat's contrast is a sum over the patch. This cut drops as many patches as ours.
+# VLFeat's contrast is a sum over the patch. This cut drops a few more patches than ours.
 MIN_CONTRAST = 0.0125
 CORES = len(os.sched_getaffinity(0))
 Patches = tuple[np.ndarray, np.ndarray, np.ndarray]  # strong descriptors, their cells, weak cells

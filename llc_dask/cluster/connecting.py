@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import UserError
-from .foreman import start_foreman
+from .foreman import LIGHT_DASK, start_foreman
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -61,9 +61,7 @@ def _local_client(foreman: subprocess.Popen, stack: ExitStack) -> Client:
     from distributed import Client, LocalCluster
 
     stack.enter_context(_quiet_dask())
-    # Plain routes, no dashboard: Dask's pages would import a plotting library.
-    light = {"scheduler.http.routes": ["distributed.http.health"], "worker.profile.enabled": False}
-    with dask.config.set({f"distributed.{key}": value for key, value in light.items()}):
+    with dask.config.set(LIGHT_DASK):
         cluster = LocalCluster(
             n_workers=0,
             host="127.0.0.1",

@@ -29,7 +29,16 @@ _ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(2**28),
     "MALLOC_TRIM_THRESHOLD_": str(2**28),
     "MALLOC_ARENA_MAX": "1",
-    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+}
+# Dask's self-monitoring feeds a dashboard that this cluster does not have, and takes a tenth of
+# a core. Its pages would import a plotting library.
+LIGHT_DASK = {
+    "distributed.scheduler.http.routes": ["distributed.http.health"],
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.admin.system-monitor.disk": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
 }
 
 
@@ -98,6 +107,7 @@ def _preload() -> None:
 
 
 def _work(scheduler: str, scratch: str) -> None:
+    import dask
     from distributed import Worker
 
     def leave_with_foreman() -> None:
@@ -119,7 +129,8 @@ def _work(scheduler: str, scratch: str) -> None:
 
     logging.disable(logging.CRITICAL)  # failures reach the user through the client
     threading.Thread(target=leave_with_foreman, daemon=True).start()
-    asyncio.run(serve())
+    with dask.config.set(LIGHT_DASK):
+        asyncio.run(serve())
 
 
 if __name__ == "__main__":

@@ -108,7 +108,8 @@ class Workers:
         self, function: Callable[..., Any], items: Sequence, *shared: Delayed
     ) -> list[Future]:
         """Start `function(item, *shared)` for each item, as a bag with one item to a partition."""
-        bag = db.from_sequence(items, partition_size=1)
+        # `from_sequence` would pickle every item several times, only to name the bag.
+        bag = db.from_delayed([self.shared([item]) for item in items])
         return self._start(bag.map(partial(self._task(function)), *shared))
 
     def map_blocks(
