@@ -6,10 +6,11 @@ import pytest
 import zarr
 from PIL import Image
 
+import llc_dask
 from llc_dask.errors import UserError
 from llc_dask.stages import stream
 from llc_dask.storage.model_file import load_model
-from tests.support import computed, read_report, stripes, table, write_images
+from tests.support import SMALL, computed, read_report, stripes, table, write_images
 
 CACHED_STAGES = {"describe", "codebook", "encode", "train", "evaluate"}
 
@@ -238,8 +239,6 @@ def test_the_cache_is_plain_zarr(run, images, out):
 
 
 def test_the_disk_estimate_is_close(client, tmp_path, out, capsys):
-    import llc_dask
-
     images = write_images(tmp_path / "images", size=(200, 200))
     llc_dask.run(images, out, client=client, set={"codebook.words": 256, "codebook.sample": 2000})
     told = float(capsys.readouterr().err.partition("needs about ")[2].partition(" MB")[0])
@@ -273,3 +272,9 @@ def test_each_channel_is_cached_on_its_own(run, images, out):
     run(images, preset="accurate", set={"channels.tint.codebook.words": 20})
     assert (first["codebook"], computed(out)["codebook"]) == (4, 1)
     assert computed(out)["encode"] == first["encode"] / 4
+
+
+def test_several_channels_give_the_same_results_on_another_cluster(run, images, tmp_path):
+    run(images, tmp_path / "a", preset="accurate")
+    llc_dask.run(images, tmp_path / "b", preset="accurate", set=SMALL, workers=1, quiet=True)
+    assert results(tmp_path / "a") == results(tmp_path / "b")
