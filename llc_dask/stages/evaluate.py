@@ -12,11 +12,11 @@ from ..report.outcome import Prediction, SplitOutcome
 from ..storage.blocks import Block, Content, key_of
 from . import encode
 from .codebook import Encoders
-from .partitions import Rows, Workspace, images_in
+from .partitions import Rows, Workspace, bundled, images_in
 from .train import Trained
 
 VERSION = 1
-_IMAGES_PER_TASK = 256
+_IMAGES_PER_TASK = 256  # scoring one partition is too little work for a task
 
 
 def evaluate_split(workers: Workers, space: Workspace, trained: Trained) -> SplitOutcome:
@@ -24,7 +24,8 @@ def evaluate_split(workers: Workers, space: Workspace, trained: Trained) -> Spli
     groups = [*experiment.test, *experiment.originals]
     task = partial(score_rows, space, trained.training.key)
     shared = workers.shared(encoders), trained.classifier(workers)
-    results = workers.run(lambda items: workers.map_blocks(task, items, *shared), _bundles(groups))
+    bundles = bundled(groups, _IMAGES_PER_TASK)
+    results = workers.run(lambda items: workers.map_blocks(task, items, *shared), bundles)
     winners = (winner for result in results for winner in result)
     predictions = [
         Prediction(image, experiment.classes[number], score)
@@ -61,13 +62,3 @@ def score_rows(
 
     key = key_of(VERSION, trained, [rows.hashes for rows in groups])
     return Block(space.cache, "evaluate", key).ensure(make)["winners"]
-
-
-def _bundles(groups: Sequence[Rows]) -> list[list[Rows]]:
-    """Scoring one partition is too little work for a task."""
-    bundles: list[list[Rows]] = [[]]
-    for rows in groups:
-        if len(images_in(bundles[-1])) >= _IMAGES_PER_TASK:
-            bundles.append([])
-        bundles[-1].append(rows)
-    return bundles

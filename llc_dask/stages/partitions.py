@@ -73,6 +73,16 @@ def images_in(groups: Iterable[Rows]) -> list[ImageFile]:
     return [image for rows in groups for image in rows.images]
 
 
+def bundled(groups: Iterable[Rows], enough: int) -> list[list[Rows]]:
+    """Consecutive groups, joined until each bundle but the last has `enough` images."""
+    bundles: list[list[Rows]] = []
+    for rows in groups:
+        if not bundles or len(images_in(bundles[-1])) >= enough:
+            bundles.append([])
+        bundles[-1].append(rows)
+    return bundles
+
+
 def _halve(hashed: list[tuple], limit: int, depth: int) -> Iterator[list[tuple]]:
     if (len(hashed) > limit or depth < _LEAST_DEPTH) and hashed and depth < 64:
         for bit in (0, 1):

@@ -7,7 +7,7 @@ import numpy as np
 from ..method.normalising import Normaliser
 from .codebook import Encoders
 from .encode import read_pooled
-from .partitions import Rows, Workspace
+from .partitions import Rows, Workspace, bundled, images_in
 
 _BATCH_ROWS = 256
 _BATCH_BYTES = 64 * 2**20
@@ -28,14 +28,8 @@ class FeatureStream:
         self._room = KEPT_BYTES
 
         enough = min(_BATCH_ROWS, max(1, _BATCH_BYTES // (4 * self._dimension)))
-        self._batches: list[list[Rows]] = []
-        self.batch_rows: list[int] = []
-        for rows in groups:
-            if not self._batches or self.batch_rows[-1] >= enough:
-                self._batches.append([])
-                self.batch_rows.append(0)
-            self._batches[-1].append(rows)
-            self.batch_rows[-1] += len(rows.positions)
+        self._batches = bundled(groups, enough)
+        self.batch_rows = [len(images_in(batch)) for batch in self._batches]
 
     def read(self, number: int) -> np.ndarray:
         """One batch (rows, dimension), normalised, with its channels side by side."""
