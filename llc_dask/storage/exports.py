@@ -16,7 +16,7 @@ from ..images.folders import OUTPUT_MARKER
 from ..method.model import Model
 from .arrays import METADATA, chunk, metadata, written_by_zarr
 from .location import Location
-from .outputs import claim, our_files
+from .outputs import claim, not_ours, our_files
 
 FORMAT, VERSION = "llc-dask features", 1
 MAX_MATLAB_BYTES = 2**31 - 2**20  # of one variable, in the format that SciPy writes
@@ -100,9 +100,7 @@ def check_replaceable(target: Location, signature: bytes) -> None:
     if not target.exists():
         target.parent.check_writable()
     elif not target.info() or signature not in target.read_bytes()[:4096]:
-        raise UserError(
-            f"{target} exists, and llc-dask did not write it. Move it, or choose another --out."
-        )
+        raise not_ours(target)
 
 
 def _write_matlab(target: Location, variables: Mapping[str, Any]) -> None:
@@ -119,9 +117,7 @@ def _claim_group(target: Location) -> list[str]:
     """The files of an earlier export in `target`, which must hold no one else's data."""
     present = [path for path in target.files() if path != OUTPUT_MARKER]
     if target.info() or (present and our_files(target) is None):
-        raise UserError(
-            f"{target} exists, and llc-dask did not write it. Move it, or choose another --out."
-        )
+        raise not_ours(target)
     claim(target)
     chunks = tuple(f"{name}/c/" for name in _ARRAYS)
     layouts = {METADATA, *(f"{name}/{METADATA}" for name in _ARRAYS)}

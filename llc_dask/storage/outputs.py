@@ -31,12 +31,15 @@ def claim(folder: Location, names: Collection[str] = ()) -> None:
     ours = our_files(folder)
     for name in names:
         if name not in (ours or ()) and (folder / name).exists():
-            raise UserError(
-                f"{folder / name} exists, and llc-dask did not write it. "
-                "Move it, or choose another --out."
-            )
+            raise not_ours(folder / name)
     if ours is None:
         _mark(folder, [])
+
+
+def not_ours(target: Location) -> UserError:
+    return UserError(
+        f"{target} exists, and llc-dask did not write it. Move it, or choose another --out."
+    )
 
 
 def our_files(folder: Location) -> list[str] | None:
