@@ -117,8 +117,8 @@ def test_where_the_images_lie_and_recomputing_change_nothing(run, images, tmp_pa
     moved = shutil.copytree(images, tmp_path / "elsewhere")
     run(moved, tmp_path / "b", set=changes | {"cache.descriptors": "recompute"})
     assert results(tmp_path / "a") == results(tmp_path / "b")
-    assert list((tmp_path / "a").glob("cache/describe/*/descriptors"))
-    assert not list((tmp_path / "b").glob("cache/describe/*/descriptors"))
+    assert list((tmp_path / "a").glob("cache/describe/*/*/c"))
+    assert not list((tmp_path / "b").glob("cache/describe/*/*/c"))
 
 
 @pytest.mark.parametrize(
@@ -230,12 +230,15 @@ def test_results_inside_the_images_are_never_a_class(run, images):
             run(images, out)
 
 
-def test_the_cache_is_plain_zarr(run, images, out):
-    run(images)
+@pytest.mark.parametrize(
+    ("step", "widths"), [(4, {"histograms_4": 8}), (8, {"descriptors": 128, "positions": 2})]
+)
+def test_the_cache_is_plain_zarr(run, images, out, step, widths):
+    run(images, set={"descriptor.step": step})
     group = zarr.open_group(next(out.glob("cache/describe/*")), mode="r")
     last = group.attrs["marker"]["facts"]["images"][-1]
-    assert group["descriptors"][:].shape == (last["descriptors"][1], 128)
-    assert group["positions"][:].shape == (last["positions"][1], 2)
+    shapes = {name: array[:].shape for name, array in group.arrays()}
+    assert shapes == {name: (last["spans"][name][1], width) for name, width in widths.items()}
 
 
 def test_the_disk_estimate_is_close(client, tmp_path, out, capsys):

@@ -1,6 +1,6 @@
 """Descriptors of colour, and of groups of neighbouring patches.
 
-Each returns grids like `dense_sift`: values (rows, columns, d) as bytes, and their centres.
+Each returns grids like `DenseSift`: values (rows, columns, d) as bytes, and their centres.
 """
 
 import cv2

@@ -16,6 +16,8 @@ centre lies 1.5 bins further on. Element index = orientation + 8·column + 32·r
 
 import functools
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import cv2
@@ -43,53 +45,83 @@ _CLIP = np.float32(0.2)
 _LEAST_RANGE = 0.1
 
 
-def dense_sift(
-    image: np.ndarray,
-    *,
-    step_px: int = 4,
-    bin_px: int = 4,
-    padding_px: int = 8,
-    smooth: bool = True,
-    min_contrast: float = 0.02,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Describe a grid of patches.
+@dataclass(frozen=True, kw_only=True)
+class DenseSift:
+    """SIFT on a grid of patches, in two halves: `histograms`, then `assemble`.
 
     Parameters
     ----------
-    image : float32 (H, W), in 0–1
     padding_px : how far the edges are replicated, so that the border is sampled.
     smooth : blur first with σ = bin / 6, as suits the patch's scale.
     min_contrast : a patch is weak if its norm is under this share of the image's range.
 
-    Returns
-    -------
-    values : uint8 (rows, columns, 128), unit vectors in steps of `BYTE_SCALE`; 0 where weak.
-    centres : float32 (rows, columns, 2), as x and y in the unpadded image.
-    strong : bool (rows, columns)
-
     Examples
     --------
     >>> ramp = np.tile(np.linspace(0, 1, 13, dtype=np.float32), (13, 1))
-    >>> values, centres, strong = dense_sift(ramp, padding_px=0)
+    >>> values, centres, strong = DenseSift(padding_px=0)(ramp)
     >>> centres.tolist(), values[0, 0, :8].nonzero()[0].tolist()
     ([[[6.0, 6.0]]], [0])
     """
-    span = (BINS - 1) * bin_px + 1
-    top, left = (max(padding_px, -((side - span) // 2)) for side in image.shape)
-    padded = cv2.copyMakeBorder(image, top, top, left, left, cv2.BORDER_REPLICATE)
-    if smooth:
-        padded = cv2.GaussianBlur(padded, (0, 0), bin_px / 6, borderType=cv2.BORDER_REPLICATE)
 
-    spacing = math.gcd(step_px, bin_px)
-    bins = _filter_bins(padded, bin_px, spacing)
-    rows, columns = ((side - span) // step_px + 1 for side in padded.shape)
-    # Gradients are per pixel, so the same edge looks flatter to a larger, smoother patch.
-    least_norm = min_contrast * 4 / bin_px * max(tonal_range(image), _LEAST_RANGE)
-    values, strong = _assemble(
-        bins, rows, columns, step_px // spacing, bin_px // spacing, _window(bin_px), least_norm
-    )
-    middle = (span - 1) / 2
-    return values, grid_centres(rows, columns, middle - left, middle - top, step_px), strong
+    step_px: int = 4
+    bin_px: int = 4
+    padding_px: int = 8
+    smooth: bool = True
+    min_contrast: float = 0.02
+
+    def __call__(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Both halves. Like `assemble`, but values are a grid (rows, columns, 128), 0 if weak."""
+        histograms = self.histograms(image)
+        values, centres, strong = self.assemble(histograms, image.shape, tonal_range(image))
+        grid = np.zeros((*strong.shape, DIMENSION), np.uint8)
+        grid[strong] = values
+        return grid, centres, strong
+
+    def histograms(self, image: np.ndarray) -> np.ndarray:
+        """Steps 1 and 2, from a float32 image in 0–1 to the lattice's points (n, 8), row by row."""
+        top, left = self._padding(image.shape)
+        padded = cv2.copyMakeBorder(image, top, top, left, left, cv2.BORDER_REPLICATE)
+        if self.smooth:
+            sigma = self.bin_px / 6
+            padded = cv2.GaussianBlur(padded, (0, 0), sigma, borderType=cv2.BORDER_REPLICATE)
+        return _filter_bins(padded, self.bin_px, self._spacing)
+
+    def assemble(
+        self, histograms: np.ndarray, size: Sequence[int], tones: float
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Steps 3 and 4, for an image of that `size` (height, width) and `tonal_range`.
+
+        Returns
+        -------
+        values : uint8 (strong patches, 128), unit vectors in steps of `BYTE_SCALE`.
+        centres : float32 (rows, columns, 2), as x and y in the unpadded image.
+        strong : bool (rows, columns)
+        """
+        top, left = self._padding(size)
+        height, width = size[0] + 2 * top, size[1] + 2 * left
+        rows, columns = ((side - self._span) // self.step_px + 1 for side in (height, width))
+        spacing = self._spacing
+        lattice = histograms.reshape(-(-height // spacing), -(-width // spacing) * ORIENTATIONS)
+        lattice.flags.writeable = False  # as from storage, or numba would compile twice
+        # Gradients are per pixel, so the same edge looks flatter to a larger, smoother patch.
+        least_norm = self.min_contrast * 4 / self.bin_px * max(tones, _LEAST_RANGE)
+        steps = self.step_px // spacing, self.bin_px // spacing
+        values, strong = _assemble(lattice, rows, columns, *steps, _window(self.bin_px), least_norm)
+        x, y = ((self._span - 1) / 2 - padding for padding in (left, top))
+        return values, grid_centres(rows, columns, x, y, self.step_px), strong
+
+    @property
+    def _span(self) -> int:
+        """From a patch's first bin to its last, in pixels."""
+        return (BINS - 1) * self.bin_px + 1
+
+    @property
+    def _spacing(self) -> int:
+        return math.gcd(self.step_px, self.bin_px)
+
+    def _padding(self, size: Sequence[int]) -> list[int]:
+        """At the top and the left: more than was asked if the image is smaller than a patch."""
+        return [max(self.padding_px, -((side - self._span) // 2)) for side in size]
 
 
 def grid_centres(rows: int, columns: int, x: float, y: float, step_px: float) -> np.ndarray:
@@ -118,7 +150,7 @@ def _window(bin_px: int) -> np.ndarray:
 
 @kernel
 def _filter_bins(image: np.ndarray, bin_px: int, spacing: int) -> np.ndarray:
-    """Steps 1 and 2: the histogram at every lattice point, 8 values to a column."""
+    """Steps 1 and 2: the histogram (8,) at every lattice point."""
     height, width = image.shape
     rows, columns = (height - 1) // spacing + 1, (width - 1) // spacing + 1
     reach = bin_px - 1
@@ -128,7 +160,7 @@ def _filter_bins(image: np.ndarray, bin_px: int, spacing: int) -> np.ndarray:
     scratch = np.empty((3, width), np.float32)
     # Sixteen lanes span two histograms. The second is surplus, and needs room at the end.
     line = np.zeros(recent.shape[1] + ORIENTATIONS, np.float32)
-    bins = np.empty((rows, (columns + 1) * ORIENTATIONS), np.float32)
+    bins = np.empty((rows * columns + 1, ORIENTATIONS), np.float32)
 
     ready = 0
     for row in range(rows):
@@ -147,8 +179,8 @@ def _filter_bins(image: np.ndarray, bin_px: int, spacing: int) -> np.ndarray:
             for tap in range(len(triangle)):
                 pixel = (column * spacing + tap) * ORIENTATIONS
                 histogram = histogram + splat(triangle[tap]) * load(line, pixel)
-            store(bins, row * bins.shape[1] + column * ORIENTATIONS, histogram)
-    return bins
+            store(bins, (row * columns + column) * ORIENTATIONS, histogram)
+    return bins[:-1]
 
 
 @inlined_kernel
@@ -201,7 +233,7 @@ def _assemble(
     least_norm: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Steps 3 and 4; `step` and `bin_step` count lattice points."""
-    values = np.zeros((rows, columns, DIMENSION), np.uint8)
+    values, count = np.empty((rows * columns, DIMENSION), np.uint8), 0
     strong = np.zeros((rows, columns), np.bool_)
     patch = aligned_scratch(1, DIMENSION)[0]
     next_bin = bin_step * ORIENTATIONS
@@ -225,7 +257,7 @@ def _assemble(
                 store(patch, i, pair)
                 squares = squares + pair * pair
             scale = splat(np.float32(1 / BYTE_SCALE) / np.sqrt(total(squares)))
-            first = (row * columns + column) * DIMENSION
+            first, count = count * DIMENSION, count + 1
             for i in range(0, DIMENSION, LANES):
                 store_bytes(values, first + i, load(patch, i) * scale + splat(0.5))
-    return values, strong
+    return values[:count], strong

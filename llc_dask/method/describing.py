@@ -1,5 +1,6 @@
 """From pixels to the descriptors that a channel asks for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,8 +9,10 @@ import numpy as np
 
 from ..kernels.authors_sift import authors_sift
 from ..kernels.patches import group_neighbours, pixel_patches
-from ..kernels.sift import BYTE_SCALE, dense_sift
+from ..kernels.sift import BYTE_SCALE, DenseSift, tonal_range
 from ..settings import Descriptor
+
+Patches = tuple[np.ndarray, np.ndarray, np.ndarray]  # values, centres, whether strong
 
 
 @dataclass(frozen=True)
@@ -38,23 +41,30 @@ def decoding_for(settings: Descriptor) -> dict[str, Any]:
 
 def describe(pixels: np.ndarray, settings: Descriptor) -> Descriptors:
     """Describe uint8 `pixels`, decoded as `decoding_for` says, at each of the bin sizes."""
-    image = pixels if settings.colour else np.multiply(pixels, 1 / 255, dtype=np.float32)
-    values, strong_centres, weak_centres = [], [], []
-    for bin_px in settings.bins:
-        grid, centres, strong = _KINDS[settings.kind](image, bin_px, settings)
-        strong, centres = strong.ravel(), centres.reshape(-1, 2)
-        values.append(grid.reshape(len(strong), -1).compress(strong, axis=0))
-        strong_centres.append(centres.compress(strong, axis=0))
-        weak_centres.append(centres.compress(~strong, axis=0))
-    joined = np.concatenate(values) if len(values) > 1 else values[0]
-    if settings.position:
-        # Weak patches would no longer share one code, so they are dropped.
-        centres = np.concatenate(strong_centres)
-        shares = ((centres + 0.5) / pixels.shape[1::-1]).clip(0, 1)
-        joined = np.hstack([joined, np.rint(shares / BYTE_SCALE).astype(np.uint8)])
-    else:
-        centres = np.concatenate(strong_centres + weak_centres)
-    return Descriptors(joined, BYTE_SCALE, centres, (pixels.shape[0], pixels.shape[1]))
+    size = pixels.shape[0], pixels.shape[1]
+    if settings.kind == "sift":
+        return assemble_sift(*sift_histograms(pixels, settings), size, settings)
+    image = pixels if settings.colour else _fractions(pixels)
+    grids = (_KINDS[settings.kind](image, bin_px, settings) for bin_px in settings.bins)
+    parts = [(values[strong], centres, strong) for values, centres, strong in grids]
+    return _joined(parts, size, settings)
+
+
+def sift_histograms(pixels: np.ndarray, settings: Descriptor) -> tuple[list[np.ndarray], float]:
+    """The first half of `describe`: each bin size's histograms, and the image's tonal range."""
+    image = _fractions(pixels)
+    return [_sift(size, settings).histograms(image) for size in settings.bins], tonal_range(image)
+
+
+def assemble_sift(
+    histograms: Sequence[np.ndarray], tones: float, size: tuple[int, int], settings: Descriptor
+) -> Descriptors:
+    """The second half."""
+    parts = [
+        _sift(bin_px, settings).assemble(lattice, size, tones)
+        for bin_px, lattice in zip(settings.bins, histograms, strict=True)
+    ]
+    return _joined(parts, size, settings)
 
 
 def patch_sides(pixels: np.ndarray, settings: Descriptor) -> np.ndarray:
@@ -66,12 +76,27 @@ def patch_sides(pixels: np.ndarray, settings: Descriptor) -> np.ndarray:
     return np.repeat(sides + sides, strong + weak)
 
 
-Grid = tuple[np.ndarray, np.ndarray, np.ndarray]  # values, centres, whether strong
+def _joined(parts: Sequence[Patches], size: tuple[int, int], settings: Descriptor) -> Descriptors:
+    """The patches of all bin sizes, each given with the values of only its strong ones."""
+    values = np.concatenate([part[0] for part in parts]) if len(parts) > 1 else parts[0][0]
+    centres = np.concatenate([part[1].reshape(-1, 2) for part in parts])
+    strong = np.concatenate([part[2].ravel() for part in parts])
+    kept = centres.compress(strong, axis=0)
+    if settings.position:
+        # Weak patches would no longer share one code, so they are dropped.
+        shares = ((kept + 0.5) / size[::-1]).clip(0, 1)
+        values = np.hstack([values, np.rint(shares / BYTE_SCALE).astype(np.uint8)])
+    else:
+        kept = np.concatenate([kept, centres.compress(~strong, axis=0)])
+    return Descriptors(values, BYTE_SCALE, kept, size)
 
 
-def _sift(image: np.ndarray, bin_px: int, settings: Descriptor) -> Grid:
-    return dense_sift(
-        image,
+def _fractions(pixels: np.ndarray) -> np.ndarray:
+    return np.multiply(pixels, 1 / 255, dtype=np.float32)
+
+
+def _sift(bin_px: int, settings: Descriptor) -> DenseSift:
+    return DenseSift(
         step_px=settings.step,
         bin_px=bin_px,
         padding_px=settings.padding,
@@ -80,21 +105,21 @@ def _sift(image: np.ndarray, bin_px: int, settings: Descriptor) -> Grid:
     )
 
 
-def _cvpr2010(image: np.ndarray, bin_px: int, settings: Descriptor) -> Grid:
+def _cvpr2010(image: np.ndarray, bin_px: int, settings: Descriptor) -> Patches:
     padded = np.pad(image, settings.padding, mode="edge")
     values, centres = authors_sift(padded, step_px=settings.step, bin_px=bin_px)
     rounded = np.rint(values / BYTE_SCALE).astype(np.uint8)
     return rounded, centres - settings.padding, rounded.any(axis=1)
 
 
-def _groups(image: np.ndarray, bin_px: int, settings: Descriptor) -> Grid:
+def _groups(image: np.ndarray, bin_px: int, settings: Descriptor) -> Patches:
     """Four SIFT patches, each overlapping its neighbours by half."""
     wider = settings.model_copy(update={"padding": settings.padding + bin_px})
     apart = max(1, round(2 * bin_px / settings.step))
-    return group_neighbours(*_sift(image, bin_px, wider), apart=apart)
+    return group_neighbours(*_sift(bin_px, wider)(image), apart=apart)
 
 
-def _colour(pixels: np.ndarray, bin_px: int, settings: Descriptor) -> Grid:
+def _colour(pixels: np.ndarray, bin_px: int, settings: Descriptor) -> Patches:
     if settings.kind == "tint":
         pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2YCrCb)
     values, centres = pixel_patches(
@@ -107,10 +132,4 @@ def _colour(pixels: np.ndarray, bin_px: int, settings: Descriptor) -> Grid:
     return values, centres, np.ones(centres.shape[:2], bool)  # a flat patch still has a colour
 
 
-_KINDS = {
-    "sift": _sift,
-    "cvpr2010": _cvpr2010,
-    "groups": _groups,
-    "colour": _colour,
-    "tint": _colour,
-}
+_KINDS = {"cvpr2010": _cvpr2010, "groups": _groups, "colour": _colour, "tint": _colour}

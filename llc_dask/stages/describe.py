@@ -1,7 +1,6 @@
 """Describe: a bag of partitions, each decoded and stored as one block of descriptors.
 
-A block holds `descriptors` (n, d) and `positions` (n + weak, 2) for all its images, one after
-another. Its facts give each image's content hash, size and offsets, or why it is unreadable.
+A block's facts give each image's content hash, or why it is unreadable. `packing` has its arrays.
 """
 
 import hashlib
@@ -17,13 +16,13 @@ from ..errors import JobError
 from ..images.decoding import UnreadableImage, decode
 from ..images.files import read_images
 from ..images.probing import crashing
-from ..kernels.sift import BYTE_SCALE
 from ..method.describing import Descriptors, decoding_for, describe
 from ..settings import Descriptor
 from ..storage.blocks import Block, Content, key_of
+from .packing import pack_image, pack_partition, unpack_image
 from .partitions import Partition, Rows, Workspace
 
-VERSION = 1
+VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -101,53 +100,42 @@ class DescriptorSource:
         self._loaded: tuple[Descriptor, Content] | None = None
 
     def read(self, rows: Rows, descriptor: Descriptor) -> Iterator[Descriptors]:
+        block = self._load(descriptor) if _stores(self._space) else None
         for position, expected in zip(rows.positions, rows.hashes, strict=True):
-            fetch = self._stored if _stores(self._space) else self._computed
-            record, descriptors = fetch(position, descriptor)
-            if descriptors is None or record["hash"] != expected:
+            record = block.facts["images"][position] if block else self._record(position)
+            if record.get("hash") != expected:
                 location = self._partition.images[position].location
                 raise JobError(f"{location} changed during the run. Run the same command again.")
-            yield descriptors
+            if block:
+                yield unpack_image(block, position, descriptor)
+            else:
+                yield describe(self._pixels(position, descriptor), descriptor)
 
     def make_block(self, descriptor: Descriptor) -> Content:
-        if not _stores(self._space):
-            return Content({"images": [_record_of(image) for image in self._decoded.values()]})
-        records, values, centres = [], [], []
-        strong = patches = 0
-        for position in self._wanted:
-            record, descriptors = self._computed(position, descriptor)
-            records.append(record)
-            if descriptors:
-                record["size"] = descriptors.size
-                record["descriptors"] = strong, (strong := strong + len(descriptors.values))
-                record["positions"] = patches, (patches := patches + len(descriptors.centres))
-                values.append(descriptors.values)
-                centres.append(descriptors.centres)
-        facts = {"images": records, "scale": BYTE_SCALE}
-        if not values:
-            return Content(facts)
-        arrays = {"descriptors": np.concatenate(values), "positions": np.concatenate(centres)}
-        return Content(facts, arrays)
+        return pack_partition(self._packed(position, descriptor) for position in self._wanted)
 
-    def _stored(self, position: int, descriptor: Descriptor) -> tuple[dict, Descriptors | None]:
+    def _load(self, descriptor: Descriptor) -> Content:
         if not self._loaded or self._loaded[0] != descriptor:
             self._loaded = None  # one block in memory at a time
             block = block_of(self._space, self._partition, descriptor)
             self._loaded = descriptor, block.load(partial(self.make_block, descriptor))
-        content = self._loaded[1]
-        if "error" in (record := content.facts["images"][position]):
-            return record, None
-        values, centres = (
-            content.arrays[name][slice(*record[name])] for name in ("descriptors", "positions")
-        )
-        return record, Descriptors(values, content.facts["scale"], centres, tuple(record["size"]))
+        return self._loaded[1]
 
-    def _computed(self, position: int, descriptor: Descriptor) -> tuple[dict, Descriptors | None]:
+    def _packed(self, position: int, descriptor: Descriptor) -> Content:
+        record = self._record(position)
+        if "error" in record or not _stores(self._space):
+            return Content(record)
+        packed = pack_image(self._pixels(position, descriptor), descriptor)
+        return Content(record | packed.facts, packed.arrays)
+
+    def _record(self, position: int) -> dict[str, Any]:
         image = self._decoded[position]
-        if isinstance(image, str):
-            return _record_of(image), None
-        pixels = image.pixels[_decodings(self._space).index(decoding_for(descriptor))]
-        return _record_of(image), describe(pixels, descriptor)
+        return {"error": image} if isinstance(image, str) else {"hash": image.hash}
+
+    def _pixels(self, position: int, descriptor: Descriptor) -> np.ndarray:
+        image = self._decoded[position]
+        assert isinstance(image, _Decoded)
+        return image.pixels[_decodings(self._space).index(decoding_for(descriptor))]
 
     @cached_property
     def _decoded(self) -> dict[int, _Decoded | str]:
@@ -166,10 +154,6 @@ class DescriptorSource:
             except UnreadableImage as error:
                 decoded[position] = str(error)
         return decoded
-
-
-def _record_of(image: _Decoded | str) -> dict[str, Any]:
-    return {"error": image} if isinstance(image, str) else {"hash": image.hash}
 
 
 def _stores(space: Workspace) -> bool:

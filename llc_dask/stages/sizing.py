@@ -11,7 +11,7 @@ from ..images.files import ImageFile, read_images
 from ..images.splitting import draw_split
 from ..job import Job
 from ..method.augmenting import copies_by_class
-from ..method.describing import decoding_for, describe
+from ..method.describing import decoding_for
 from ..method.model import pixel_source
 from ..progress import in_units
 from ..settings import Settings
@@ -20,6 +20,7 @@ from ..storage.outputs import cached_files
 from .codebook import Encoders
 from .describe import block_of as describe_block
 from .encode import block_of as encode_block
+from .packing import pack_image
 from .partitions import Partition, Workspace
 from .split import Experiment
 
@@ -117,11 +118,11 @@ def measure_descriptors(settings: Settings, images: Sequence[ImageFile]) -> list
         if isinstance(data, bytes):
             pixels = pixel_source(data)
             try:
-                described = [
-                    describe(pixels(**decoding_for(c.descriptor)), c.descriptor)
+                packed = [
+                    pack_image(pixels(**decoding_for(c.descriptor)), c.descriptor)
                     for c in settings.channels.values()
                 ]
             except UnreadableImage:
                 continue
-            sizes.append([one.values.nbytes + one.centres.nbytes for one in described])
+            sizes.append([sum(array.nbytes for array in one.arrays.values()) for one in packed])
     return sizes

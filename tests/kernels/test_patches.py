@@ -3,7 +3,7 @@ import pytest
 
 from llc_dask.kernels.patches import group_neighbours, normalise_contrast, pixel_patches
 from llc_dask.kernels.residuals import damp_residuals, pool_residuals
-from llc_dask.kernels.sift import dense_sift
+from llc_dask.kernels.sift import DenseSift
 
 
 @pytest.mark.parametrize("bin_px", [1, 2, 3])
@@ -25,7 +25,7 @@ def test_contrast_normalising_forgets_brightness_and_keeps_hue():
 
 
 def test_a_group_is_four_neighbours_about_their_middle():
-    values, centres, strong = dense_sift(np.random.default_rng(0).random((30, 40), np.float32))
+    values, centres, strong = DenseSift()(np.random.default_rng(0).random((30, 40), np.float32))
     groups, middles, _ = group_neighbours(values, centres, strong, apart=2)
     np.testing.assert_array_equal(groups[1, 3], values[1:4:2, 3:6:2].ravel())
     np.testing.assert_array_equal(middles[1, 3], centres[2, 4])

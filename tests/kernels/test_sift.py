@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import convolve1d
 
-from llc_dask.kernels.sift import BYTE_SCALE, dense_sift
+from llc_dask.kernels.sift import BYTE_SCALE, DenseSift
 
 PLAIN = {"padding_px": 0, "smooth": False, "min_contrast": 0}
 
@@ -40,7 +40,7 @@ def noise(shape, seed=0):
 )
 def test_matches_the_obvious_version(step, size):
     image = noise((41, 53))
-    values, _, _ = dense_sift(image, step_px=step, bin_px=size, **PLAIN)
+    values, _, _ = DenseSift(step_px=step, bin_px=size, **PLAIN)(image)
     expected = slow_sift(image, step, size)
     np.testing.assert_allclose(values.reshape(-1, 128) * BYTE_SCALE, expected, atol=BYTE_SCALE)
 
@@ -49,7 +49,7 @@ def test_matches_the_obvious_version(step, size):
 @pytest.mark.parametrize("name", ["accordion", "yin_yang"])
 def test_matches_vlfeat(shared_data, name, size):
     reference = np.load(shared_data / f"reference/vlfeat_{name}.npz")
-    values, centres, _ = dense_sift(reference["image"] / np.float32(255), bin_px=size, **PLAIN)
+    values, centres, _ = DenseSift(bin_px=size, **PLAIN)(reference["image"] / np.float32(255))
     np.testing.assert_array_equal(centres[..., 0].ravel(), reference[f"x_bin{size}"])
     np.testing.assert_array_equal(centres[..., 1].ravel(), reference[f"y_bin{size}"])
     clear = reference[f"contrast_bin{size}"] > 0.005
@@ -62,7 +62,7 @@ def test_matches_vlfeat(shared_data, name, size):
 def test_flat_patches_are_weak_and_zero():
     image = np.full((40, 120), 0.5, np.float32)
     image[:, :40] = noise((40, 40))
-    values, centres, strong = dense_sift(image)
+    values, centres, strong = DenseSift()(image)
     assert strong[centres[..., 0] < 40].all()
     assert not strong[centres[..., 0] > 60].any()
     assert not values[~strong].any()
@@ -72,7 +72,7 @@ def test_a_dim_image_keeps_its_patches_even_beside_a_hot_pixel():
     image = noise((64, 64)) * np.linspace(0, 1, 64, dtype=np.float32) ** 2
     dim = image * np.float32(0.15)
     dim[0, 0] = 1
-    bright_patches, dim_patches = (dense_sift(one)[2][4:, 4:] for one in (image, dim))
+    bright_patches, dim_patches = (DenseSift()(one)[2][4:, 4:] for one in (image, dim))
     assert 0.2 < bright_patches.mean() < 0.95
     np.testing.assert_array_equal(dim_patches, bright_patches)
 
@@ -80,6 +80,6 @@ def test_a_dim_image_keeps_its_patches_even_beside_a_hot_pixel():
 @pytest.mark.parametrize("shape", [(1, 1), (2, 300), (300, 1)])
 @pytest.mark.parametrize("padding", [0, 8])
 def test_an_image_narrower_than_a_patch_is_padded_to_one(shape, padding):
-    values, centres, _ = dense_sift(noise(shape), bin_px=8, padding_px=padding)
+    values, centres, _ = DenseSift(bin_px=8, padding_px=padding)(noise(shape))
     assert values.size > 0
     assert centres.shape[:2] == values.shape[:2]
