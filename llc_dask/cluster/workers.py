@@ -6,46 +6,23 @@ import uuid
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import dask.array as da
 import dask.bag as db
-import numpy as np
 from dask.delayed import Delayed, delayed
 from distributed import Future, KilledWorker, futures_of, get_worker
 
 from ..errors import JobError
 from ..progress import Progress, Update
-from ..storage.blocks import Ledger, recording
-from .checks import Expectation, check_workers, prepare_worker
+from ..storage.blocks import Ledger
+from .checks import Expectation, check_workers
 from .connecting import Cluster
+from .tasks import Sealed, Task, objects, opened
 
 _ROUNDS = 3  # Dask itself gives a task four workers in each
 _SECONDS_UNTIL_WAITING_IS_TOLD = 10
-
-
-class Done(NamedTuple):
-    value: Any
-    ledger: Ledger
-
-
-@dataclass(frozen=True)
-class _Task:
-    """A function as workers run it: after the checks, and keeping account of its blocks."""
-
-    function: Callable[..., Any]
-    expectation: Expectation
-
-    def __call__(self, *arguments: Any) -> Done:
-        prepare_worker(self.expectation)
-        with recording() as ledger:
-            value = self.function(*(_opened(argument, ledger) for argument in arguments))
-        return Done(value, ledger)
-
-    def on_block(self, block: np.ndarray, *shared: Any) -> np.ndarray:
-        return _objects([self(block[0], *shared)])
 
 
 class Workers:
@@ -101,25 +78,24 @@ class Workers:
 
     def delayed(self, function: Callable[..., Any], *shared: Delayed) -> Delayed:
         """One task, whose result other tasks can share."""
-        name = f"{_name_of(function)}-{uuid.uuid4().hex}"
-        return delayed(partial(self._task(function)), name=name)(*shared, dask_key_name=name)
+        name = _key_for(task := self._task(function))
+        return delayed(task, name=name)(*shared, dask_key_name=name)
 
     def map_bag(
         self, function: Callable[..., Any], items: Sequence, *shared: Delayed
     ) -> list[Future]:
         """Start `function(item, *shared)` for each item, as a bag with one item to a partition."""
-        # `from_sequence` would pickle every item several times, only to name the bag.
-        bag = db.from_delayed([self.shared([item]) for item in items])
-        return self._start(bag.map(partial(self._task(function)), *shared))
+        bag = db.from_sequence(map(Sealed, items), partition_size=1)
+        return self._start(bag.map(self._task(function), *shared))
 
     def map_blocks(
         self, function: Callable[..., Any], items: Sequence, *shared: Delayed
     ) -> list[Future]:
         """The same, over an array with one item to a block."""
-        array = da.from_array(_objects(items), chunks=1, name=f"items-{uuid.uuid4().hex}")
-        name = f"{_name_of(function)}-{uuid.uuid4().hex}"
-        task = self._task(function).on_block
-        return self._start(array.map_blocks(task, *shared, name=name, meta=_objects([])))
+        sealed = objects([Sealed(item) for item in items])
+        array = da.from_array(sealed, chunks=1, name=f"items-{uuid.uuid4().hex}")
+        name = _key_for(task := self._task(function))
+        return self._start(array.map_blocks(task.on_block, *shared, name=name, meta=objects([])))
 
     def submit(
         self, function: Callable[..., Any], *inputs: Any, beside: Future | None = None
@@ -128,7 +104,7 @@ class Workers:
 
         Futures among `inputs` arrive as their values.
         """
-        options: dict[str, Any] = {"key": f"{_name_of(function)}-{uuid.uuid4().hex}"}
+        options: dict[str, Any] = {"key": _key_for(task := self._task(function))}
         if beside is not None:
             while not beside.done():
                 self._check_alive()
@@ -136,7 +112,7 @@ class Workers:
             if holders := self._client.who_has([beside])[beside.key]:
                 options |= {"workers": holders, "allow_other_workers": True}
         with _large_graphs_allowed():
-            return self._client.submit(self._task(function), *inputs, **options)
+            return self._client.submit(task, *inputs, **options)
 
     def call(self, functions: Sequence[Callable[[], Any]]) -> list[Any]:
         """The result of each function, called as a task of its own."""
@@ -194,7 +170,7 @@ class Workers:
                     if future.cancelled():
                         raise JobError("Lost the scheduler. Run the same command to carry on.")
                     with suppress(KilledWorker):
-                        yield position, _opened(future.result(), self.ledger)
+                        yield position, opened(future.result(), self.ledger)
                     future.release()
                 self._update((total - len(futures) + sum(list(self._shares.values()))) / total)
         finally:
@@ -206,8 +182,8 @@ class Workers:
             futures = futures_of(self._client.persist(collection))
         return sorted(futures, key=lambda future: future.key[1])
 
-    def _task(self, function: Callable[..., Any]) -> _Task:
-        return _Task(function, self._expectation)
+    def _task(self, function: Callable[..., Any]) -> Task:
+        return Task(function, self._expectation)
 
     @property
     def _topic(self) -> str:
@@ -232,29 +208,13 @@ class Workers:
             self.progress.say("Waiting for a worker to join the cluster.")
 
 
-def _opened(value: Any, ledger: Ledger) -> Any:
-    """A task's value, with its account added to `ledger`. Anything else is left as it is."""
-    if isinstance(value, list | np.ndarray) and len(value) == 1 and isinstance(value[0], Done):
-        value = value[0]  # a bag's partition, or an array's block
-    if not isinstance(value, Done):
-        return value
-    for block, entry in value.ledger.items():
-        if entry.computed or block not in ledger:
-            ledger[block] = entry
-    return value.value
-
-
 def _report(topic: str, share: float) -> None:
     worker = get_worker()
     worker.log_event(topic, {"task": str(worker.get_current_task()), "share": share})
 
 
-def _objects(items: Sequence) -> np.ndarray:
-    return np.fromiter(items, object, len(items))
-
-
-def _name_of(function: Any) -> str:
-    return getattr(function, "func", function).__name__
+def _key_for(task: Task) -> str:
+    return f"{task.__name__}-{uuid.uuid4().hex}"
 
 
 @contextmanager

@@ -39,6 +39,11 @@ class ImageFile:
         """The same file, under another name or label."""
         return ImageFile(path, self.location, label, self.size, self.token, side, self.problem)
 
+    def __reduce__(self) -> tuple:
+        # Tasks carry thousands, and a dataclass with slots looks its fields up anew for each.
+        fields = self.path, self.location, self.label, self.size, self.token, self.side
+        return ImageFile, (*fields, self.problem)
+
 
 @dataclass
 class Contents:

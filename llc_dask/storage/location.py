@@ -69,6 +69,9 @@ class Location:
     def __str__(self) -> str:
         return self.url
 
+    def __reduce__(self) -> tuple:
+        return Location, (self.url,)  # quicker than a dataclass's own
+
     @property
     def is_local(self) -> bool:
         return "://" not in self.url or not _URL.match(self.url)
