@@ -38,6 +38,8 @@ _MASK_BITS = 64  # words whose scores are sifted at once
 _FLOAT_BLOCK = 256  # descriptors whose float32 scores stay in the cache
 _FLOAT_ERROR = 2e-5  # of the squared norms: covers float32's own rounding
 _LARGEST = np.finfo(np.float32).max
+# The rows and the words, and the indices and distances to fill.
+Search = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 class WordIndex:
@@ -82,53 +84,48 @@ class WordIndex:
             raise ValueError(f"cannot find {k} of {self.words.shape} words for {rows.shape} rows")
         indices = np.zeros((len(rows), k), np.int32)
         distances = np.full((len(rows), k), np.inf, np.float32)
+        search = rows, self.words, indices, distances
         if self._int8:
             prepared = self._mean, self._packed, self._columns, self._drift, self._largest_norm
-            _search_int8(rows, self.words, *prepared, indices, distances)
+            _search_int8(search, *prepared)
             return indices, distances
         for start in range(0, len(rows), _FLOAT_BLOCK):
-            block = slice(start, start + _FLOAT_BLOCK)
-            centred = rows[block] - self._mean
-            norms = np.square(centred).sum(axis=1)
+            centred = rows[start : start + _FLOAT_BLOCK] - self._mean
             scores = (-2 * centred) @ self._centred.T
             scores += self._columns[0]
-            rough = scores, norms, np.zeros_like(norms), self._largest_norm
-            _choose(rows[block], self.words, *rough, indices[block], distances[block])
+            norms = np.square(centred).sum(axis=1)
+            _search_scored(search, start, scores, norms, self._largest_norm)
         return indices, distances
 
 
 @kernel
 def _search_int8(
-    rows: np.ndarray,
-    words: np.ndarray,
+    search: Search,
     mean: np.ndarray,
     packed: np.ndarray,
     columns: np.ndarray,
     word_drift: float,
     largest_norm: float,
-    indices: np.ndarray,
-    distances: np.ndarray,
 ) -> None:
-    scores = aligned_scratch(ROWS, columns.shape[1])
+    rows, width = search[0], columns.shape[1]
+    scores, room = aligned_scratch(ROWS, width), _room_to_choose(ROWS, width)
     rounded = np.zeros((ROWS, rows.shape[1]), np.uint8)
     steps = np.zeros(ROWS, np.float32)
     norms = np.zeros(ROWS, np.float32)
     drifts = np.zeros(ROWS, np.float32)
     for start in range(0, len(rows), ROWS):
-        block = slice(start, start + ROWS)
-        _round_to_bytes(rows[block], mean, word_drift, rounded, steps, norms, drifts)
-        for panel in range(scores.shape[1] // PANEL):
+        _round_to_bytes(rows[start : start + ROWS], mean, word_drift, rounded, steps, norms, drifts)
+        for panel in range(width // PANEL):
             score_tile(rounded, steps, packed, columns, panel, scores)
-        _choose(
-            rows[block],
-            words,
-            scores,
-            norms,
-            drifts,
-            largest_norm,
-            indices[block],
-            distances[block],
-        )
+        _choose(search, start, scores, norms, drifts, largest_norm, room)
+
+
+@kernel
+def _search_scored(
+    search: Search, start: int, scores: np.ndarray, norms: np.ndarray, largest_norm: float
+) -> None:
+    room = _room_to_choose(len(scores), scores.shape[1])
+    _choose(search, start, scores, norms, np.zeros_like(norms), largest_norm, room)
 
 
 @summing_kernel
@@ -161,38 +158,42 @@ def _round_to_bytes(
         norms[row], drifts[row] = norm * step * step, np.sqrt(error) + word_drift
 
 
-@kernel
+@inlined_kernel
+def _room_to_choose(rows: int, width: int) -> tuple:
+    """Allocated once: for each tile, it would take a fifth of a small codebook's search."""
+    limits, exact = np.empty(rows, np.float32), np.empty(width + LANES, np.float32)
+    return limits, exact, np.empty(width + 1, np.int64), np.zeros(width, np.int64)
+
+
+@inlined_kernel
 def _choose(
-    rows: np.ndarray,
-    words: np.ndarray,
+    search: Search,
+    start: int,
     scores: np.ndarray,
     norms: np.ndarray,
     drifts: np.ndarray,
     largest_norm: float,
-    indices: np.ndarray,
-    distances: np.ndarray,
+    room: tuple,
 ) -> None:
-    """Steps 2 and 3. Rough squared distances are `scores` + `norms`."""
-    k = indices.shape[1]
-    limits = np.empty(len(rows), np.float32)
-    for row in range(len(rows)):
+    """Steps 2 and 3, for the rows from `start`. Rough squared distances are `scores` + `norms`."""
+    rows, words, indices, distances = search
+    limits, exact, listed, ranked = room
+    k, size = indices.shape[1], min(len(scores), len(rows) - start)
+    for row in range(size):
         slack = _FLOAT_ERROR * (norms[row] + largest_norm)
         reach = np.sqrt(max(_reached_by(k, scores, row) + norms[row] + slack, 0)) + 2 * drifts[row]
         limits[row] = min(reach * reach - norms[row] + slack, _LARGEST)
 
-    listed = np.empty(scores.shape[1] + 1, np.int64)
-    exact = np.empty(scores.shape[1] + LANES, np.float32)
-    ranked = np.empty(scores.shape[1], np.int64)
-    for row in range(len(rows)):
+    for row in range(size):
         count = _list_at_most(limits[row], scores, row, listed)
         for i in range(count):
-            exact[i] = _squared_distance(rows, row, words, listed[i])
+            exact[i] = _squared_distance(rows, start + row, words, listed[i])
         store(exact, count, splat(np.inf))
-        ranked[:k] = 0
         for i in range(count):
             ranked[_rank(exact, count, i)] = i
         for rank in range(min(k, count)):
-            indices[row, rank], distances[row, rank] = listed[ranked[rank]], exact[ranked[rank]]
+            i = min(ranked[rank], count - 1)  # NaN has no rank, and leaves an earlier row's here
+            indices[start + row, rank], distances[start + row, rank] = listed[i], exact[i]
 
 
 @inlined_kernel
@@ -215,8 +216,10 @@ def _reached_by(k: int, scores: np.ndarray, row: int) -> np.float32:
     reached = -_LARGEST
     for group in range(groups):
         least = splat(np.inf)
-        for word in range(group * LANES, width, groups * LANES):
-            least = minimum(least, load(scores, row * width + word))
+        for at in range(row * width + group * _MASK_BITS, (row + 1) * width, groups * _MASK_BITS):
+            low = minimum(load(scores, at), load(scores, at + LANES))
+            high = minimum(load(scores, at + 2 * LANES), load(scores, at + 3 * LANES))
+            least = minimum(least, minimum(low, high))
         reached = max(reached, kth_smallest(least, (k + groups - 1) // groups))
     return reached
 

@@ -16,7 +16,9 @@ class Projection:
     axes: np.ndarray
 
     def apply(self, descriptors: np.ndarray) -> np.ndarray:
-        return (descriptors - self.mean) @ self.axes
+        projected = descriptors @ self.axes
+        projected -= self.mean @ self.axes  # afterwards, when the rows are narrower
+        return projected
 
 
 def learn_whitening(
