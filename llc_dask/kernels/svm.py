@@ -31,13 +31,14 @@ ascent. Unit rows of many dimensions do without it.
 """
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.blas import sgemm
 
 from llc_dask.kernels.jit import kernel
 from llc_dask.kernels.svm_anchor import SLOW, Anchor
+from llc_dask.kernels.svm_batch import CentredBatch, Map, parts_of
 
 TOLERANCE = 0.03
 MAX_EPOCHS = 1000
@@ -48,6 +49,7 @@ BIAS_SHARE = 0.05
 # No more stiffness than this many times 2·C·‖x‖², where one epoch already solves its problem.
 STIFFNESS_LIMIT = 16
 MIN_EPOCHS_TO_STALL = 40
+LEAST_CLASSES_FOR_A_THREAD = 32
 
 
 @dataclass(frozen=True)
@@ -85,17 +87,21 @@ def fit_stream(
     seed: int,
     tolerance: float = TOLERANCE,
     on_epoch: Callable[[Epoch], None] | None = None,
+    threads: int = 1,
 ) -> LinearModel:
     """Train until the objective is within about `tolerance` of the optimum, as a share of it.
 
     `read_batch(i)` returns the next `batch_rows[i]` rows, with classes mixed. `labels` and
-    `row_weights` cover all rows; a weight of 0 leaves its row out.
+    `row_weights` cover all rows; a weight of 0 leaves its row out. `threads` changes no bit.
     """
     if not sum(batch_rows) == len(labels) == len(row_weights):
         raise ValueError("The batches, labels and row weights must cover the same rows.")
     batches = np.split(np.arange(len(labels)), np.cumsum(batch_rows)[:-1])
     svm = DualSVM(n_classes, c=c, seed=seed)
-    return svm.fit(read_batch, batches, labels, row_weights, tolerance=tolerance, on_epoch=on_epoch)
+    data = read_batch, batches, labels, row_weights
+    with ThreadPoolExecutor(threads) as pool:
+        each: Map = pool.map if threads > 1 else map
+        return svm.fit(*data, tolerance=tolerance, on_epoch=on_epoch, each=each)
 
 
 class DualSVM:
@@ -132,6 +138,7 @@ class DualSVM:
         *,
         tolerance: float = TOLERANCE,
         on_epoch: Callable[[Epoch], None] | None = None,
+        each: Map = map,
     ) -> LinearModel:
         """Run epochs to convergence; `batches[i]` numbers the rows of `read_batch(i)`."""
         used = [index for index, rows in enumerate(batches) if (row_weights[rows] > 0).any()]
@@ -143,7 +150,7 @@ class DualSVM:
         for _ in range(MAX_EPOCHS):
             for index in order:
                 rows = batches[index]
-                self.partial_fit(read_batch(index), rows, labels[rows], row_weights[rows])
+                self.partial_fit(read_batch(index), rows, labels[rows], row_weights[rows], each)
             epoch = self.end_epoch()
             if on_epoch:
                 on_epoch(epoch)
@@ -154,7 +161,12 @@ class DualSVM:
         return LinearModel(*self.coefficients(), tuple(self.history), converged)
 
     def partial_fit(
-        self, features: np.ndarray, rows: np.ndarray, labels: np.ndarray, row_weights: np.ndarray
+        self,
+        features: np.ndarray,
+        rows: np.ndarray,
+        labels: np.ndarray,
+        row_weights: np.ndarray,
+        each: Map = map,
     ) -> None:
         """Step on one batch, given each of its rows' number (distinct), label and weight."""
         kept = row_weights > 0
@@ -169,13 +181,11 @@ class DualSVM:
         if (missing := rows.max() + 1 - len(self._duals)) > 0:
             self._duals = np.pad(self._duals, ((0, max(missing, len(self._duals) // 4)), (0, 0)))
 
-        centred = np.empty(features.shape, np.float32)
-        _centre(features, self._origin, self._scale, centred)
-        # BLAS takes the transposes without a copy, and updates the weights where they lie.
-        scores = sgemm(1, centred.T, self._weights.T, trans_a=True).T + self._bias[:, None]
-        gram = self._gram(centred, rows)
-        steps = self._ascend(gram, scores, rows, labels[kept], self.c * row_weights[kept])
-        self._weights = sgemm(1, centred.T, steps.T, 1, self._weights.T, overwrite_c=True).T
+        with np.errstate(over="ignore", invalid="ignore"):  # `_gram` refuses such rows
+            batch = CentredBatch(features, self._origin, self._scale, self._weights, each)
+            gram = self._gram(batch, rows)
+        scores, costs = batch.scores + self._bias[:, None], self.c * row_weights[kept]
+        batch.add_to(self._weights, self._ascend(gram, scores, rows, labels[kept], costs, each))
 
     def end_epoch(self) -> Epoch:
         """Close a pass over all rows, and record its estimates."""
@@ -220,11 +230,10 @@ class DualSVM:
         self._bias += self._bias_step * self._imbalance
         self._loss, self._gaps, self._epoch_ended = 0.0, np.zeros(self.n_classes), False
 
-    def _gram(self, centred: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def _gram(self, batch: CentredBatch, rows: np.ndarray) -> np.ndarray:
         if (key := rows.tobytes()) in self._grams:
             return self._grams[key]
-        with np.errstate(over="ignore", invalid="ignore"):
-            gram = centred @ centred.T
+        gram = batch.gram()
         if not np.isfinite(gram.diagonal()).all():
             raise ValueError("The features hold NaN, or values too large for float32.")
         self._row_energy = max(self._row_energy, float(gram.diagonal().mean()))
@@ -240,6 +249,7 @@ class DualSVM:
         rows: np.ndarray,
         labels: np.ndarray,
         costs: np.ndarray,
+        each: Map,
     ) -> np.ndarray:
         """Improve the rows' duals; return how much of each row to add to each class's weights."""
         signs = np.where(labels == np.arange(self.n_classes)[:, None], 1.0, -1.0)
@@ -254,8 +264,12 @@ class DualSVM:
         self._bias_step = max(BIAS_SHARE, 1 / len(self._duals)) * curvature
         visits = np.concatenate([self._random.permutation(len(rows)) for _ in range(SWEEPS)])
         duals = before.copy()
-        _sweep(gram, give, self._bias_step, signs, costs, visits, scores, duals)
 
+        def sweep(classes: slice) -> None:
+            theirs = (array[classes] for array in (give, self._bias_step, signs, scores, duals))
+            _sweep(gram, costs, visits, *theirs)
+
+        list(each(sweep, parts_of(self.n_classes, LEAST_CLASSES_FOR_A_THREAD)))
         self._duals[rows] = duals.T
         change = signs * (self._duals[rows].T - before)  # as stored, so that rounding can't drift
         self._imbalance += change.sum(axis=1)
@@ -270,20 +284,13 @@ def _stalled(history: Sequence[Epoch], tolerance: float) -> bool:
 
 
 @kernel
-def _centre(features: np.ndarray, origin: np.ndarray, scale: np.ndarray, out: np.ndarray) -> None:
-    for row in range(len(features)):
-        for column in range(len(origin)):
-            out[row, column] = (features[row, column] - origin[column]) * scale[column]
-
-
-@kernel
 def _sweep(
     gram: np.ndarray,
+    costs: np.ndarray,
+    visits: np.ndarray,
     give: np.ndarray,
     bias_step: np.ndarray,
     signs: np.ndarray,
-    costs: np.ndarray,
-    visits: np.ndarray,
     scores: np.ndarray,
     duals: np.ndarray,
 ) -> None:

@@ -45,9 +45,10 @@ class Training:
             [[c.pooling for c in settings.channels.values()], settings.channel_lengths],
         )
 
-    def train(self, report: Update) -> dict[str, Any]:
+    def train(self, report: Update, threads: int) -> dict[str, Any]:
         """Make sure that the SVM is trained, and return how that went."""
-        return Block(self.space.cache, "train", self.key).ensure(partial(self._fit, report))
+        block = Block(self.space.cache, "train", self.key)
+        return block.ensure(partial(self._fit, report, threads))
 
     def classifier(self) -> Classifier:
         block = Block(self.space.cache, "train", self.key)
@@ -64,7 +65,7 @@ class Training:
 
         return Block(self.space.cache, "train", key_of("folds", self.key)).ensure(make)["accuracy"]
 
-    def _fit(self, report: Update) -> Content:
+    def _fit(self, report: Update, threads: int = 1) -> Content:
         def on_epoch(epoch: Epoch) -> None:
             # The gap falls by a like factor each epoch, from about 1 to the tolerance.
             report(math.log(min(max(epoch.gap, TOLERANCE), 1), TOLERANCE))
@@ -80,6 +81,7 @@ class Training:
             row_weights=row_weights(labels, self.space.settings.svm),
             seed=self.experiment.seed,
             on_epoch=on_epoch,
+            threads=threads,
         )
         facts = {
             "c": self.c,
@@ -139,5 +141,6 @@ def train_classifiers(
             extra[number] = {
                 "validation": dict(zip(map(str, CANDIDATES), row.tolist(), strict=True))
             }
-    facts = workers.call([partial(training.train, workers.reporter()) for training in trainings])
+    report, threads = workers.reporter(), workers.spare_threads(len(trainings))
+    facts = workers.call([partial(training.train, report, threads) for training in trainings])
     return [Trained(one, a | b) for one, a, b in zip(trainings, facts, extra, strict=True)]

@@ -8,6 +8,7 @@ from sklearn.svm import LinearSVC
 from benchmarks.svm_optimum import exact_optimum, objective
 from llc_dask.kernels import svm
 from llc_dask.kernels.svm import balanced_weights, fit_stream
+from llc_dask.kernels.svm_batch import CentredBatch
 
 
 def mixed(features, labels):
@@ -165,3 +166,25 @@ def test_impossible_problems_are_refused():
 
 def test_balanced_weights_have_mean_one_and_equal_totals():
     np.testing.assert_allclose(balanced_weights(np.array([5, 0, 5, 5])), [2 / 3, 2, 2 / 3, 2 / 3])
+
+
+def test_wide_rows_of_many_classes_give_the_same_bits_on_any_number_of_threads():
+    features, labels = pooled(rows=280, dimension=6500, classes=70)
+    one, *others = (train(features, labels, batch=100, threads=count) for count in (1, 2, 3))
+    for other in others:
+        np.testing.assert_array_equal(other.weights, one.weights)
+        np.testing.assert_array_equal(other.bias, one.bias)
+    assert excess(one, features, labels) < 0.05
+
+
+@pytest.mark.parametrize("width", [1, 3071, 3073, 50_001])
+def test_slabs_match_the_obvious_products(width):
+    random = np.random.default_rng(0)
+    features, weights, (origin, scale) = np.split(random.random((14, width), np.float32), [7, 12])
+    amounts, centred = random.random((5, 7), np.float32), (features - origin) * scale.astype(float)
+    batch = CentredBatch(features, origin, scale, weights, map)
+    np.testing.assert_allclose(batch.scores, weights @ centred.T, atol=1e-3)
+    np.testing.assert_allclose(batch.gram(), centred @ centred.T, rtol=1e-4)
+    expected = weights + amounts @ centred
+    batch.add_to(weights, amounts)
+    np.testing.assert_allclose(weights, expected, atol=1e-5)

@@ -1,0 +1,65 @@
+"""The SVM's products with a batch's wide rows, which are most of its time.
+
+They are cut into slabs of columns, which threads can share. The cuts and the order of the sums
+depend on the width alone, so any number of threads gives the same bits.
+"""
+
+from collections.abc import Callable, Iterable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from .jit import kernel
+
+Map = Callable[..., Iterable[Any]]  # `map`, or a thread pool's
+_LEAST_COLUMNS = 1536
+
+
+def parts_of(count: int, least: int) -> list[slice]:
+    """Equal parts of at least `least`; a power of two of them, as of cores."""
+    parts = max(parts for parts in (1, 2, 4, 8) if parts == 1 or count >= parts * least)
+    return [slice(*ends) for ends in pairwise(count * n // parts for n in range(parts + 1))]
+
+
+class CentredBatch:
+    """The rows (`features` − `origin`) · `scale`, and their `scores` (classes, rows)."""
+
+    def __init__(
+        self,
+        features: np.ndarray,
+        origin: np.ndarray,
+        scale: np.ndarray,
+        weights: np.ndarray,
+        each: Map,
+    ) -> None:
+        def centre_and_score(columns: slice) -> tuple[np.ndarray, np.ndarray]:
+            slab = _centre(features, columns.start, origin[columns], scale[columns])
+            return slab, slab @ weights[:, columns].T  # while the slab is in the cache
+
+        self._columns, self._each = parts_of(len(origin), _LEAST_COLUMNS), each
+        self._slabs, scores = zip(*each(centre_and_score, self._columns), strict=True)
+        self.scores: np.ndarray = np.ascontiguousarray(sum(scores[1:], scores[0]).T)
+
+    def gram(self) -> np.ndarray:
+        """The rows' products with one another."""
+        first, *rest = self._each(lambda slab: slab @ slab.T, self._slabs)
+        return sum(rest, first)
+
+    def add_to(self, weights: np.ndarray, amounts: np.ndarray) -> None:
+        """Add `amounts` (classes, rows) of each row to each class's `weights`."""
+
+        def add(columns: slice, slab: np.ndarray) -> None:
+            weights[:, columns] += amounts @ slab
+
+        list(self._each(add, self._columns, self._slabs))
+
+
+@kernel
+def _centre(features: np.ndarray, first: int, origin: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    slab = np.empty((len(features), len(origin)), np.float32)
+    for row in range(len(features)):
+        values = features[row, first:]
+        for column in range(len(origin)):
+            slab[row, column] = (values[column] - origin[column]) * scale[column]
+    return slab
