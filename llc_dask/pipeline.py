@@ -8,7 +8,7 @@ from .job import Job
 from .method.encoding import ChannelEncoder, Codebook
 from .method.model import Model
 from .report.outcome import Outcome, SplitOutcome, StageRecord
-from .stages.codebook import learn_codebooks
+from .stages.codebook import get_ready_to_learn, learn_codebooks
 from .stages.describe import describe_images
 from .stages.encode import encode_images
 from .stages.evaluate import evaluate_split
@@ -27,6 +27,8 @@ def run_stages(
     """Run the job on `images`. `given` codebooks, one a channel, replace learned ones."""
     space = Workspace(cache, job.settings)
     partitions = partition_images(images.images, space.settings)
+    if not given:
+        get_ready_to_learn(workers, space)
     check_disk(workers, space, partitions, job)
 
     with workers.stage("describe"):

@@ -43,9 +43,9 @@ def cluster_for(
         elif scheduler:
             yield cache(lambda: Cluster(_remote_client(scheduler, stack)))
         else:
+            foreman = stack.enter_context(start_foreman())  # first, since counting imports Dask
             size = workers or default_workers()
-            foreman = stack.enter_context(start_foreman(size))
-            yield cache(lambda: Cluster(_local_client(foreman, stack), foreman, size))
+            yield cache(lambda: Cluster(_local_client(foreman, size, stack), foreman, size))
 
 
 def default_workers() -> int:
@@ -56,7 +56,7 @@ def default_workers() -> int:
     return max(1, min(CPU_COUNT, int(psutil.virtual_memory().total / _WORKER_BYTES) - 1))
 
 
-def _local_client(foreman: subprocess.Popen, stack: ExitStack) -> Client:
+def _local_client(foreman: subprocess.Popen, size: int, stack: ExitStack) -> Client:
     import dask
     from distributed import Client, LocalCluster
 
@@ -70,7 +70,7 @@ def _local_client(foreman: subprocess.Popen, stack: ExitStack) -> Client:
         )
     stack.enter_context(cluster)
     assert foreman.stdin is not None
-    os.write(foreman.stdin.fileno(), f"{cluster.scheduler_address}\n".encode())
+    os.write(foreman.stdin.fileno(), f"{size} {cluster.scheduler_address}\n".encode())
     client = stack.enter_context(Client(cluster, set_as_default=False))
     stack.callback(foreman.communicate)  # workers go first, or the scheduler would wait for them
     return client

@@ -43,10 +43,10 @@ LIGHT_DASK = {
 
 
 @contextmanager
-def start_foreman(workers: int) -> Iterator[subprocess.Popen]:
-    """Start the foreman. Its workers start when it is sent a line with the scheduler's address."""
+def start_foreman() -> Iterator[subprocess.Popen]:
+    """Start the foreman. It then waits for a line: how many workers, and their scheduler."""
     process = subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__, str(workers)],
+        [sys.executable, "-P", "-m", __name__],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         env=os.environ | _ENVIRONMENT,
@@ -59,8 +59,8 @@ def start_foreman(workers: int) -> Iterator[subprocess.Popen]:
             process.communicate()
 
 
-def _supervise(count: int) -> None:
-    """Keep `count` workers running until standard input closes."""
+def _supervise() -> None:
+    """Keep the workers running until standard input closes."""
     lines: list[str] = []
     told, dismissed = threading.Event(), threading.Event()
 
@@ -76,6 +76,8 @@ def _supervise(count: int) -> None:
     threading.Thread(target=listen, daemon=True).start()
     _preload()
     told.wait()
+    size, scheduler = lines[0].split()
+    count = int(size)
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     workers: list[multiprocessing.process.BaseProcess] = []
     starts: list[float] = []
@@ -84,7 +86,7 @@ def _supervise(count: int) -> None:
             workers = [worker for worker in workers if worker.is_alive()]
             starts = [moment for moment in starts if moment > time.monotonic() - 60]
             while len(workers) < count:
-                workers.append(context.Process(target=_work, args=(lines[0].strip(), scratch)))  # type: ignore[attr-defined]
+                workers.append(context.Process(target=_work, args=(scheduler, scratch)))  # type: ignore[attr-defined]
                 workers[-1].start()
                 starts.append(time.monotonic())
             dismissed.wait(0.1)
@@ -103,6 +105,7 @@ def _preload() -> None:
 
     pyramid_cells(np.zeros((1, 2)), (1, 1), [(1, 1)])  # numba sets itself up on its first call
     gc.freeze()
+    gc.set_threshold(100_000)  # a worker still has dask-ml to import
     gc.enable()
 
 
@@ -134,5 +137,5 @@ def _work(scheduler: str, scratch: str) -> None:
 
 
 if __name__ == "__main__":
-    _supervise(int(sys.argv[1]))
+    _supervise()
     os._exit(0)

@@ -1,5 +1,6 @@
 """What travels to a worker, and what comes back."""
 
+import uuid
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -28,6 +29,10 @@ class Task:
     def __init__(self, function: Callable[..., Any], expectation: Expectation) -> None:
         self._function, self._expectation = Sealed(function), expectation
         self.__name__: str = getattr(function, "func", function).__name__  # as Dask shows it
+        self.key = f"{self.__name__}-{uuid.uuid4().hex}"
+
+    def __dask_tokenize__(self) -> str:
+        return self.key  # never an earlier task's, which may have failed
 
     def __call__(self, *arguments: Any) -> Done:
         prepare_worker(self._expectation)

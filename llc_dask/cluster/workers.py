@@ -35,6 +35,7 @@ class Workers:
         self._cluster, self._client, self._expectation = cluster, cluster.client, expectation
         self._update: Update = lambda share: None
         self._alone_since: float | None = None
+        self._started_once: dict[Callable[[], Any], Future] = {}
         while self.count() < cluster.size:
             self._check_alive()
             time.sleep(0.02)
@@ -78,8 +79,8 @@ class Workers:
 
     def delayed(self, function: Callable[..., Any], *shared: Delayed) -> Delayed:
         """One task, whose result other tasks can share."""
-        name = _key_for(task := self._task(function))
-        return delayed(task, name=name)(*shared, dask_key_name=name)
+        task = self._task(function)
+        return delayed(task, name=task.key)(*shared, dask_key_name=task.key)
 
     def map_bag(
         self, function: Callable[..., Any], items: Sequence, *shared: Delayed
@@ -94,8 +95,8 @@ class Workers:
         """The same, over an array with one item to a block."""
         sealed = objects([Sealed(item) for item in items])
         array = da.from_array(sealed, chunks=1, name=f"items-{uuid.uuid4().hex}")
-        name = _key_for(task := self._task(function))
-        return self._start(array.map_blocks(task.on_block, *shared, name=name, meta=objects([])))
+        task = self._task(function)
+        return self._start(array.map_blocks(task.on_block, *shared, name=task.key, meta=sealed[:0]))
 
     def submit(
         self, function: Callable[..., Any], *inputs: Any, beside: Future | None = None
@@ -104,7 +105,8 @@ class Workers:
 
         Futures among `inputs` arrive as their values.
         """
-        options: dict[str, Any] = {"key": _key_for(task := self._task(function))}
+        task = self._task(function)
+        options: dict[str, Any] = {"key": task.key}
         if beside is not None:
             while not beside.done():
                 self._check_alive()
@@ -113,6 +115,12 @@ class Workers:
                 options |= {"workers": holders, "allow_other_workers": True}
         with _large_graphs_allowed():
             return self._client.submit(task, *inputs, **options)
+
+    def once(self, function: Callable[[], Any]) -> Future:
+        """Start one task, unless it has been started before."""
+        if function not in self._started_once:
+            self._started_once[function] = self.submit(function)
+        return self._started_once[function]
 
     def call(self, functions: Sequence[Callable[[], Any]]) -> list[Any]:
         """The result of each function, called as a task of its own."""
@@ -211,10 +219,6 @@ class Workers:
 def _report(topic: str, share: float) -> None:
     worker = get_worker()
     worker.log_event(topic, {"task": str(worker.get_current_task()), "share": share})
-
-
-def _key_for(task: Task) -> str:
-    return f"{task.__name__}-{uuid.uuid4().hex}"
 
 
 @contextmanager

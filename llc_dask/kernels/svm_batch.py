@@ -5,6 +5,7 @@ depend on the width alone, so any number of threads gives the same bits.
 """
 
 from collections.abc import Callable, Iterable
+from functools import reduce
 from itertools import pairwise
 from typing import Any
 
@@ -39,12 +40,11 @@ class CentredBatch:
 
         self._columns, self._each = parts_of(len(origin), _LEAST_COLUMNS), each
         self._slabs, scores = zip(*each(centre_and_score, self._columns), strict=True)
-        self.scores: np.ndarray = np.ascontiguousarray(sum(scores[1:], scores[0]).T)
+        self.scores: np.ndarray = np.ascontiguousarray(reduce(np.add, scores).T)
 
     def gram(self) -> np.ndarray:
         """The rows' products with one another."""
-        first, *rest = self._each(lambda slab: slab @ slab.T, self._slabs)
-        return sum(rest, first)
+        return reduce(np.add, self._each(lambda slab: slab @ slab.T, self._slabs))
 
     def add_to(self, weights: np.ndarray, amounts: np.ndarray) -> None:
         """Add `amounts` (classes, rows) of each row to each class's `weights`."""

@@ -17,11 +17,13 @@ from ..settings import Channel
 from ..storage.blocks import Block, Content, key_of
 from ..storage.model_file import codebook_arrays, codebook_from
 from .describe import DescriptorSource, descriptor_key
-from .partitions import Rows, Workspace, images_in
+from .partitions import Rows, Workspace, bundled, images_in
 from .split import Experiment
 
 VERSION = 1
+_IMAGES_PER_TASK = 192  # one partition's training images are too little work for a task
 Encoders = tuple[ChannelEncoder, ...]
+Share = tuple[Rows, list[list[int]]]  # with how many descriptors each gives to each channel
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,12 @@ class _Lesson:
     experiment: Experiment
     channel: Channel
     block: Block
+
+
+def get_ready_to_learn(workers: Workers, space: Workspace) -> None:
+    """On a first run, have one worker load k-means while the others have images to describe."""
+    if not (space.cache / "codebook").files():
+        workers.once(load_k_means)
 
 
 def learn_codebooks(
@@ -50,14 +58,14 @@ def learn_codebooks(
 def _start(workers: Workers, space: Workspace, lessons: Sequence[_Lesson]) -> list[Future]:
     missing = [lesson for lesson in lessons if not lesson.block.is_intact()]
     futures = {}
-    # One worker loads a lone k-means while the others sample, and then gets the task.
-    engine = workers.submit(load_k_means) if len(missing) == 1 else None
+    # A lone k-means goes to the worker that has loaded it, at the latest while the others sample.
+    engine = workers.once(load_k_means) if len(missing) == 1 else None
     for index in sorted({lesson.experiment.index for lesson in missing}):
         # A split's channels are sampled together, so each image is read once.
         together = [lesson for lesson in missing if lesson.experiment.index == index]
         experiment, channels = together[0].experiment, [lesson.channel for lesson in together]
-        sample = partial(sample_rows, space, channels, experiment.seed)
-        samples = workers.map_bag(sample, _with_quotas(experiment, channels))
+        sample = partial(sample_partitions, space, channels, experiment.seed)
+        samples = workers.map_bag(sample, _shares(experiment, channels))
         for number, lesson in enumerate(together):
             threads = workers.spare_threads(len(missing))
             options = {"seed": experiment.seed, "threads": threads, "report": workers.reporter()}
@@ -69,10 +77,17 @@ def _start(workers: Workers, space: Workspace, lessons: Sequence[_Lesson]) -> li
     ]
 
 
-def sample_rows(
-    space: Workspace, channels: Sequence[Channel], seed: int, share: tuple[Rows, list[list[int]]]
+def sample_partitions(
+    space: Workspace, channels: Sequence[Channel], seed: int, shares: Sequence[Share]
 ) -> list[np.ndarray]:
-    """Each channel's draw from one partition's training images."""
+    """Each channel's draw from some partitions' training images."""
+    drawn = [_sample_rows(space, channels, seed, share) for share in shares]
+    return [np.concatenate(parts) for parts in zip(*drawn, strict=True)]
+
+
+def _sample_rows(
+    space: Workspace, channels: Sequence[Channel], seed: int, share: Share
+) -> list[np.ndarray]:
     rows, counts = share
     source = DescriptorSource(space, rows.partition, rows.positions)
     return [
@@ -103,12 +118,13 @@ def reuse(block: Block) -> Codebook:
     return codebook_from(block.read().arrays)
 
 
-def _with_quotas(experiment: Experiment, channels: Sequence[Channel]) -> list[tuple]:
+def _shares(experiment: Experiment, channels: Sequence[Channel]) -> list[list[Share]]:
+    """What each task draws."""
     labels = [image.label for image in images_in(experiment.originals)]
     counts = [iter(quotas(labels, channel.codebook.sample)) for channel in channels]
     return [
-        (rows, [list(islice(count, len(rows.positions))) for count in counts])
-        for rows in experiment.originals
+        [(rows, [list(islice(count, len(rows.positions))) for count in counts]) for rows in bundle]
+        for bundle in bundled(experiment.originals, _IMAGES_PER_TASK)
     ]
 
 

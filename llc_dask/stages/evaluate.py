@@ -16,7 +16,7 @@ from .partitions import Rows, Workspace, bundled, images_in
 from .train import Trained
 
 VERSION = 1
-_IMAGES_PER_TASK = 256  # scoring one partition is too little work for a task
+_IMAGES_PER_TASK = 512  # scoring one partition is too little work for a task
 
 
 def evaluate_split(workers: Workers, space: Workspace, trained: Trained) -> SplitOutcome:
