@@ -8,11 +8,11 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
 
-from benchmarks import best_parts
+from benchmarks import best_parts, usual_recipe
 from benchmarks.measuring import best_milliseconds, print_table
+from benchmarks.peer_job import read_grey
 from llc_dask.kernels import int8_product
 from llc_dask.kernels.int8_product import PANEL, ROWS, score_tile
 from llc_dask.kernels.jit import kernel
@@ -24,25 +24,6 @@ from llc_dask.method.learning import learn_codebook
 from llc_dask.settings import Channel
 
 IMAGES = 100
-
-
-def opencv_sift(pixels: np.ndarray) -> np.ndarray:
-    """The usual recipe's descriptors. OpenCV's bins are 1.5 keypoint sizes wide."""
-    height, width = pixels.shape
-    grid = [cv2.KeyPoint(x, y, 4 / 1.5, 0) for y in range(0, height, 4) for x in range(0, width, 4)]
-    return cv2.SIFT_create().compute(pixels, grid)[1] / 512
-
-
-class UsualEncoder(best_parts.Encoder):
-    """scikit-learn's search in place of faiss's."""
-
-    def __init__(self, words: np.ndarray) -> None:
-        super().__init__(words)
-        self.index, self._search = self, NearestNeighbors().fit(words)
-
-    def search(self, descriptors: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-        distances, nearest = self._search.kneighbors(descriptors, k)
-        return np.square(distances, dtype=np.float32), nearest
 
 
 @kernel
@@ -60,7 +41,7 @@ def main(folder: Path) -> None:
     cv2.setNumThreads(1)
     threadpool_limits(1)
     paths = sorted(folder.glob("*/*.jpg"))
-    images = [best_parts.read_grey(str(path)) for path in paths[:: len(paths) // IMAGES]]
+    images = [read_grey(str(path)) for path in paths[:: len(paths) // IMAGES]]
     channel = Channel()
     ours = [describe(image, channel.descriptor) for image in images]
     sample = np.vstack([one.values[::5] for one in ours])
@@ -72,7 +53,7 @@ def main(folder: Path) -> None:
     every = [best_parts.vl_dsift(image, lambda rows, _: rows.copy()) for image in prepared]
     as_bytes = [(255 * rows).astype(np.uint8) for rows in every]
     unskipped = [(rows, np.arange(len(rows)) % 16, np.zeros(0, int)) for rows in every]
-    best, usual, index = best_parts.Encoder(words), UsualEncoder(words), encoder.index
+    best, usual, index = best_parts.encoder(words), usual_recipe.encoder(words), encoder.index
     columns, products = words.T.copy(), np.empty((max(map(len, every)), len(words)), np.float32)
 
     def over(function, items):
@@ -81,7 +62,7 @@ def main(folder: Path) -> None:
     sift = {
         "llc-dask": over(lambda image: describe(image, channel.descriptor), images),
         "`vl_dsift`, fast mode, bare": over(best_parts.vl_dsift, prepared),
-        "`cv2.SIFT` on a grid": over(opencv_sift, images),
+        "`cv2.SIFT` on a grid": over(usual_recipe.describe, images),
     }
     coding = {
         "llc-dask": over(encoder.encode, ours),

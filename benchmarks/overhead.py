@@ -16,7 +16,8 @@ from benchmarks.measuring import print_table
 from llc_dask.cluster.connecting import cluster_for
 
 TIMED = {
-    "llc_dask.stages.describe": {"decode": "the method", "describe": "the method"},
+    "llc_dask.stages.describe": {"decode": "the method"},
+    "llc_dask.stages.packing": {"sift_histograms": "the method", "assemble_sift": "the method"},
     "llc_dask.method.encoding": {"ChannelEncoder.encode": "the method"},
     "llc_dask.stages.codebook": {"draw": "the method", "learn_codebook": "the method"},
     "llc_dask.method.normalising": {"Normaliser.write": "the method"},
@@ -27,6 +28,7 @@ TIMED = {
         "write": "reading and writing files",
     },
 }
+THREADED = ("learn_codebook", "partial_fit")
 
 
 def start_clocks() -> None:
@@ -48,7 +50,7 @@ def start_clocks() -> None:
         for path, account in functions.items():
             *owners, name = path.split(".")
             owner = functools.reduce(getattr, owners, sys.modules[module])
-            clock = time.process_time if name == "learn_codebook" else time.thread_time
+            clock = time.process_time if name in THREADED else time.thread_time
             setattr(owner, name, timed(getattr(owner, name), account, clock))
 
 

@@ -1,47 +1,83 @@
-"""The whole speed benchmark: kernels, the job beside the best parts, `predict`, and overhead.
+"""The whole speed benchmark: kernels, the job beside its peers, `predict`, and overhead.
 
     python -m benchmarks.speed CALTECH_101
 
-Needs Debian's libvlfeat-dev, `faiss-cpu`, 5 GB of disk here, and an otherwise idle machine.
+Needs Debian's libvlfeat-dev, `faiss-cpu`, 3 GB of disk here, and an otherwise idle machine.
 """
 
 import json
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from benchmarks.measuring import LLC_DASK, measure, print_table, run_job
+from benchmarks.measuring import LLC_DASK, Usage, measure, print_table, run_job
 from llc_dask import LLCClassifier
 
 STAGES = ["describe", "codebook", "encode", "train"]
+ROUNDS = 3
+CLASSES_APART = 5  # in the sample for the usual recipe
+Run = tuple[Usage, dict]  # with the report
 
 
-def whole_jobs(folder: Path, scratch: Path) -> None:
-    runs = {}
-    for preset in ("default", "fast"):
-        options = "--preset", preset, "--train-per-class", 30
-        runs[f"llc-dask, `{preset}`"] = run_job(folder, scratch / preset, *options)
-        measure([*LLC_DASK, "clean", scratch / preset])
-    usage = measure([sys.executable, "-m", "benchmarks.best_parts", folder])
-    runs["the best parts"] = usage, json.loads(usage.output)
-    ours = runs["llc-dask, `default`"][0].seconds
+def ours(preset: str, folder: Path, scratch: Path) -> Run:
+    """From a cold cache."""
+    run = run_job(folder, scratch / preset, "--preset", preset, "--train-per-class", 30)
+    measure([*LLC_DASK, "clean", scratch / preset])
+    return run
+
+
+def peer(module: str, folder: Path) -> Run:
+    usage = measure([sys.executable, "-m", f"benchmarks.{module}", folder])
+    return usage, json.loads(usage.output)
+
+
+def race(title: str, jobs: dict[str, Callable[[], Run]], rounds: int) -> None:
+    """The jobs take turns, which shares a machine's slow spells. Each one's median run is told."""
+    runs: dict[str, list[Run]] = {name: [] for name in jobs}
+    for _ in range(rounds):
+        for name, job in jobs.items():
+            runs[name].append(job())
+    medians = {
+        name: sorted(its, key=lambda run: run[0].seconds)[rounds // 2] for name, its in runs.items()
+    }
+    default = medians["`default`"][0].seconds
     print_table(
-        ["whole job", "seconds", "÷ default", *STAGES, "accuracy", "largest process, GB"],
+        [title, "seconds", "÷ default", *STAGES, "accuracy", "largest process, GB", "each round"],
         [
             (
                 name,
                 usage.seconds,
-                usage.seconds / ours,
+                usage.seconds / default,
                 *(report["stages"][stage] for stage in STAGES),
                 f"{report['mean_class_accuracy']:.1%}",
                 usage.largest_bytes / 1e9,
+                ", ".join(f"{one.seconds:.1f}" for one, _ in runs[name]),
             )
-            for name, (usage, report) in runs.items()
+            for name, (usage, report) in medians.items()
         ],
     )
+
+
+def whole_jobs(folder: Path, scratch: Path) -> None:
+    jobs = {f"`{name}`": partial(ours, name, folder, scratch) for name in ("default", "fast")}
+    race("all images", jobs | {"the best parts": partial(peer, "best_parts", folder)}, ROUNDS)
+
+
+def sampled_jobs(folder: Path, scratch: Path) -> None:
+    sample = scratch / "sample"
+    for one_class in sorted(path for path in folder.iterdir() if path.is_dir())[::CLASSES_APART]:
+        shutil.copytree(one_class, sample / one_class.name)
+    jobs = {
+        "`default`": partial(ours, "default", sample, scratch / "sampled"),
+        "the usual recipe": partial(peer, "usual_recipe", sample),
+    }
+    race(f"one class in {CLASSES_APART}", jobs, rounds=1)
 
 
 def predictions(folder: Path, model: Path) -> None:
@@ -66,8 +102,10 @@ def predictions(folder: Path, model: Path) -> None:
 def main(folder: Path) -> None:
     with tempfile.TemporaryDirectory(dir=".") as name:
         scratch = Path(name)
-        run_job(Path("digits"), scratch / "warm-up", "--train-per-class", 5)  # compiles the kernels
+        for preset in ("default", "fast"):  # compiles the kernels
+            run_job(Path("digits"), scratch / "warm-up", "--preset", preset, "--train-per-class", 5)
         whole_jobs(folder, scratch)
+        sampled_jobs(folder, scratch)
         predictions(folder, scratch / "default/model.npz")
     for module in ("kernels", "overhead"):
         subprocess.run([sys.executable, "-m", f"benchmarks.{module}", folder], check=True)
