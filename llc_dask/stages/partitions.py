@@ -1,10 +1,13 @@
 """Dividing images into partitions: the work of one task, and one block of the cache."""
 
 import hashlib
+import pickle
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 from ..images.files import ImageFile
 from ..method.augmenting import ORIGINAL, Transform
@@ -30,6 +33,14 @@ class Partition:
     transform: Transform = ORIGINAL
     unreadable: Mapping[str, str] = field(default_factory=dict)  # reasons known so far, by path
     suspect: bool = False  # workers have died on it
+
+    def __reduce__(self) -> tuple:
+        return _unpickle, (self._pickled_images, self.transform, self.unreadable, self.suspect)
+
+    @cached_property
+    def _pickled_images(self) -> bytes:
+        """Kept, since every stage sends them again while the workers wait."""
+        return pickle.dumps(self.images)
 
 
 @dataclass(frozen=True)
@@ -81,6 +92,10 @@ def bundled(groups: Iterable[Rows], enough: int) -> list[list[Rows]]:
             bundles.append([])
         bundles[-1].append(rows)
     return bundles
+
+
+def _unpickle(images: bytes, *others: Any) -> Partition:
+    return Partition(pickle.loads(images), *others)
 
 
 def _halve(hashed: list[tuple], limit: int, depth: int) -> Iterator[list[tuple]]:
