@@ -14,10 +14,19 @@ PRESETS: dict[str, dict[str, Any]] = {
     "default": {"channels": {"sift": {}}},
     "fast": {
         "channels": {
+            # Residuals say more than weights do, so a few words are enough.
             "sift": {
-                "descriptor": {"longest_side": 150, "bins": 3, "step": 3, "padding": 6},
-                "whitening": {"enabled": True, "components": 48, "strength": 0.5},
-                "codebook": {"words": 512, "sample": 50_000, "restarts": 1, "passes": 1},
+                "descriptor": {
+                    "longest_side": 150,
+                    "padding": 0,
+                    "smooth": False,
+                    "min_contrast": 0.04,
+                    "position": 1.5,
+                },
+                "whitening": {"enabled": True, "components": 30, "strength": 0.75},
+                "codebook": {"words": 192, "sample": 25_000, "restarts": 1, "passes": 1},
+                "coding": {"neighbours": 2},
+                "pooling": {"method": "residual", "levels": 1},
             }
         }
     },

@@ -135,7 +135,8 @@ class Channel(Section):
         """Hard assignment is at its best as the root of counts, so that is its default."""
         if isinstance(given, dict) and isinstance(coding := given.get("coding"), dict):
             pooling = given.get("pooling", {})
-            if coding.get("method") == "vq" and isinstance(pooling, dict):
+            counts = isinstance(pooling, dict) and pooling.get("method") != "residual"
+            if coding.get("method") == "vq" and counts:
                 return given | {"pooling": {"method": "mean", "sqrt": True} | pooling}
         return given
 
@@ -154,8 +155,6 @@ class Channel(Section):
             raise ValueError(
                 f"codebook.words and pooling.levels give over {MAX_FEATURES:,} features"
             )
-        if self.pooling.method == "residual" and self.coding.method != "llc":
-            raise ValueError("pooling.method=residual needs the neighbours of coding.method=llc")
         if self.descriptor.colour and self.descriptor.root:
             raise ValueError("descriptor.root is for SIFT, not for colour")
         if not self.descriptor.colour and min(self.descriptor.bins) < 2:

@@ -70,10 +70,19 @@ class ChannelEncoder:
     def neighbourhoods(
         self, descriptors: Descriptors
     ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        """The strong patches in the space of the words, and their nearest words, in blocks."""
-        k = min(self.settings.coding.neighbours, len(self.codebook.words))
+        """The strong patches in the space of the words, and their codes' words, in blocks."""
         for patches, rows in self._blocks(descriptors):
-            yield patches, rows, self.index.nearest(rows, k)[0]
+            yield patches, rows, self._main_words(rows)
+
+    def _main_words(self, rows: np.ndarray) -> np.ndarray:
+        """The few words (n, k) that weigh most in each code. The nearest fills a shorter one."""
+        k = min(self.settings.coding.neighbours, len(self.codebook.words))
+        if self.settings.coding.method == "llc":
+            return self.index.nearest(rows, k)[0]  # it has no others, so no weights are needed
+        words, weights = self._code(rows)
+        heaviest = np.argsort(-weights, axis=1, kind="stable")[:, :k]
+        words, weights = (np.take_along_axis(part, heaviest, axis=1) for part in (words, weights))
+        return np.where(weights > 0, words, self.index.nearest(rows, 1)[0])
 
     def _blocks(self, descriptors: Descriptors) -> Iterator[tuple[slice, np.ndarray]]:
         for start in range(0, len(descriptors.values), _BLOCK):

@@ -3,6 +3,7 @@ import pytest
 from scipy.io import loadmat
 
 from llc_dask.kernels.authors_sift import authors_sift
+from llc_dask.kernels.residuals import damp_residuals
 from llc_dask.method.describing import Descriptors, describe
 from llc_dask.method.encoding import ChannelEncoder, Codebook
 from llc_dask.method.learning import learn_codebook
@@ -35,7 +36,7 @@ def dense_codes(encoder, descriptors):
     """Every patch's code over all words, the weak ones as explicit zero descriptors."""
     values = np.zeros((len(descriptors.centres), descriptors.values.shape[1]), np.uint8)
     values[: len(descriptors.values)] = descriptors.values
-    codes = np.zeros((len(values), encoder.dimension // encoder.settings.pooling.cells))
+    codes = np.zeros((len(values), len(encoder.codebook.words)))
     explicit = Descriptors(values, descriptors.scale, descriptors.centres, descriptors.size)
     for patches, (words, weights) in encoder.codes(explicit):
         np.add.at(codes, (np.arange(len(codes))[patches, None], words), weights)
@@ -58,6 +59,28 @@ def test_fused_pooling_matches_the_obvious_version(coding, pooling):
             inside = codes[row * columns + column == cell]
             expected.append(inside.max(axis=0).clip(0) if pooling == "max" else inside.mean(axis=0))
     np.testing.assert_allclose(encoder.encode(descriptors), np.ravel(expected), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("coding", "count"), [("llc", 3), ("llc-exact", 3), ("vq", 1), ("sparse", 3)]
+)
+def test_residuals_go_to_the_words_that_a_code_weighs_most(coding, count):
+    encoder, _ = trained(
+        coding={"method": coding, "neighbours": 3}, pooling={"method": "residual", "levels": 1}
+    )
+    # Another image, since k-means makes its own sample's residuals cancel.
+    descriptors = describe(stripes(0, 1, (80, 90)), encoder.settings.descriptor)
+    rows, words = descriptors.values * descriptors.scale, encoder.codebook.words
+    expected = np.zeros((1, *words.shape), np.float32)
+    for row, code in zip(rows, dense_codes(encoder, descriptors), strict=False):
+        used = np.flatnonzero(code) if coding == "llc" else np.flatnonzero(code > 0)
+        chosen = sorted(used, key=lambda word: -code[word])[:count]
+        nearest = np.square(row - words).sum(axis=1).argmin()
+        for word in chosen + [nearest] * (count - len(chosen)):
+            expected[0, word] += row - words[word]
+    damp_residuals(expected)
+    np.testing.assert_allclose(encoder.encode(descriptors), expected.ravel(), atol=1e-3)
+    assert not encoder.settings.pooling.sqrt
 
 
 def test_hard_assignment_is_the_best_single_word():
