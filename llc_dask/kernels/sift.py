@@ -124,11 +124,14 @@ class DenseSift:
         return [max(self.padding_px, -((side - self._span) // 2)) for side in size]
 
 
+@kernel
 def grid_centres(rows: int, columns: int, x: float, y: float, step_px: float) -> np.ndarray:
     """The points (rows, columns, 2) of a grid that starts at x, y."""
     centres = np.empty((rows, columns, 2), np.float32)
-    centres[..., 0] = x + step_px * np.arange(columns)
-    centres[..., 1] = y + step_px * np.arange(rows)[:, None]
+    for row in range(rows):
+        for column in range(columns):
+            centres[row, column, 0] = x + step_px * column
+            centres[row, column, 1] = y + step_px * row
     return centres
 
 

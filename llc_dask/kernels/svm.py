@@ -31,14 +31,14 @@ ascent. Unit rows of many dimensions do without it.
 """
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 
 from llc_dask.kernels.jit import kernel
 from llc_dask.kernels.svm_anchor import SLOW, Anchor
-from llc_dask.kernels.svm_batch import CentredBatch, Map, parts_of
+from llc_dask.kernels.svm_batch import CentredBatch, parts_of
+from llc_dask.kernels.threads import Map, map_on
 
 TOLERANCE = 0.03
 MAX_EPOCHS = 1000
@@ -99,8 +99,7 @@ def fit_stream(
     batches = np.split(np.arange(len(labels)), np.cumsum(batch_rows)[:-1])
     svm = DualSVM(n_classes, c=c, seed=seed)
     data = read_batch, batches, labels, row_weights
-    with ThreadPoolExecutor(threads) as pool:
-        each: Map = pool.map if threads > 1 else map
+    with map_on(threads) as each:
         return svm.fit(*data, tolerance=tolerance, on_epoch=on_epoch, each=each)
 
 

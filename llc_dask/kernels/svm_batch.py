@@ -4,16 +4,14 @@ They are cut into slabs of columns, which threads can share. The cuts and the or
 depend on the width alone, so any number of threads gives the same bits.
 """
 
-from collections.abc import Callable, Iterable
 from functools import reduce
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from .jit import kernel
+from .threads import Map
 
-Map = Callable[..., Iterable[Any]]  # `map`, or a thread pool's
 _LEAST_COLUMNS = 1536
 
 

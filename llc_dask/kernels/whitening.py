@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .jit import kernel
+
 _LEAST_VARIANCE = 1e-6
 
 
@@ -17,7 +19,7 @@ class Projection:
 
     def apply(self, descriptors: np.ndarray) -> np.ndarray:
         projected = descriptors @ self.axes
-        projected -= self.mean @ self.axes  # afterwards, when the rows are narrower
+        _subtract(projected, self.mean @ self.axes)  # afterwards, when the rows are narrower
         return projected
 
 
@@ -49,3 +51,11 @@ def learn_whitening(
     gains = (variances + _LEAST_VARIANCE) ** (-strength / 2)
     gains /= np.sqrt(max(variances @ gains**2, _LEAST_VARIANCE))
     return Projection(mean.astype(np.float32), np.ascontiguousarray(axes * gains, np.float32))
+
+
+@kernel
+def _subtract(rows: np.ndarray, offset: np.ndarray) -> None:
+    """`rows -= offset`, without NumPy's cost for each row."""
+    for row in range(len(rows)):
+        for column in range(len(offset)):
+            rows[row, column] -= offset[column]

@@ -1,32 +1,37 @@
 """Before and after k-means: a start that needs few passes, and the repair of its result."""
 
+from functools import partial
+
 import numpy as np
 
 from .jit import kernel
 from .neighbours import WordIndex
+from .threads import Map
 
 LEAST_SEPARATION = 0.01
 _RACE_ROWS_PER_WORD = 24
 _RACE_PASSES = 3
 _REPAIR_ROUNDS = 8
+_ROWS_AT_ONCE = 2048
 
 
-def race_starts(sample: np.ndarray, count: int, *, starts: int, seed: int) -> np.ndarray:
+def race_starts(
+    sample: np.ndarray, count: int, *, starts: int, seed: int, each: Map = map
+) -> np.ndarray:
     """The best of several starts: `count` words, or as many as `sample` (n, d) has distinct rows.
 
     Each start runs briefly on a subsample and is judged on other rows. The winner then sees ever
     larger subsamples. Early passes move words far, and small samples are enough to tell where.
     """
     random = np.random.default_rng(seed)
-    shuffled = sample[random.permutation(len(sample))]
+    order = random.permutation(len(sample))
     rows = _RACE_ROWS_PER_WORD * count
-    runners = [
-        _move_to_means(shuffled[:rows], _distinct_rows(sample, count, random), _RACE_PASSES)
-        for _ in range(starts)
-    ]
-    best = min(runners, key=lambda words: distortion(shuffled[-rows:], words))
+    firsts = [_distinct_rows(sample, count, random) for _ in range(starts)]
+    runners = [_move_to_means(sample, order[:rows], words, _RACE_PASSES, each) for words in firsts]
+    judges = sample[order[-rows:]]
+    best = min(runners, key=lambda words: distortion(judges, words))
     while (rows := 2 * rows) < len(sample):
-        best = _move_to_means(shuffled[:rows], best, 2)
+        best = _move_to_means(sample, order[:rows], best, 2, each)
     return best
 
 
@@ -62,20 +67,31 @@ def _distinct_rows(sample: np.ndarray, count: int, random: np.random.Generator) 
     return sample[list(found.values())]
 
 
-def _move_to_means(rows: np.ndarray, words: np.ndarray, passes: int) -> np.ndarray:
+def _move_to_means(
+    sample: np.ndarray, used: np.ndarray, words: np.ndarray, passes: int, each: Map
+) -> np.ndarray:
+    """Passes of k-means over the rows that are `used`, which are never all copied at once."""
+
+    def search(index: WordIndex, rows: np.ndarray) -> np.ndarray:
+        return index.nearest(sample[rows], 1)[0][:, 0]
+
+    blocks = np.array_split(used, -(-len(used) // _ROWS_AT_ONCE))
     for _ in range(passes):
-        words = _means(rows, WordIndex(words).nearest(rows, 1)[0], words)
+        nearest = np.concatenate(list(each(partial(search, WordIndex(words)), blocks)))
+        words = _means(sample, used, nearest, words)
     return words
 
 
 @kernel
-def _means(rows: np.ndarray, nearest: np.ndarray, words: np.ndarray) -> np.ndarray:
+def _means(
+    sample: np.ndarray, used: np.ndarray, nearest: np.ndarray, words: np.ndarray
+) -> np.ndarray:
     sums, counts = np.zeros(words.shape), np.zeros(len(words))
-    for row in range(len(rows)):
-        word = nearest[row, 0]
+    for number, row in enumerate(used):
+        word = nearest[number]
         counts[word] += 1
-        for i in range(rows.shape[1]):
-            sums[word, i] += rows[row, i]
+        for i in range(sample.shape[1]):
+            sums[word, i] += sample[row, i]
     means = np.empty_like(words)
     for word in range(len(words)):
         for i in range(words.shape[1]):

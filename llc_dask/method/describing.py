@@ -9,6 +9,7 @@ import numpy as np
 
 from ..kernels.authors_sift import authors_sift
 from ..kernels.patches import group_neighbours, pixel_patches
+from ..kernels.positions import with_positions
 from ..kernels.sift import BYTE_SCALE, DenseSift, tonal_range
 from ..settings import Descriptor
 
@@ -84,8 +85,7 @@ def _joined(parts: Sequence[Patches], size: tuple[int, int], settings: Descripto
     kept = centres.compress(strong, axis=0)
     if settings.position:
         # Weak patches would no longer share one code, so they are dropped.
-        shares = ((kept + 0.5) / size[::-1]).clip(0, 1)
-        values = np.hstack([values, np.rint(shares / BYTE_SCALE).astype(np.uint8)])
+        values = with_positions(values, kept, *size)
     else:
         kept = np.concatenate([kept, centres.compress(~strong, axis=0)])
     return Descriptors(values, BYTE_SCALE, kept, size)

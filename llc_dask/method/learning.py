@@ -11,6 +11,7 @@ import numpy as np
 
 from ..errors import UserError
 from ..kernels.sparse_coding import learn_dictionary
+from ..kernels.threads import map_on
 from ..kernels.whitening import learn_whitening
 from ..kernels.words import race_starts, repair
 from ..progress import Update
@@ -74,11 +75,15 @@ def learn_codebook(
         projection = learn_whitening(
             looks, components=whitening.components, strength=whitening.strength
         )
-    sample = np.concatenate([prepare(part, scale, channel, projection) for part in parts])
+    # Filled in place: the sample is a task's largest array.
+    sample = np.empty((len(values), prepare(values[:1], scale, channel, projection).shape[1]), "f4")
+    for part, place in zip(parts, np.array_split(sample, len(parts)), strict=True):
+        place[:] = prepare(part, scale, channel, projection)
 
     settings = channel.codebook
     report(0.3)
-    start = race_starts(sample, settings.words, starts=settings.restarts, seed=seed)
+    with map_on(threads) as each:
+        start = race_starts(sample, settings.words, starts=settings.restarts, seed=seed, each=each)
     report(0.5)
     words = repair(sample, _k_means(sample, start, settings.passes, threads))
     report(0.6 if channel.coding.method == "sparse" else 1)

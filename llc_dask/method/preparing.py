@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..kernels.patches import normalise_contrast, weigh_tints
+from ..kernels.positions import with_weighted_positions
 from ..kernels.whitening import Projection
 from ..settings import Channel, Descriptor
 
@@ -27,5 +28,5 @@ def prepare(
     if projection:
         rows = projection.apply(rows)
     if weight := channel.descriptor.position:
-        rows = np.hstack([rows, values[:, -2:] * np.float32(weight * scale)])
+        rows = with_weighted_positions(rows, values, np.float32(weight * scale))
     return rows

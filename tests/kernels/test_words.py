@@ -1,6 +1,7 @@
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
+from llc_dask.kernels.threads import map_on
 from llc_dask.kernels.whitening import learn_whitening
 from llc_dask.kernels.words import LEAST_SEPARATION, distortion, race_starts, repair
 
@@ -18,6 +19,13 @@ def test_more_starts_give_less_distortion():
         for n in (1, 10)
     )
     assert many < 0.9 * one
+
+
+def test_threads_do_not_change_the_start():
+    sample = clusters(each=1000)
+    with map_on(3) as each:
+        threaded = race_starts(sample, 20, starts=2, seed=0, each=each)
+    np.testing.assert_array_equal(threaded, race_starts(sample, 20, starts=2, seed=0))
 
 
 def test_repair_replaces_twins_and_dead_words():
