@@ -38,7 +38,7 @@ import numpy as np
 from llc_dask.kernels.jit import kernel
 from llc_dask.kernels.svm_anchor import SLOW, Anchor
 from llc_dask.kernels.svm_batch import CentredBatch, parts_of
-from llc_dask.kernels.threads import Map, map_on
+from llc_dask.kernels.threads import Map
 
 TOLERANCE = 0.03
 MAX_EPOCHS = 1000
@@ -87,20 +87,19 @@ def fit_stream(
     seed: int,
     tolerance: float = TOLERANCE,
     on_epoch: Callable[[Epoch], None] | None = None,
-    threads: int = 1,
+    each: Map = map,
 ) -> LinearModel:
     """Train until the objective is within about `tolerance` of the optimum, as a share of it.
 
     `read_batch(i)` returns the next `batch_rows[i]` rows, with classes mixed. `labels` and
-    `row_weights` cover all rows; a weight of 0 leaves its row out. `threads` changes no bit.
+    `row_weights` cover all rows; a weight of 0 leaves its row out. `each` may share out the work.
     """
     if not sum(batch_rows) == len(labels) == len(row_weights):
         raise ValueError("The batches, labels and row weights must cover the same rows.")
     batches = np.split(np.arange(len(labels)), np.cumsum(batch_rows)[:-1])
     svm = DualSVM(n_classes, c=c, seed=seed)
     data = read_batch, batches, labels, row_weights
-    with map_on(threads) as each:
-        return svm.fit(*data, tolerance=tolerance, on_epoch=on_epoch, each=each)
+    return svm.fit(*data, tolerance=tolerance, on_epoch=on_epoch, each=each)
 
 
 class DualSVM:

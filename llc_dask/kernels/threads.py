@@ -3,12 +3,20 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from typing import Any
 
-Map = Callable[..., Iterable[Any]]  # `map`, or a thread pool's
+Map = Callable[..., Iterable[Any]]  # `map`, or one from `map_on`
 
 
 @contextmanager
 def map_on(threads: int) -> Iterator[Map]:
+    """A `map` whose calls share `threads`, and see the caller's context variables."""
+
+    def each(function: Callable[..., Any], *columns: Iterable[Any]) -> Iterable[Any]:
+        items = zip(*columns, strict=True)
+        futures = [pool.submit(copy_context().run, function, *item) for item in items]
+        return (future.result() for future in futures)
+
     with ThreadPoolExecutor(threads) as pool:
-        yield pool.map if threads > 1 else map
+        yield each if threads > 1 else map

@@ -1,9 +1,11 @@
 """A split's training features as batches, read from storage when they are asked for."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 
+from ..kernels.threads import Map
 from ..method.normalising import Normaliser
 from .codebook import Encoders
 from .encode import read_pooled
@@ -21,8 +23,10 @@ class FeatureStream:
         groups: Sequence[Rows],
         encoders: Encoders,
         normalisers: Sequence[Normaliser],
+        each: Map = map,
     ) -> None:
         self._space, self._encoders, self._normalisers = space, encoders, normalisers
+        self._each = each
         self._dimension = sum(encoder.dimension for encoder in encoders)
         self._kept: dict[int, np.ndarray] = {}
         self._room = KEPT_BYTES
@@ -36,13 +40,16 @@ class FeatureStream:
         if number in self._kept:
             return self._kept[number]
         batch = np.empty((self.batch_rows[number], self._dimension), np.float32)
-        row = 0
-        for rows in self._batches[number]:
+
+        def fill(rows: Rows, row: int) -> None:
             column = 0
             for encoder, normaliser in zip(self._encoders, self._normalisers, strict=True):
                 normaliser.write(read_pooled(self._space, rows, encoder), batch, row, column)
                 column += encoder.dimension
-            row += len(rows.positions)
+
+        groups = self._batches[number]
+        starts = accumulate((len(rows.positions) for rows in groups[:-1]), initial=0)
+        list(self._each(fill, groups, starts))
         if batch.nbytes <= self._room:
             self._kept[number] = batch
             self._room -= batch.nbytes

@@ -11,6 +11,7 @@ from dask.delayed import Delayed
 
 from ..cluster.workers import Workers
 from ..kernels.svm import TOLERANCE, Epoch, fit_stream
+from ..kernels.threads import Map, map_on
 from ..method.model import Classifier
 from ..method.normalising import Normaliser, learn_normaliser
 from ..method.validating import CANDIDATES, assign_folds, row_weights, validate
@@ -48,7 +49,8 @@ class Training:
     def train(self, report: Update, threads: int) -> dict[str, Any]:
         """Make sure that the SVM is trained, and return how that went."""
         block = Block(self.space.cache, "train", self.key)
-        return block.ensure(partial(self._fit, report, threads))
+        with map_on(threads) as each:
+            return block.ensure(partial(self._fit, report, each))
 
     def classifier(self) -> Classifier:
         block = Block(self.space.cache, "train", self.key)
@@ -65,13 +67,13 @@ class Training:
 
         return Block(self.space.cache, "train", key_of("folds", self.key)).ensure(make)["accuracy"]
 
-    def _fit(self, report: Update, threads: int = 1) -> Content:
+    def _fit(self, report: Update, each: Map = map) -> Content:
         def on_epoch(epoch: Epoch) -> None:
             # The gap falls by a like factor each epoch, from about 1 to the tolerance.
             report(math.log(min(max(epoch.gap, TOLERANCE), 1), TOLERANCE))
 
         normalisers, labels = self._normalisers(), self._labels()
-        stream = self._stream(normalisers)
+        stream = self._stream(normalisers, each)
         svm = fit_stream(
             stream.read,
             stream.batch_rows,
@@ -81,7 +83,7 @@ class Training:
             row_weights=row_weights(labels, self.space.settings.svm),
             seed=self.experiment.seed,
             on_epoch=on_epoch,
-            threads=threads,
+            each=each,
         )
         facts = {
             "c": self.c,
@@ -107,8 +109,8 @@ class Training:
             )
         )
 
-    def _stream(self, normalisers: Sequence[Normaliser]) -> FeatureStream:
-        return FeatureStream(self.space, self.experiment.train, self.encoders, normalisers)
+    def _stream(self, normalisers: Sequence[Normaliser], each: Map = map) -> FeatureStream:
+        return FeatureStream(self.space, self.experiment.train, self.encoders, normalisers, each)
 
 
 @dataclass(frozen=True)

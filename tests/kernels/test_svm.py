@@ -9,6 +9,7 @@ from benchmarks.svm_optimum import exact_optimum, objective
 from llc_dask.kernels import svm
 from llc_dask.kernels.svm import balanced_weights, fit_stream
 from llc_dask.kernels.svm_batch import CentredBatch
+from llc_dask.kernels.threads import map_on
 
 
 def mixed(features, labels):
@@ -170,8 +171,10 @@ def test_balanced_weights_have_mean_one_and_equal_totals():
 
 def test_wide_rows_of_many_classes_give_the_same_bits_on_any_number_of_threads():
     features, labels = pooled(rows=280, dimension=6500, classes=70)
-    one, *others = (train(features, labels, batch=100, threads=count) for count in (1, 2, 3))
-    for other in others:
+    one = train(features, labels, batch=100)
+    for threads in (2, 3):
+        with map_on(threads) as each:
+            other = train(features, labels, batch=100, each=each)
         np.testing.assert_array_equal(other.weights, one.weights)
         np.testing.assert_array_equal(other.bias, one.bias)
     assert excess(one, features, labels) < 0.05
