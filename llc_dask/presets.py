@@ -18,13 +18,15 @@ PRESETS: dict[str, dict[str, Any]] = {
             "sift": {
                 "descriptor": {
                     "longest_side": 150,
-                    "padding": 0,
+                    "step": 5,
+                    "bins": 5,
+                    "padding": 5,
                     "smooth": False,
                     "min_contrast": 0.04,
                     "position": 1.5,
                 },
                 "whitening": {"enabled": True, "components": 30, "strength": 0.75},
-                "codebook": {"words": 192, "sample": 25_000, "restarts": 1, "passes": 1},
+                "codebook": {"words": 160, "sample": 25_000, "restarts": 1, "passes": 1},
                 "coding": {"neighbours": 2},
                 "pooling": {"method": "residual", "levels": 1},
             }

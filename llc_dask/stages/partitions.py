@@ -16,6 +16,7 @@ from ..storage.location import Location
 
 _MOST_IMAGES = 192
 _MOST_DESCRIPTOR_BYTES = 160 * 2**20
+_SMALL_IMAGE_BYTES = 200_000  # of descriptors; such images go twice as many to a task
 _LEAST_DEPTH = 3  # eight partitions, so that a small job also uses several cores
 
 
@@ -62,7 +63,8 @@ def partition_images(images: Sequence[ImageFile], settings: Settings) -> list[Pa
     So classes are mixed in every partition, and an added image disturbs only its own.
     """
     largest = max(channel.descriptor.most_bytes for channel in settings.channels.values())
-    limit = max(1, min(_MOST_IMAGES, _MOST_DESCRIPTOR_BYTES // largest))
+    most = _MOST_IMAGES * (2 if largest < _SMALL_IMAGE_BYTES else 1)
+    limit = max(1, min(most, _MOST_DESCRIPTOR_BYTES // largest))
     # Given test images stay apart, so that adding one cannot even reorder the training rows.
     sides = defaultdict(list)
     for image in images:
