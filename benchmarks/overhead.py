@@ -20,6 +20,7 @@ TIMED = {
     "llc_dask.stages.packing": {"sift_histograms": "the method", "assemble_sift": "the method"},
     "llc_dask.method.encoding": {"ChannelEncoder.encode": "the method"},
     "llc_dask.stages.codebook": {"draw": "the method", "learn_codebook": "the method"},
+    "llc_dask.method.learning": {"load_k_means": "start-up"},
     "llc_dask.method.normalising": {"Normaliser.write": "the method"},
     "llc_dask.kernels.svm": {"DualSVM.partial_fit": "the method"},
     "llc_dask.method.model": {"Classifier.scores": "the method"},
@@ -28,7 +29,7 @@ TIMED = {
         "write": "reading and writing files",
     },
 }
-THREADED = ("learn_codebook", "partial_fit")
+THREADED = ("load_k_means", "learn_codebook", "partial_fit")
 
 
 def start_clocks() -> None:
