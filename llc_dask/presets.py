@@ -25,8 +25,13 @@ PRESETS: dict[str, dict[str, Any]] = {
                     "min_contrast": 0.04,
                     "position": 1.5,
                 },
-                "whitening": {"enabled": True, "components": 30, "strength": 0.75},
-                "codebook": {"words": 160, "sample": 25_000, "restarts": 1, "passes": 1},
+                "whitening": {
+                    "enabled": True,
+                    "components": 30,
+                    "strength": 0.75,
+                    "unit_length": True,
+                },
+                "codebook": {"words": 192, "sample": 25_000, "restarts": 1, "passes": 1},
                 "coding": {"neighbours": 2},
                 "pooling": {"method": "residual", "levels": 1},
             }

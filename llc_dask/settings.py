@@ -79,6 +79,12 @@ class Whitening(Section):
     enabled: bool = False
     components: Annotated[int | None, BeforeValidator(_none_if_said)] = Field(None, ge=1)
     strength: float = Field(1.0, ge=0, le=1)
+    unit_length: bool = False
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """An estimator may have been pickled without `unit_length`."""
+        super().__setstate__(state)
+        self.__dict__.setdefault("unit_length", False)
 
 
 class Codebook(Section):

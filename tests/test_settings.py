@@ -1,3 +1,4 @@
+import pickle
 from pathlib import Path
 
 import pytest
@@ -6,7 +7,7 @@ from llc_dask.comparing import _changed, varied_values
 from llc_dask.errors import UserError
 from llc_dask.job import Job, merge_options
 from llc_dask.presets import PRESETS, keys_of, resolve
-from llc_dask.settings import Channel, Settings
+from llc_dask.settings import Channel, Settings, Whitening
 
 ROOT = Path(__file__).parent.parent
 
@@ -104,3 +105,9 @@ def test_the_job_files_are_valid(path):
 def test_every_setting_is_documented():
     page = (ROOT / "docs/settings.md").read_text()
     assert [key for key in [*keys_of(Channel), *keys_of(Settings)] if f"`{key}`" not in page] == []
+
+
+def test_settings_pickled_without_unit_length_still_work():
+    whitening = Whitening(enabled=True)
+    del whitening.__dict__["unit_length"]
+    assert pickle.loads(pickle.dumps(whitening)) == Whitening(enabled=True)

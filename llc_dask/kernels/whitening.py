@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .jit import kernel
+from .jit import kernel, summing_kernel
 
 _LEAST_VARIANCE = 1e-6
 
@@ -18,9 +18,7 @@ class Projection:
     axes: np.ndarray
 
     def apply(self, descriptors: np.ndarray) -> np.ndarray:
-        projected = descriptors @ self.axes
-        _subtract(projected, self.mean @ self.axes)  # afterwards, when the rows are narrower
-        return projected
+        return _centred(descriptors, self.mean) @ self.axes
 
 
 def learn_whitening(
@@ -53,9 +51,23 @@ def learn_whitening(
     return Projection(mean.astype(np.float32), np.ascontiguousarray(axes * gains, np.float32))
 
 
-@kernel
-def _subtract(rows: np.ndarray, offset: np.ndarray) -> None:
-    """`rows -= offset`, without NumPy's cost for each row."""
+@summing_kernel
+def to_unit_length(rows: np.ndarray) -> None:
+    """Scale `rows` (n, d) in place. One at the origin stays there."""
     for row in range(len(rows)):
-        for column in range(len(offset)):
-            rows[row, column] -= offset[column]
+        squares = np.float32(1e-12)
+        for column in range(rows.shape[1]):
+            squares += rows[row, column] * rows[row, column]
+        factor = np.float32(1) / np.sqrt(squares)
+        for column in range(rows.shape[1]):
+            rows[row, column] *= factor
+
+
+@kernel
+def _centred(rows: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """`rows - mean`, without NumPy's cost for each row."""
+    centred = np.empty(rows.shape, rows.dtype)
+    for row in range(len(rows)):
+        for column in range(len(mean)):
+            centred[row, column] = rows[row, column] - mean[column]
+    return centred

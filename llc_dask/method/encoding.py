@@ -101,6 +101,7 @@ class ChannelEncoder:
     def fingerprint(self) -> str:
         """A hash of all that `encode` depends on."""
         used: dict = {"descriptor": True, "coding": True, "pooling": {"method", "levels"}}
+        used["whitening"] = {"unit_length"}  # the rest of it is in the projection
         digest = hashlib.sha256(self.settings.model_dump_json(include=used).encode())
         projection = self.codebook.projection
         for array in [self.codebook.words, *(vars(projection).values() if projection else ())]:

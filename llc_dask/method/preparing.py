@@ -4,7 +4,7 @@ import numpy as np
 
 from ..kernels.patches import normalise_contrast, weigh_tints
 from ..kernels.positions import with_weighted_positions
-from ..kernels.whitening import Projection
+from ..kernels.whitening import Projection, to_unit_length
 from ..settings import Channel, Descriptor
 
 
@@ -27,6 +27,8 @@ def prepare(
     rows = appearance(values, scale, channel.descriptor)
     if projection:
         rows = projection.apply(rows)
+        if channel.whitening.unit_length:
+            to_unit_length(rows)
     if weight := channel.descriptor.position:
         rows = with_weighted_positions(rows, values, np.float32(weight * scale))
     return rows

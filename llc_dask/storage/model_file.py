@@ -17,7 +17,7 @@ from ..method.normalising import Normaliser
 from ..settings import Channel, Settings
 from .location import Location
 
-FORMAT, VERSION = "llc-dask model", 1
+FORMAT, VERSION = "llc-dask model", 2
 MAX_MODEL_BYTES = 4 * 2**30
 _MAX_EXPANSION = 100  # we write it uncompressed; this leaves room for a user's re-zipping
 

@@ -98,6 +98,16 @@ def test_the_sparse_dictionary_has_unit_words():
     np.testing.assert_allclose(np.linalg.norm(encoder.codebook.words, axis=1), 1, atol=1e-5)
 
 
+def test_unit_length_scales_the_whitened_look_and_not_the_position():
+    whitening = {"enabled": True, "components": 10, "unit_length": True}
+    encoder, descriptors = trained(whitening=whitening, descriptor={"position": 2})
+    looks, places = np.split(descriptors.values * descriptors.scale, [128], axis=1)
+    whitened = (looks - encoder.codebook.projection.mean) @ encoder.codebook.projection.axes
+    expected = np.hstack([whitened / np.linalg.norm(whitened, axis=1, keepdims=True), 2 * places])
+    rows = encoder.prepare(descriptors.values, descriptors.scale)
+    np.testing.assert_allclose(rows, expected, atol=1e-4)
+
+
 def test_root_sift_is_the_root_of_each_share():
     encoder, descriptors = trained(descriptor={"root": True})
     shares = descriptors.values / descriptors.values.sum(axis=1, keepdims=True)

@@ -1,6 +1,7 @@
 import json
 import pickle
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from llc_dask.errors import UserError
 from llc_dask.presets import resolve
 from llc_dask.storage.codebook_file import load_codebooks
 from llc_dask.storage.model_file import load_model
-from tests.support import SMALL, computed, write_images
+from tests.support import SMALL, computed, stripes, write_images
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +34,7 @@ def rewritten(model_path, target, header=None, **arrays):
 @pytest.mark.parametrize(
     ("changes", "told"),
     [
-        ({"header": {"version": 2}}, "Upgrade llc-dask"),
+        ({"header": {"version": 3}}, "Upgrade llc-dask"),
         ({"header": {"format": "other"}}, "not an llc-dask model"),
         ({"header": {"classes": ["one"]}}, "do not fit"),
         ({"words_0": np.zeros((32, 64), np.float32)}, "do not fit"),
@@ -45,6 +46,18 @@ def test_a_newer_foreign_or_inconsistent_model_is_refused(model_path, tmp_path, 
     assert load_model(rewritten(model_path, tmp_path / "same.npz")).classes == ("ant", "bee", "cat")
     with pytest.raises(UserError, match=told):
         load_model(rewritten(model_path, tmp_path / "changed.npz", **changes))
+
+
+def test_a_model_of_version_1_scores_as_when_it_was_written():
+    """Two channels, trained on `write_images`; the second is whitened and pools residuals."""
+    model = load_model(Path(__file__).with_name("released") / "model-1.npz")
+    then = [
+        [1.10055, -0.92582, -1.35026],
+        [-1.07654, 0.97893, -0.98768],
+        [-1.29447, -1.16129, 1.03384],
+    ]
+    now = [model.scores(stripes(kind, 100)) for kind in range(3)]
+    np.testing.assert_allclose(now, then, atol=1e-4)
 
 
 def test_a_cut_or_flipped_model_is_refused(model_path, tmp_path):
