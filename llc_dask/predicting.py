@@ -16,6 +16,7 @@ from .errors import JobError
 from .images.catalogue import find_images
 from .images.decoding import UnreadableImage
 from .images.files import ImageFile, read_images
+from .kernels.threads import default_threads
 from .method.describing import decoding_for
 from .method.model import Model
 from .progress import Progress
@@ -126,7 +127,7 @@ def _on_threads(
     """The kernels release the interpreter's lock, so threads use the cores."""
     from threadpoolctl import threadpool_limits
 
-    count = min(os.cpu_count() or 1, 8)
+    count = default_threads()
     stack.enter_context(threadpool_limits(1))
     threads = stack.enter_context(ThreadPoolExecutor(count))
     ahead: deque[Future] = deque()

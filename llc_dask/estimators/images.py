@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from ..errors import UserError
 from ..images.decoding import UnreadableImage
+from ..kernels.threads import default_threads
 from ..method.augmenting import ORIGINAL, Transform
 from ..method.model import Image
 from ..storage.location import Location
@@ -19,7 +20,6 @@ from ..storage.location import Location
 Images = Iterable[Any]  # paths, URLs, files' bytes, or arrays of pixels
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-_MOST_THREADS = 8  # more would wait for the interpreter's lock
 
 
 class Row(NamedTuple):
@@ -58,7 +58,7 @@ def opened(row: Row) -> Iterator[Image]:
 def thread_count(threads: int | None) -> int:
     if threads is not None and threads < 1:
         raise UserError(f"threads must be None or at least 1, not {threads}.")
-    return threads or min(os.cpu_count() or 1, _MOST_THREADS)
+    return threads or default_threads()
 
 
 def on_threads(

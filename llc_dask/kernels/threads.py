@@ -1,5 +1,6 @@
 """Lending a lone task the idle cores. Kernels release the interpreter's lock, so threads do."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -7,6 +8,11 @@ from contextvars import copy_context
 from typing import Any
 
 Map = Callable[..., Iterable[Any]]  # `map`, or one from `map_on`
+_MOST_THREADS = 8  # more would wait for the interpreter's lock
+
+
+def default_threads() -> int:
+    return min(os.cpu_count() or 1, _MOST_THREADS)
 
 
 @contextmanager
