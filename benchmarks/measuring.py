@@ -1,6 +1,7 @@
 """Timing commands and functions, and printing what was found."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -26,6 +27,7 @@ class Usage:
 
 def measure(command: Sequence[object]) -> Usage:
     """Run a command to its end, watching the memory of all its processes."""
+    os.sync()  # or it would pay for the files that the last one wrote and removed
     peaks: dict[int, int] = {}
     before, started = _children_cpu(), time.perf_counter()
     process = psutil.Popen([str(word) for word in command], stdout=subprocess.PIPE, text=True)
