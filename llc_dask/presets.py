@@ -23,7 +23,7 @@ PRESETS: dict[str, dict[str, Any]] = {
                     "padding": 5,
                     "smooth": False,
                     "min_contrast": 0.04,
-                    "position": 1.5,
+                    "position": 1.6,
                 },
                 "whitening": {
                     "enabled": True,
@@ -31,7 +31,7 @@ PRESETS: dict[str, dict[str, Any]] = {
                     "strength": 0.75,
                     "unit_length": True,
                 },
-                "codebook": {"words": 192, "sample": 25_000, "restarts": 1, "passes": 1},
+                "codebook": {"words": 160, "sample": 25_000, "restarts": 1, "passes": 1},
                 "coding": {"neighbours": 2},
                 "pooling": {"method": "residual", "levels": 1},
             }
