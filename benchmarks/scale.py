@@ -3,7 +3,7 @@
     python -m benchmarks.scale CALTECH_101 [workers] [tenfold] [caltech256]
 
 The made-up sets repeat pictures in files of different bytes, so their accuracy means nothing.
-`tenfold` needs 45 GB of disk here, and `caltech256` 25 GB.
+`tenfold` needs 25 GB of disk here, and `caltech256` 17 GB.
 """
 
 import multiprocessing
