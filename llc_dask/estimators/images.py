@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from ..errors import UserError
 from ..images.decoding import UnreadableImage
-from ..kernels.threads import default_threads
+from ..kernels.threads import default_threads, map_on
 from ..method.augmenting import ORIGINAL, Transform
 from ..method.model import Image
 from ..storage.location import Location
@@ -67,8 +66,8 @@ def on_threads(
     """The kernels release the interpreter's lock, so threads use the cores."""
     if (count := min(thread_count(threads), len(items))) == 1:
         return [task(item) for item in items]
-    with threadpool_limits(1), ThreadPoolExecutor(count) as pool:
-        return list(pool.map(task, items))
+    with threadpool_limits(1), map_on(count) as each:
+        return list(each(task, items))
 
 
 def _read(path: str | os.PathLike[str]) -> bytes:

@@ -20,9 +20,8 @@ def map_on(threads: int) -> Iterator[Map]:
     """A `map` whose calls share `threads`, and see the caller's context variables."""
 
     def each(function: Callable[..., Any], *columns: Iterable[Any]) -> Iterable[Any]:
-        items = zip(*columns, strict=True)
-        futures = [pool.submit(copy_context().run, function, *item) for item in items]
-        return (future.result() for future in futures)
+        context = copy_context()  # copied again for each call: only one thread may be in it
+        return pool.map(lambda *item: context.copy().run(function, *item), *columns)
 
     with ThreadPoolExecutor(threads) as pool:
         yield each if threads > 1 else map
