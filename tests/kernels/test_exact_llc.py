@@ -65,7 +65,12 @@ def test_a_code_does_not_depend_on_its_companions():
     words, descriptors = sift_like(100, 16, 0), sift_like(12, 16, 1)
     together = exact_llc(descriptors, words, penalty=1e4, sigma=0.1)
     alone = [exact_llc(x[None], words, penalty=1e4, sigma=0.1)[0] for x in descriptors]
-    np.testing.assert_allclose(together, alone, atol=1e-6)
+    # BLAS rounds one row and many differently, and the steps magnify that up to their tolerance.
+    np.testing.assert_allclose(together, alone, atol=2 * module.TOLERANCE)
+
+    descriptors[1:] = sift_like(11, 16, 2)
+    among_others = exact_llc(descriptors, words, penalty=1e4, sigma=0.1)
+    np.testing.assert_array_equal(among_others[0], together[0])
 
 
 @pytest.mark.parametrize("scale", [1, 500])
