@@ -3,6 +3,7 @@
 import io
 import sys
 import warnings
+from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
@@ -11,9 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
-from llc_dask.images.depth import to_8_bits
+from .depth import Extent, Ranges, opacity, to_8_bits
 
 Resample = Literal["area", "bicubic"]
+Source = bytes | np.ndarray | Image.Image
 
 MAX_PIXELS = 250_000_000
 
@@ -42,7 +44,41 @@ class UnreadableImage(Exception):
     """This one image cannot be used; the message is the reason. Never a failure of storage."""
 
 
+@dataclass(frozen=True)
+class Picture:
+    pixels: np.ndarray
+    size: tuple[int, int]
+    extent: Extent | None = None
+    remark: str = ""
+
+
+def read_picture(
+    source: Source,
+    *,
+    longest_side: int,
+    colour: bool = False,
+    resample: Resample = "area",
+    ranges: Ranges | None = None,
+) -> Picture:
+    read = _from_bytes if isinstance(source, bytes) else from_array
+    pixels = read(source, longest_side=longest_side, colour=colour, resample=resample)
+    return Picture(pixels, pixels.shape[:2])
+
+
 def decode(
+    source: Source,
+    *,
+    longest_side: int,
+    colour: bool = False,
+    resample: Resample = "area",
+    ranges: Ranges | None = None,
+) -> np.ndarray:
+    return read_picture(
+        source, longest_side=longest_side, colour=colour, resample=resample, ranges=ranges
+    ).pixels
+
+
+def _from_bytes(
     data: bytes, *, longest_side: int, colour: bool = False, resample: Resample = "area"
 ) -> np.ndarray:
     """Decode an image file, turned upright and flattened on white.
@@ -167,8 +203,10 @@ def _turn_upright(image: Image.Image) -> Image.Transpose | None:
 def _image_of(pixels: np.ndarray) -> Image.Image:
     if pixels.ndim == 3 and pixels.shape[2] in (2, 4):
         # Alpha has a range of its own: 65,535 beside 12-bit colour, or 1 beside 255.
-        return Image.fromarray(np.dstack([to_8_bits(pixels[..., :-1]), to_8_bits(pixels[..., -1])]))
-    return Image.fromarray(to_8_bits(pixels))
+        return Image.fromarray(
+            np.dstack([to_8_bits(pixels[..., :-1])[0], opacity(pixels[..., -1])])
+        )
+    return Image.fromarray(to_8_bits(pixels)[0])
 
 
 def _flattened(image: Image.Image, mode: str) -> Image.Image:
