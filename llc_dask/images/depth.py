@@ -62,12 +62,12 @@ def to_8_bits(
     return _scaled(pixels, *shown, no_data), extent
 
 
-def opacity(alpha: np.ndarray) -> np.ndarray:
-    """Alpha as 8 bits. It has a range of its own: 65,535 beside 12-bit colour, or 1 beside 255."""
-    if alpha.dtype == np.uint8:
-        return alpha
-    highest = float(alpha.max(initial=0, where=np.isfinite(alpha)))
-    return _scaled(alpha, 0, _white_level(highest, is_float=alpha.dtype.kind in "fb"))
+def by_own_depth(shares: np.ndarray) -> np.ndarray:
+    """Alpha or ink as 8 bits. It is never stretched, and may be 65,535 beside 12-bit colour."""
+    if shares.dtype == np.uint8:
+        return shares
+    highest = float(shares.max(initial=0, where=np.isfinite(shares)))
+    return _scaled(shares, 0, _white_level(highest, is_float=shares.dtype.kind in "fb"))
 
 
 def _sorted_sample(pixels: np.ndarray, no_data: float | None) -> np.ndarray:

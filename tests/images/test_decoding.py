@@ -3,12 +3,13 @@ import struct
 import zlib
 
 import cv2
+import imagecodecs
 import numpy as np
 import pillow_heif
 import pytest
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
-from llc_dask.images.decoding import UnreadableImage, decode, from_array
+from llc_dask.images.decoding import UnreadableImage, decode, read_picture
 from tests.images.samples import encoded, error_under_caps, picture
 
 RGB = picture()
@@ -73,7 +74,7 @@ def test_heic_is_turned_once():
 @pytest.mark.parametrize("longest_side", [300, 32])
 def test_exif_rotation_in_each_format(format, longest_side):
     data = encoded(np.rot90(RGB), format, exif=exif_with(6))
-    expected = from_array(RGB, longest_side=longest_side)
+    expected = decode(RGB, longest_side=longest_side)
     assert_looks_like(decode(data, longest_side=longest_side), expected, 3)
 
 
@@ -98,8 +99,8 @@ def test_transparency_is_flattened_on_white(format):
     rgba[:2] = 10, 10, 10, 255
     expected = np.where(rgba[..., 3], 10, 255)
     assert_looks_like(decode(encoded(rgba, format), longest_side=300), expected)
-    assert_looks_like(from_array(rgba, longest_side=300), expected)
-    assert_looks_like(from_array(rgba[..., 2:] / 255, longest_side=300), expected)
+    assert_looks_like(decode(rgba, longest_side=300), expected)
+    assert_looks_like(decode(rgba[..., 2:] / 255, longest_side=300), expected)
 
 
 @pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
@@ -126,8 +127,8 @@ def test_other_deep_files(format, pixels):
 
 
 def test_values_outside_any_usual_range_are_stretched():
-    pixels = [[-1000, np.nan, -600, 1000]]
-    assert from_array(pixels, longest_side=300).tolist() == [[0, 0, 51, 255]]
+    pixels = [[-1000, np.nan, 200, 5000]]
+    assert decode(pixels, longest_side=300).tolist() == [[0, 0, 51, 255]]
 
 
 def test_a_dim_image_is_left_dim():
@@ -148,7 +149,7 @@ def test_odd_sizes_and_blank_images(shape, expected, resample):
 @pytest.mark.parametrize("resample", ["area", "bicubic"])
 def test_shrinking_is_antialiased(resample):
     stripes = np.tile(np.array([0, 255], np.uint8), (90, 45))
-    assert np.ptp(from_array(stripes, longest_side=10, resample=resample)) < 40
+    assert np.ptp(decode(stripes, longest_side=10, resample=resample)) < 40
 
 
 @pytest.mark.parametrize(
@@ -157,17 +158,17 @@ def test_shrinking_is_antialiased(resample):
 )
 def test_arrays_agree_with_files(array):
     expected = decode(encoded(RGB, "PNG"), longest_side=40)
-    assert_looks_like(from_array(array, longest_side=40), expected)
+    assert_looks_like(decode(array, longest_side=40), expected)
 
 
 def test_boolean_arrays():
-    assert from_array([[True, False]], longest_side=9).tolist() == [[255, 0]]
+    assert decode([[True, False]], longest_side=9).tolist() == [[255, 0]]
 
 
 @pytest.mark.parametrize("array", [np.zeros(9), np.zeros((3, 9, 9)), np.zeros((0, 9)), [["a"]]])
 def test_arrays_that_are_no_image(array):
     with pytest.raises(UnreadableImage, match="shape"):
-        from_array(array, longest_side=300)
+        decode(array, longest_side=300)
 
 
 @pytest.mark.parametrize(
@@ -203,3 +204,87 @@ def test_a_pixel_bomb_is_refused_from_its_header(tmp_path):
     path.write_bytes(b"\x89PNG\r\n\x1a\n" + chunk(header) + chunk(pixels) + chunk(b"IEND"))
     error = error_under_caps(f"decode(Path({str(path)!r}).read_bytes(), longest_side=300)")
     assert error.endswith("UnreadableImage: over the limit of 250 megapixels")
+
+
+def test_the_size_is_upright_and_from_before_shrinking():
+    read = read_picture(encoded(RGB, "JPEG", exif=exif_with(6)), longest_side=8)
+    assert (read.pixels.shape, read.size, read.extent, read.remark) == ((8, 6), (64, 48), None, "")
+
+
+def test_heic_is_read_from_its_picture_and_not_its_thumbnail():
+    large = np.random.default_rng(0).integers(0, 256, (192, 256, 3), np.uint8)
+    expected = decode(heic(large), longest_side=32)
+    assert_looks_like(decode(heic(large, thumbnails=[64]), longest_side=32), expected)
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "TIFF", "WEBP"])
+def test_a_pillow_image_is_turned_upright_and_left_as_it_was(format):
+    image = Image.open(io.BytesIO(encoded(np.rot90(RGB), format, exif=exif_with(6))))
+    assert decode(image, longest_side=8).shape == (6, 8)
+    assert_looks_like(decode(image, longest_side=300, colour=True), RGB, 3)
+
+
+@pytest.mark.parametrize("mode", ["P", "CMYK", "YCbCr", "HSV", "LA", "RGBA", "I", "F"])
+def test_pillow_images_of_any_mode(mode):
+    assert_looks_like(decode(Image.fromarray(RGB).convert(mode), longest_side=300), GREY, 10)
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_a_png_with_megabytes_of_xmp(compressed):
+    text = PngImagePlugin.PngInfo()
+    text.add_itxt("XML:com.adobe.xmp", "<history/>" * 1_000_000, zip=compressed)
+    for pixels in (GREY, deepened(GREY, 16)):
+        assert_looks_like(decode(encoded(pixels, "PNG", pnginfo=text), longest_side=300), GREY)
+
+
+@pytest.mark.parametrize("colours", [GREY, RGB])
+def test_a_deep_png_with_alpha(colours):
+    alpha = np.full(GREY.shape, 65535, np.uint16)
+    alpha[:9] = 0
+    data = bytes(imagecodecs.png_encode(np.dstack([deepened(colours, 12), alpha])))
+    assert_looks_like(decode(data, longest_side=300), np.where(alpha, GREY, 255))
+
+
+def test_an_animation_says_that_frames_were_left_out():
+    data = encoded(GREY, "GIF", save_all=True, append_images=[Image.fromarray(255 - GREY)])
+    read = read_picture(data, longest_side=300)
+    assert_looks_like(read.pixels, GREY)
+    assert read.remark == "only the first frame was used"
+
+
+@pytest.mark.parametrize("format", ["PNG", "TIFF", "GIF", "WEBP"])
+@pytest.mark.parametrize("hidden", [0, 255])
+def test_a_white_drawing_is_put_on_black(format, hidden):
+    rgba = np.full((8, 8, 4), (hidden, hidden, hidden, 0), np.uint8)
+    rgba[2:4] = 255
+    data = encoded(rgba, format, lossless=True)
+    assert_looks_like(decode(data, longest_side=300), rgba[..., 3])
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "TIFF", "WEBP", "AVIF"])
+@pytest.mark.parametrize("colour", [False, True])
+def test_colours_are_converted_to_srgb(format, colour):
+    adobe, srgb = imagecodecs.cms_profile("adobergb"), imagecodecs.cms_profile("srgb")
+    stored = imagecodecs.cms_transform(RGB, srgb, adobe, colorspace="rgb", outcolorspace="rgb")
+    tagged = encoded(
+        stored, format, icc_profile=adobe, **({} if format == "TIFF" else {"quality": 100})
+    )
+    assert np.abs(stored.astype(int) - RGB).mean() > 5
+    assert_looks_like(decode(tagged, longest_side=300, colour=colour), RGB if colour else GREY, 1.5)
+
+
+def test_a_grey_profile_is_applied():
+    linear = imagecodecs.cms_profile("gray", gamma=1.0)
+    data = encoded(np.full((4, 4), 55, np.uint8), "PNG", icc_profile=linear)
+    assert_looks_like(decode(data, longest_side=300), np.full((4, 4), 128), 1)
+
+
+@pytest.mark.parametrize(
+    "profile", [None, imagecodecs.cms_profile("srgb"), b"broken"], ids=["none", "srgb", "broken"]
+)
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+def test_a_plain_jpeg_has_the_very_pixels_of_reduced_decoding(profile, mode):
+    data = encoded(RGB, "JPEG", icc_profile=profile)
+    reduced = Image.open(io.BytesIO(data))
+    reduced.draft(mode, (32, 24))
+    assert_looks_like(decode(data, longest_side=32, colour=mode == "RGB"), np.asarray(reduced))
