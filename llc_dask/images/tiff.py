@@ -12,7 +12,7 @@ from .depth import Extent, Ranges, by_own_depth, to_8_bits
 from .raster import Raster
 from .unreadable import MAX_PIXELS, TOO_LARGE, UnreadableImage
 
-_COLOUR_SAMPLES = {
+_COLOUR_SAMPLES: dict[int, int] = {
     PHOTOMETRIC.RGB: 3,
     PHOTOMETRIC.YCBCR: 3,
     PHOTOMETRIC.CIELAB: 3,
@@ -35,6 +35,8 @@ def read_tiff(data: bytes, ranges: Ranges | None) -> Raster:
         pictures = [one for one in file.series if not _is_preview_or_mask(one.keyframe)]
         series = _largest_readable_level((pictures or file.series)[0])
         page = series.keyframe
+        if series.dtype.kind == "c":
+            raise UnreadableImage("its pixels are complex numbers")
         samples, bands, has_more_pages = _first_plane(series, len(data))
         samples, alpha, is_premultiplied = _split_alpha(samples, page)
         bands -= alpha is not None
@@ -98,10 +100,10 @@ def _samples(series: TiffPageSeries, index: int, file_size: int) -> np.ndarray:
     if page is None:
         raise UnreadableImage("its channels are in other files")
     ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
-    if not page.keyframe.is_contiguous and max(ends) > file_size:
+    if not series.keyframe.is_contiguous and max(ends) > file_size:
         raise UnreadableImage("damaged image: the file is truncated")
     # Bands lie either in planes or side by side, so one of these two axes has length 1.
-    planes, _, height, width, interleaved = shape = page.keyframe.shaped
+    planes, _, height, width, interleaved = shape = series.keyframe.shaped
     first_depth = page.asarray(maxworkers=1).reshape(shape)[:, 0]
     return np.moveaxis(first_depth, 0, -1).reshape(height, width, planes * interleaved)
 

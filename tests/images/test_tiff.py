@@ -24,6 +24,14 @@ def tiff(array, **options):
     return file.getvalue()
 
 
+def retagged(array, **tags):
+    file = io.BytesIO(tiff(array, metadata=None))
+    with tifffile.TiffFile(file) as opened:
+        for name, value in tags.items():
+            opened.pages[0].tags[name].overwrite(value)
+    return file.getvalue()
+
+
 def assert_reads_as(data, expected, remark="", tolerance=0.5):
     read = read_picture(data, longest_side=300, colour=expected.ndim == 3)
     assert (read.pixels.shape, read.remark) == (expected.shape, remark)
@@ -66,7 +74,8 @@ def test_grey(array, options):
 
 
 def test_shallow_samples_reach_white():
-    assert_reads_as(tiff(GREY >> 4, bitspersample=4), (GREY >> 4) * 17)
+    nibbles = np.array([[0x05, 0xAF]], np.uint8)
+    assert_reads_as(retagged(nibbles, BitsPerSample=4, ImageWidth=4), np.array([[0, 85, 170, 255]]))
     assert_reads_as(encoded(GREY > 99, "TIFF", compression="group4"), (GREY > 99) * 255)
     assert_reads_as(tiff(GREY <= 99, photometric="miniswhite"), (GREY > 99) * 255)
 
@@ -143,10 +152,12 @@ def test_a_truncated_file_is_refused(compression):
         read_picture(tiff(RGB, compression=compression)[:-200], longest_side=300)
 
 
+def test_complex_numbers_are_refused():
+    with pytest.raises(UnreadableImage, match="complex"):
+        read_picture(tiff(GREY * 1j), longest_side=300)
+
+
 def test_the_pixel_limit_is_checked_from_the_header():
-    file = io.BytesIO(tiff(GREY, metadata=None))
-    with tifffile.TiffFile(file) as opened:
-        for tag in ("ImageWidth", "ImageLength", "RowsPerStrip"):
-            opened.pages[0].tags[tag].overwrite(16_000)
+    data = retagged(GREY, ImageWidth=16_000, ImageLength=16_000, RowsPerStrip=16_000)
     with pytest.raises(UnreadableImage, match="250 megapixels"):
-        read_picture(file.getvalue(), longest_side=300)
+        read_picture(data, longest_side=300)
