@@ -1,16 +1,19 @@
 """Variants that ran on the same splits, each set beside the first."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..images.files import some_of
 from ..job import Job
 from ..storage.tables import csv_bytes
 from .files import json_bytes, library_versions
 from .outcome import Outcome, StageRecord, deviation_of, mean_of
+from .summary import untested_note
 
 FORMAT_VERSION = 1
-NAMES = ("comparison.json", "comparison.csv")
+NAMES = ("comparison.json", "comparison.csv", "skipped.csv")
 LEAST_SPLITS = 3  # for a verdict
 
 
@@ -26,6 +29,9 @@ class Variant:
     test_images: int
     stages: list[StageRecord]
     settings: dict[str, Any]
+    notes: tuple[str, ...] = ()
+    skipped: Sequence[tuple[str, str]] = ()  # path and reason
+    ignored: int = 0
 
     @classmethod
     def of(cls, changes: dict[str, str], outcome: Outcome) -> "Variant":
@@ -38,6 +44,9 @@ class Variant:
             len(outcome.splits[0].test),
             outcome.stages,
             outcome.model.settings.model_dump(mode="json"),
+            (*outcome.notes, *untested_note(outcome)),
+            outcome.skipped,
+            outcome.ignored,
         )
 
     @property
@@ -71,6 +80,23 @@ class Comparison:
     vary: dict[str, list[str]]
     variants: Sequence[Variant]
 
+    @property
+    def notes(self) -> list[str]:
+        """Every variant's, each once. One that holds for only some variants names them."""
+        sayers = defaultdict(list)
+        for variant in self.variants:
+            for note in variant.notes:
+                sayers[note].append(variant.name)
+        return [
+            note if len(names) == len(self.variants) else f"With {some_of(names)}: {note}"
+            for note, names in sayers.items()
+        ]
+
+    @property
+    def skipped(self) -> list[tuple[str, str]]:
+        """Path and reason, for the images that any variant skipped."""
+        return sorted(dict(row for variant in self.variants for row in variant.skipped).items())
+
     def command(self) -> list[str]:
         words = self.job.command("compare")
         if "--splits" not in words:
@@ -101,8 +127,12 @@ class Comparison:
             "job": self.job.model_dump(mode="json"),
             "vary": self.vary,
             "versions": library_versions(),
+            "notes": self.notes,
+            "images": {"skipped": len(self.skipped), "ignored": self.variants[0].ignored},
             "variants": [
-                row | vars(variant) | {"stages": [vars(stage) for stage in variant.stages]}
+                row
+                | vars(variant)
+                | {"stages": list(map(vars, variant.stages)), "skipped": len(variant.skipped)}
                 for row, variant in rows
             ],
         }
@@ -110,6 +140,7 @@ class Comparison:
         return {
             "comparison.csv": csv_bytes(list(table[0]), [list(row.values()) for row in table]),
             "comparison.json": json_bytes(document),
+            "skipped.csv": csv_bytes(["path", "reason"], self.skipped),
         }
 
     def summary(self) -> str:
@@ -133,7 +164,12 @@ class Comparison:
         ]
         if len(first.scores) < LEAST_SPLITS:
             notes.append(f"A verdict needs at least {LEAST_SPLITS} splits.")
-        return "\n".join([*table, "", *notes, f"Results are in {self.job.out}"])
+        counts = (
+            f"{len(first.per_class_accuracy)} classes; {len(self.skipped):,} images skipped, "
+            f"{first.ignored:,} ignored."
+        )
+        opening = [*self.notes, counts, ""]
+        return "\n".join([*opening, *table, "", *notes, f"Results are in {self.job.out}"])
 
 
 def stage_work(variant: Variant) -> dict[str, float]:
