@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .cluster.connecting import cluster_for
-from .errors import JobError
+from .errors import JobError, UserError
 from .images.catalogue import find_images
 from .images.decoding import UnreadableImage
 from .images.files import ImageFile, read_images
@@ -90,8 +90,14 @@ def export_features(
             raise JobError("No image could be read, so nothing was written.")
 
     target, dimension = Location.of(out), model.classifier.weights.shape[1]
+    suffix = os.path.splitext(target.name)[1].lower()
+    if suffix not in (".zarr", ".mat", ""):
+        raise UserError(
+            f"--out must end in .zarr or .mat, not {suffix}: these hold each row's path too. "
+            'For a NumPy array, use zarr.open("FEATURES.zarr")["features"][:].'
+        )
     with images_named(sources) as images:
-        if out.lower().endswith(".mat"):
+        if suffix == ".mat":
             count = write_features_matlab(target, rows(images), dimension, len(images))
         else:
             count = write_features_zarr(target, rows(images), dimension)
