@@ -1,9 +1,10 @@
 """The job: its stages, in order."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from .cluster.workers import Workers
 from .images.catalogue import Catalogue
+from .images.survey import Survey, remarks, shrinking
 from .job import Job
 from .method.encoding import ChannelEncoder, Codebook
 from .method.model import Model
@@ -37,9 +38,9 @@ def run_stages(
     with workers.stage("split"):
         experiments = draw_experiments(job, [*images.images, *images.lost], described)
 
-    if copies := [rows.partition for experiment in experiments for rows in experiment.copies]:
+    if altered := [partition for experiment in experiments for partition in experiment.altered]:
         with workers.stage("describe"):
-            describe_images(workers, space, copies)
+            describe_images(workers, space, altered)
 
     with workers.stage("codebook"):
         if given:
@@ -63,11 +64,13 @@ def run_stages(
     return Outcome(
         job=job,
         splits=splits,
-        model=Model(splits[0].classes, space.settings, encoders[0], classifier),
+        model=Model(
+            splits[0].classes, space.settings, encoders[0], classifier, experiments[0].ranges
+        ),
         stages=[_record(name, workers) for name in STAGES],
         unreadable=dict(images.unreadable) | described.unreadable,
         ignored=images.ignored,
-        notes=images.notes + _notes(job, splits),
+        notes=images.notes + _notes(job, splits, described.surveys),
     )
 
 
@@ -79,8 +82,12 @@ def _record(name: str, workers: Workers) -> StageRecord:
     return StageRecord(name, seconds, computed, len(entries) - computed, work)
 
 
-def _notes(job: Job, splits: Sequence[SplitOutcome]) -> tuple[str, ...]:
-    notes = [
+def _notes(
+    job: Job, splits: Sequence[SplitOutcome], surveys: Mapping[str, Survey]
+) -> tuple[str, ...]:
+    longest_side = max(one.descriptor.longest_side for one in job.settings.channels.values())
+    notes = remarks(surveys) + shrinking(surveys, longest_side)
+    notes += [
         f"The training images have enough different descriptors for only {words} words."
         for words, channel in zip(splits[0].words, job.settings.channels.values(), strict=True)
         if words < channel.codebook.words and not job.codebook

@@ -33,7 +33,7 @@ def folder(done):
 
 def test_the_summary_and_plain_progress(done):
     _, printed = done
-    for part in ("Mean per-class accuracy: ", "Plain accuracy", "Weakest", "Results are in out"):
+    for part in ("Mean per-class accuracy: ", "Plain accuracy", "Results are in out"):
         assert part in printed.stdout
     for stage in ("describe", "codebook", "encode", "train", "evaluate"):
         assert f"{stage}: done" in printed.stderr
@@ -134,6 +134,7 @@ def test_compare_shares_stages_and_resumes(folder):
         ("compare images --out new", "--vary"),
         ("run nowhere --out new", "does not exist"),
         ("predict out/report.json images", "not an llc-dask model"),
+        ("encode out images --out new/f.npy", "must end in .zarr or .mat"),
         ("clean images", "nothing was removed"),
     ],
 )
@@ -157,3 +158,19 @@ def test_quick_commands_do_without_slow_imports(folder, arguments, unwanted):
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "click" in imported
     assert not imported & unwanted
+
+
+def test_run_and_compare_tell_what_they_left_out(tmp_path):
+    write_images(tmp_path / "images/train", each=6, size=(64, 900))
+    write_images(tmp_path / "images/test", ("ant", "bee"), each=3, size=(64, 900), first=50)
+    (tmp_path / "images/train/ant/empty.png").touch()
+    for command in (["run"], ["compare", "--splits", 1, "--vary", "svm.c=1,10"]):
+        out = tmp_path / command[0]
+        told = llc_dask(*command, "images", "--out", out, *SMALL_FLAGS, cwd=tmp_path).stdout
+        assert "taken as the split" in told
+        assert "not in the mean: cat." in told
+        assert "from 900 to 300 px" in told
+        assert "100%" not in told
+        assert table((out / "skipped.csv").read_text()) == [
+            {"path": "train/ant/empty.png", "reason": "the file is empty"}
+        ]

@@ -18,7 +18,7 @@ from ..method.normalising import join
 from ..storage.location import Location
 from ..storage.model_file import load_model_and_labels, model_bytes
 from . import fitting
-from .images import Images, Row, on_threads, opened, rows_of
+from .images import Images, Row, on_threads, opened, ranges_of, rows_of
 from .parameters import RandomState, changes_for, seed_from, settings_of
 
 
@@ -98,12 +98,13 @@ class LLCClassifier(ClassifierMixin, BaseEstimator):
             raise UserError("Training needs at least two classes, but got only one class.")
         names = [str(target) for target in targets]
 
-        encoders = fitting.learn_encoders(rows, names, settings, seed, self.threads)
+        ranges = ranges_of(rows, self.threads)
+        encoders = fitting.learn_encoders(rows, names, settings, ranges, seed, self.threads)
         rows = fitting.with_copies(rows, names, settings.augment)
         # The SVM needs the classes mixed in every batch.
         rows = [rows[index] for index in np.random.default_rng(seed).permutation(len(rows))]
         labels = labels[[row.number for row in rows]]
-        pooled = list(fitting.pooled_batches(rows, encoders, self.threads))
+        pooled = list(fitting.pooled_batches(rows, encoders, ranges, self.threads))
         normalisers = fitting.learn_normalisers(pooled, settings)
         # Each batch is let go once it is normalised, so that the features are not held twice.
         batches = [join(normalisers, pooled.pop(0)) for _ in range(len(pooled))]
@@ -113,7 +114,7 @@ class LLCClassifier(ClassifierMixin, BaseEstimator):
             warnings.warn("The SVM did not converge. Lower C.", ConvergenceWarning, stacklevel=2)
 
         classifier = Classifier(normalisers, svm.weights, svm.bias)
-        self.model_ = Model(tuple(map(str, classes)), settings, encoders, classifier)
+        self.model_ = Model(tuple(map(str, classes)), settings, encoders, classifier, ranges)
         self.classes_, self.C_ = classes, c
         return self
 

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted
 from ..method.normalising import join
 from ..presets import flatten
 from .fitting import learn_encoders, learn_normalisers, pooled_batches
-from .images import Images, rows_of
+from .images import Images, ranges_of, rows_of
 from .parameters import RandomState, seed_from, settings_of
 from .sift import Patches
 
@@ -66,9 +66,12 @@ class LLCEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
             parameters["settings"] = adopted | flatten(self.settings or {})
         settings, seed = settings_of(parameters), seed_from(self.random_state)
 
-        encoders = learn_encoders(rows, labels, settings, seed, self.threads)
+        self._ranges = {} if isinstance(first, Patches) else ranges_of(rows, self.threads)
+        encoders = learn_encoders(rows, labels, settings, self._ranges, seed, self.threads)
         standardises = any(encoder.settings.pooling.standardise for encoder in encoders)
-        pooled = list(pooled_batches(rows, encoders, self.threads)) if standardises else []
+        pooled = (
+            list(pooled_batches(rows, encoders, self._ranges, self.threads)) if standardises else []
+        )
         self._normalisers = learn_normalisers(pooled, settings)
         self.settings_, self.encoders_ = settings, encoders
         self._n_features_out = sum(encoder.dimension for encoder in encoders)
@@ -79,7 +82,7 @@ class LLCEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         check_is_fitted(self)
         rows, done = rows_of(X), 0
         features = np.empty((len(rows), self._n_features_out), np.float32)
-        for pooled in pooled_batches(rows, self.encoders_, self.threads):
+        for pooled in pooled_batches(rows, self.encoders_, self._ranges, self.threads):
             features[done : done + len(pooled[0])] = join(self._normalisers, pooled)
             done += len(pooled[0])
         return features

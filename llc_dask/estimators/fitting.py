@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ..images.depth import Ranges
 from ..kernels.svm import LinearModel, fit_stream
 from ..method.augmenting import ORIGINAL, copies_by_class
 from ..method.encoding import ChannelEncoder
@@ -19,14 +20,19 @@ _BATCH_ROWS = 256
 
 
 def learn_encoders(
-    rows: Sequence[Row], labels: Sequence[str], settings: Settings, seed: int, threads: int | None
+    rows: Sequence[Row],
+    labels: Sequence[str],
+    settings: Settings,
+    ranges: Ranges,
+    seed: int,
+    threads: int | None,
 ) -> Encoders:
     """Each channel's codebook, from a few descriptors of every image."""
     channels = list(settings.channels.values())
     counts = [quotas(labels, channel.codebook.sample) for channel in channels]
 
     def sample(row: Row) -> list[tuple[np.ndarray, float]]:
-        described = describe_row(row, [channel.descriptor for channel in channels])
+        described = describe_row(row, [channel.descriptor for channel in channels], ranges)
         return [
             (draw(one.values, count[row.number], seed=seed_of(seed, row.number)), one.scale)
             for one, count in zip(described, counts, strict=True)
@@ -52,12 +58,12 @@ def with_copies(rows: Sequence[Row], labels: Sequence[str], augment: Augment) ->
 
 
 def pooled_batches(
-    rows: Sequence[Row], encoders: Encoders, threads: int | None
+    rows: Sequence[Row], encoders: Encoders, ranges: Ranges, threads: int | None
 ) -> Iterator[list[np.ndarray]]:
     """For each batch of rows, each channel's pooled vectors (rows, dimension)."""
 
     def pool(row: Row) -> list[np.ndarray]:
-        described = describe_row(row, [encoder.settings.descriptor for encoder in encoders])
+        described = describe_row(row, [encoder.settings.descriptor for encoder in encoders], ranges)
         return [encoder.encode(one) for encoder, one in zip(encoders, described, strict=True)]
 
     for start in range(0, len(rows), _BATCH_ROWS):

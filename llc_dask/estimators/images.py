@@ -3,20 +3,20 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from io import IOBase
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
 import PIL.Image
 from threadpoolctl import threadpool_limits
 
 from ..errors import UserError
-from ..images.decoding import UnreadableImage
+from ..images.decoding import Source, UnreadableImage, read_picture
+from ..images.depth import Extent, Ranges, shared_ranges
 from ..kernels.threads import default_threads, map_on
 from ..method.augmenting import ORIGINAL, Transform
-from ..method.model import Image
 from ..storage.location import Location
 
-Images = Iterable[Any]  # paths, URLs, files' bytes, or arrays of pixels
+Images = Iterable[Any]  # paths, URLs, open files, files' bytes, Pillow images or arrays
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -32,26 +32,36 @@ class Row(NamedTuple):
 def rows_of(images: Images) -> list[Row]:
     shape: Sequence[int] = getattr(images, "shape", ())
     is_one_array = len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
-    if is_one_array or isinstance(images, str | bytes | os.PathLike | PIL.Image.Image):
+    if is_one_array or isinstance(images, str | bytes | os.PathLike | PIL.Image.Image | IOBase):
         given = f"an array of shape {shape}" if shape else f"one {type(images).__name__}"
         raise UserError(
             f"Expected a list of images, or an array (n, height, width[, channels]), not {given}. "
             "Put a single image in a list."
         )
-    if not (rows := [Row(*numbered) for numbered in enumerate(images)]):
+    if not (rows := [Row(number, _rereadable(one)) for number, one in enumerate(images)]):
         raise UserError("No images were given.")
     return rows
 
 
 @contextmanager
-def opened(row: Row) -> Iterator[Image]:
+def opened(row: Row) -> Iterator[Source]:
     """The image's bytes or pixels. If it proves unreadable in this context, the error names it."""
     is_file = isinstance(row.source, str | os.PathLike)
     try:
-        yield _read(row.source) if is_file else _in_memory(row.source)
+        yield _read(row.source) if is_file else row.source
     except UnreadableImage as error:
         name = row.source if is_file else f"the image at index {row.number}"
         raise UserError(f"Cannot read {name}: {error}.") from None
+
+
+def ranges_of(rows: Sequence[Row], threads: int | None) -> Ranges:
+    """The ranges that the deep ones among these images share."""
+
+    def extent(row: Row) -> Extent | None:
+        with opened(row) as image:
+            return read_picture(image, longest_side=1).extent
+
+    return shared_ranges(filter(None, on_threads(extent, rows, threads)))
 
 
 def thread_count(threads: int | None) -> int:
@@ -77,7 +87,10 @@ def _read(path: str | os.PathLike[str]) -> bytes:
         raise UnreadableImage((error.strerror or "no such file").lower()) from None
 
 
-def _in_memory(source: Any) -> Image:
-    if isinstance(source, PIL.Image.Image) and source.mode in ("P", "CMYK", "YCbCr", "HSV"):
-        source = source.convert("RGBA")  # or its numbers would be taken for grey or RGB
-    return source if isinstance(source, bytes) else np.asarray(source)
+def _rereadable(source: Any) -> Any:
+    """An open file as its bytes, since fitting reads each image several times."""
+    if not hasattr(source, "read"):
+        return source
+    if source.seekable():
+        source.seek(0)
+    return source.read()

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
 from ..errors import UserError
+from ..images.depth import Ranges
 from ..method.describing import Descriptors, decoding_for, describe
 from ..method.model import pixel_source
 from ..method.preparing import appearance
@@ -92,7 +93,9 @@ class DenseSIFT(TransformerMixin, BaseEstimator):
         """The `Patches` of each image, which `LLCEncoder` takes in place of the images."""
         wanted = next(iter(settings_of(self.get_params()).channels.values())).descriptor
         return on_threads(
-            lambda row: Patches(describe_row(row, [wanted])[0], wanted), rows_of(X), self.threads
+            lambda row: Patches(describe_row(row, [wanted], {})[0], wanted),
+            rows_of(X),
+            self.threads,
         )
 
     def __sklearn_tags__(self) -> Tags:
@@ -101,7 +104,7 @@ class DenseSIFT(TransformerMixin, BaseEstimator):
         return tags
 
 
-def describe_row(row: Row, wanted: Sequence[Descriptor]) -> list[Descriptors]:
+def describe_row(row: Row, wanted: Sequence[Descriptor], ranges: Ranges) -> list[Descriptors]:
     """Each of the `wanted` kinds of descriptors, from an image or from its `Patches`."""
     if isinstance(row.source, Patches):
         if any(settings != row.source.settings for settings in wanted):
@@ -111,5 +114,5 @@ def describe_row(row: Row, wanted: Sequence[Descriptor]) -> list[Descriptors]:
             )
         return [row.source.stored] * len(wanted)
     with opened(row) as image:
-        pixels = pixel_source(image)
+        pixels = pixel_source(image, ranges)
         return [describe(row.transform.apply(pixels(**decoding_for(one))), one) for one in wanted]

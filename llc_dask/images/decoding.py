@@ -101,9 +101,6 @@ def decode(
     ).pixels
 
 
-from_array = decode
-
-
 def _read(source: Source, mode: str, least_side: int, ranges: Ranges | None) -> Raster:
     if isinstance(source, Image.Image):
         return read_image(source, ranges)

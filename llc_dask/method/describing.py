@@ -35,7 +35,7 @@ class Descriptors:
 
 
 def decoding_for(settings: Descriptor) -> dict[str, Any]:
-    """The keywords of `decode` and `from_array` that give the pixels for this descriptor."""
+    """The keywords of `decode` that give the pixels for this descriptor."""
     resample = "bicubic" if settings.kind == "cvpr2010" else "area"
     return {"longest_side": settings.longest_side, "colour": settings.colour, "resample": resample}
 

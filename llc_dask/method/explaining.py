@@ -10,10 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..images.decoding import Source
 from ..kernels.pooling import pyramid_cells
 from .describing import Descriptors, decoding_for, describe, patch_sides
 from .encoding import ChannelEncoder, Codes
-from .model import Image, Model, pixel_source
+from .model import Model, pixel_source
 from .normalising import Normaliser
 
 
@@ -33,9 +34,9 @@ class Evidence:
     constant: float
 
 
-def explain(model: Model, image: Image, label: int) -> Evidence:
+def explain(model: Model, image: Source, label: int) -> Evidence:
     """The evidence in `image` for the class numbered `label`."""
-    pixels = pixel_source(image)
+    pixels = pixel_source(image, model.ranges)
     weights = np.split(
         model.classifier.weights[label], np.cumsum([e.dimension for e in model.encoders])[:-1]
     )

@@ -1,17 +1,17 @@
 """A trained model: all that it takes to go from an image to its scores."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from ..images.decoding import decode, from_array
+from ..images.decoding import Source, decode
+from ..images.depth import Ranges
 from ..settings import Settings
 from .describing import decoding_for, describe
 from .encoding import ChannelEncoder
 from .normalising import Normaliser, join
-
-Image = bytes | np.ndarray  # a file's content, or pixels
 
 
 @dataclass(frozen=True)
@@ -33,33 +33,35 @@ class Model:
     settings: Settings
     encoders: tuple[ChannelEncoder, ...]
     classifier: Classifier
+    ranges: Ranges = field(default_factory=dict)  # of the deep images that it was trained on
 
-    def features(self, image: Image) -> np.ndarray:
+    def features(self, image: Source) -> np.ndarray:
         """The image's vector (dimension,), normalised as the SVM sees it."""
-        pooled = [part[None] for part in pool_image(image, self.encoders)]
+        pooled = [part[None] for part in pool_image(image, self.encoders, self.ranges)]
         return join(self.classifier.normalisers, pooled)[0]
 
-    def scores(self, image: Image) -> np.ndarray:
+    def scores(self, image: Source) -> np.ndarray:
         """One score for each class; the highest wins, and above 0 the class claims the image."""
         return self.classifier.scores(self.features(image))
 
 
-def pixel_source(image: Image) -> Callable[..., np.ndarray]:
-    """`decode` or `from_array` bound to the image, done once for channels that ask alike."""
+def pixel_source(image: Source, ranges: Ranges | None = None) -> Callable[..., np.ndarray]:
+    """`decode` bound to the image, done once for channels that ask alike."""
     made: dict[tuple, np.ndarray] = {}
 
-    def pixels(**how: object) -> np.ndarray:
+    def pixels(**how: Any) -> np.ndarray:
         if (key := tuple(how.items())) not in made:
-            convert: Callable = decode if isinstance(image, bytes) else from_array
-            made[key] = convert(image, **how)
+            made[key] = decode(image, **how, ranges=ranges)
         return made[key]
 
     return pixels
 
 
-def pool_image(image: Image, encoders: Sequence[ChannelEncoder]) -> list[np.ndarray]:
+def pool_image(
+    image: Source, encoders: Sequence[ChannelEncoder], ranges: Ranges
+) -> list[np.ndarray]:
     """Each channel's pooled vector."""
-    pixels = pixel_source(image)
+    pixels = pixel_source(image, ranges)
     descriptors = [encoder.settings.descriptor for encoder in encoders]
     return [
         encoder.encode(describe(pixels(**decoding_for(descriptor)), descriptor))

@@ -38,7 +38,7 @@ def write_explanation(model: Model, image: str, label: str | None, out: str) -> 
 
     number = int(scores.argmax()) if label is None else model.classes.index(label)
     evidence = explain(model, data, number)
-    picture = overlay(decode(data, longest_side=_SIDE_PX), evidence)
+    picture = overlay(decode(data, longest_side=_SIDE_PX, ranges=model.ranges), evidence)
     notes, file = PngImagePlugin.PngInfo(), io.BytesIO()
     notes.add_text("Software", _SIGNATURE)
     Image.fromarray(picture).save(file, "PNG", pnginfo=notes)

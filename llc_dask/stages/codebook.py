@@ -134,7 +134,7 @@ def _block_of(space: Workspace, experiment: Experiment, channel: Channel) -> Blo
         VERSION,
         [descriptor_key(channel.descriptor), channel.descriptor],
         [channel.whitening, channel.codebook, sparsity, experiment.seed],
-        [rows.hashes for rows in experiment.originals],
+        [[rows.hashes for rows in experiment.originals], experiment.ranges],
         [image.label for image in images_in(experiment.originals)],
     )
     return Block(space.cache, "codebook", key)

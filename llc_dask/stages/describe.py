@@ -1,6 +1,6 @@
 """Describe: a bag of partitions, each decoded and stored as one block of descriptors.
 
-A block's facts give each image's content hash, or why it is unreadable. `packing` has its arrays.
+A block's facts give each image's `Survey`, or why it is unreadable. `packing` has its arrays.
 """
 
 import hashlib
@@ -13,22 +13,27 @@ import numpy as np
 
 from ..cluster.workers import Workers
 from ..errors import JobError
-from ..images.decoding import UnreadableImage, decode
+from ..images.decoding import UnreadableImage, read_picture
 from ..images.files import read_images
 from ..images.probing import crashing
+from ..images.survey import Survey
 from ..method.describing import Descriptors, decoding_for, describe
 from ..settings import Descriptor
 from ..storage.blocks import Block, Content, key_of
 from .packing import pack_image, pack_partition, unpack_image
 from .partitions import Partition, Rows, Workspace
 
-VERSION = 2
+VERSION = 3
 
 
 @dataclass(frozen=True)
 class Described:
     partitions: list[Partition]  # each knowing its unreadable images
-    hashes: dict[str, str]  # of each readable image's bytes, by path
+    surveys: dict[str, Survey]  # of each readable image, by path
+
+    @cached_property
+    def hashes(self) -> dict[str, str]:
+        return {path: survey.hash for path, survey in self.surveys.items()}
 
     @property
     def unreadable(self) -> dict[str, str]:
@@ -46,17 +51,17 @@ def describe_images(workers: Workers, space: Workspace, partitions: list[Partiti
             replace(part, unreadable=lost)
             for part, (_, lost) in zip(partitions, results, strict=True)
         ],
-        {path: content for hashes, _ in results for path, content in hashes.items()},
+        {path: survey for surveys, _ in results for path, survey in surveys.items()},
     )
 
 
 def describe_partition(space: Workspace, partition: Partition) -> tuple[dict, dict]:
-    """By path: the content hash of each readable image, and the reason for each other."""
+    """By path: the survey of each readable image, and the reason for each other."""
     if partition.suspect:
         crashers = crashing(partition.images, _decodings(space))
         partition = replace(partition, unreadable={**partition.unreadable, **crashers})
     source = DescriptorSource(space, partition)
-    hashes, unreadable = {}, {}
+    surveys, unreadable = {}, {}
     for channel in space.settings.channels.values():
         block = block_of(space, partition, channel.descriptor)
         records = block.ensure(partial(source.make_block, channel.descriptor))["images"]
@@ -64,15 +69,15 @@ def describe_partition(space: Workspace, partition: Partition) -> tuple[dict, di
             if "error" in record:
                 unreadable[image.path] = record["error"]
             else:
-                hashes[image.path] = record["hash"]
-    return {path: hashes[path] for path in hashes if path not in unreadable}, unreadable
+                surveys[image.path] = Survey.from_json(record["survey"])
+    return {path: surveys[path] for path in surveys if path not in unreadable}, unreadable
 
 
 def block_of(space: Workspace, partition: Partition, descriptor: Descriptor) -> Block:
     identities = [(image.location.url, image.size, image.token) for image in partition.images]
     # Without stored descriptors, a block only tells which images can be read.
     made = descriptor_key(descriptor) if _stores(space) else decoding_for(descriptor)
-    return Block(space.cache, "describe", key_of(made, vars(partition.transform), identities))
+    return Block(space.cache, "describe", key_of(made, partition.treatment, identities))
 
 
 def descriptor_key(descriptor: Descriptor) -> str:
@@ -83,7 +88,7 @@ def descriptor_key(descriptor: Descriptor) -> str:
 
 @dataclass(frozen=True)
 class _Decoded:
-    hash: str
+    survey: Survey
     pixels: list[np.ndarray]  # one for each of the job's ways of decoding
 
 
@@ -103,7 +108,7 @@ class DescriptorSource:
         block = self._load(descriptor) if _stores(self._space) else None
         for position, expected in zip(rows.positions, rows.hashes, strict=True):
             record = block.facts["images"][position] if block else self._record(position)
-            if record.get("hash") != expected:
+            if "error" in record or Survey.from_json(record["survey"]).hash != expected:
                 location = self._partition.images[position].location
                 raise JobError(f"{location} changed during the run. Run the same command again.")
             if block:
@@ -130,7 +135,7 @@ class DescriptorSource:
 
     def _record(self, position: int) -> dict[str, Any]:
         image = self._decoded[position]
-        return {"error": image} if isinstance(image, str) else {"hash": image.hash}
+        return {"error": image} if isinstance(image, str) else {"survey": image.survey}
 
     def _pixels(self, position: int, descriptor: Descriptor) -> np.ndarray:
         image = self._decoded[position]
@@ -149,8 +154,10 @@ class DescriptorSource:
                     raise UnreadableImage(partition.unreadable[image.path])
                 if isinstance(data, UnreadableImage):
                     raise data
-                pixels = [partition.transform.apply(decode(data, **how)) for how in decodings]
-                decoded[position] = _Decoded(hashlib.sha256(data).hexdigest()[:32], pixels)
+                pictures = [read_picture(data, **how, ranges=partition.ranges) for how in decodings]
+                survey = Survey.of(hashlib.sha256(data).hexdigest()[:32], pictures[0])
+                pixels = [partition.transform.apply(picture.pixels) for picture in pictures]
+                decoded[position] = _Decoded(survey, pixels)
             except UnreadableImage as error:
                 decoded[position] = str(error)
         return decoded

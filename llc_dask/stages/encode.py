@@ -49,9 +49,7 @@ def read_pooled(space: Workspace, rows: Rows, encoder: ChannelEncoder) -> np.nda
 
 def block_of(space: Workspace, rows: Rows, encoder: ChannelEncoder) -> Block:
     made_by = VERSION, descriptor_key(encoder.settings.descriptor), encoder.fingerprint
-    return Block(
-        space.cache, "encode", key_of(made_by, vars(rows.partition.transform), rows.hashes)
-    )
+    return Block(space.cache, "encode", key_of(made_by, rows.partition.treatment, rows.hashes))
 
 
 def _pool(source: DescriptorSource, rows: Rows, encoder: ChannelEncoder) -> Content:

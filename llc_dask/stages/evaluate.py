@@ -60,5 +60,5 @@ def score_rows(
             winners += zip(np.argmax(scores, 1).tolist(), np.max(scores, 1).tolist(), strict=True)
         return Content({"winners": winners})
 
-    key = key_of(VERSION, trained, [rows.hashes for rows in groups])
+    key = key_of(VERSION, trained, [(rows.hashes, rows.partition.treatment) for rows in groups])
     return Block(space.cache, "evaluate", key).ensure(make)["winners"]

@@ -11,10 +11,11 @@ import numpy as np
 
 from ..cluster.workers import Workers
 from ..images.decoding import UnreadableImage, decode
+from ..images.depth import Ranges
 from ..images.files import ImageFile, read_images
 from ..method.describing import decoding_for, describe
 from ..method.encoding import ChannelEncoder
-from ..method.model import pixel_source
+from ..method.model import Model, pixel_source
 from ..report.mistakes import pictured_images
 from ..report.outcome import Outcome
 from ..report.pictures import PATCH_PX, THUMBNAIL_PX, Pictures, Vocabulary, Word, jpeg
@@ -45,23 +46,26 @@ def illustrate(workers: Workers, cache: Location, outcome: Outcome) -> Pictures:
     pictured, encoders = pictured_images(outcome), outcome.model.encoders
     key = key_of(
         VERSION,
-        [encoder.fingerprint for encoder in encoders],
+        [[encoder.fingerprint for encoder in encoders], outcome.model.ranges],
         [[(i.path, i.location.url, i.size, i.token) for i in one] for one in (sample, pictured)],
     )
     block = Block(cache, "report", key)
-    facts = block.ensure(lambda: Content(_draw(workers, sample, pictured, encoders).to_json()))
+    facts = block.ensure(lambda: Content(_draw(workers, sample, pictured, outcome.model).to_json()))
     return Pictures.from_json(facts)
 
 
 def _draw(
-    workers: Workers, sample: Sequence[ImageFile], pictured: Sequence[ImageFile], encoders: Encoders
+    workers: Workers, sample: Sequence[ImageFile], pictured: Sequence[ImageFile], model: Model
 ) -> Pictures:
+    encoders, sight = model.encoders, partial(sight_words, model.ranges)
     shared = workers.shared(encoders)
     with workers.stage("report"):
         sighted = workers.run(
-            lambda bundles: workers.map_blocks(sight_words, bundles, shared), _bundles(sample)
+            lambda bundles: workers.map_blocks(sight, bundles, shared), _bundles(sample)
         )
-        drawn = workers.call([partial(draw_thumbnails, images) for images in _bundles(pictured)])
+        drawn = workers.call(
+            [partial(draw_thumbnails, model.ranges, images) for images in _bundles(pictured)]
+        )
     vocabularies = [
         _vocabulary(encoder, [sighting for task in sighted for sighting in task[number]])
         for number, encoder in enumerate(encoders)
@@ -70,23 +74,26 @@ def _draw(
     return Pictures(thumbnails, vocabularies, len(sample))
 
 
-def draw_thumbnails(images: Sequence[ImageFile]) -> dict[str, bytes]:
+def draw_thumbnails(ranges: Ranges, images: Sequence[ImageFile]) -> dict[str, bytes]:
     thumbnails = {}
     for image, data in zip(images, read_images(images), strict=True):
         # An image that was spoilt since it was scored must not cost the run its results.
         with suppress(UnreadableImage):
             if isinstance(data, bytes):
-                thumbnails[image.path] = jpeg(decode(data, longest_side=THUMBNAIL_PX, colour=True))
+                pixels = decode(data, longest_side=THUMBNAIL_PX, colour=True, ranges=ranges)
+                thumbnails[image.path] = jpeg(pixels)
     return thumbnails
 
 
-def sight_words(images: Sequence[ImageFile], encoders: Encoders) -> list[list[_Sighting]]:
+def sight_words(
+    ranges: Ranges, images: Sequence[ImageFile], encoders: Encoders
+) -> list[list[_Sighting]]:
     """Each channel's sightings."""
     sightings: list[list[_Sighting]] = [[] for _ in encoders]
     for image, data in zip(images, read_images(images), strict=True):
         with suppress(UnreadableImage):
             if isinstance(data, bytes):
-                source = pixel_source(data)
+                source = pixel_source(data, ranges)
                 for found, encoder in zip(sightings, encoders, strict=True):
                     pixels = source(**decoding_for(encoder.settings.descriptor))
                     found.extend(_sight(image.path, pixels, encoder))

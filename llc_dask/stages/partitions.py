@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from ..images.depth import Ranges
 from ..images.files import ImageFile
 from ..method.augmenting import ORIGINAL, Transform
 from ..settings import Settings
@@ -34,9 +35,16 @@ class Partition:
     transform: Transform = ORIGINAL
     unreadable: Mapping[str, str] = field(default_factory=dict)  # reasons known so far, by path
     suspect: bool = False  # workers have died on it
+    ranges: Ranges = field(default_factory=dict)  # for its deep images; else each has its own
 
     def __reduce__(self) -> tuple:
-        return _unpickle, (self._pickled_images, self.transform, self.unreadable, self.suspect)
+        others = self.transform, self.unreadable, self.suspect, self.ranges
+        return _unpickle, (self._pickled_images, *others)
+
+    @property
+    def treatment(self) -> list:
+        """What is done to the pixels, for keys."""
+        return [vars(self.transform), self.ranges]
 
     @cached_property
     def _pickled_images(self) -> bytes:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from ..images.depth import Ranges, shared_ranges
 from ..images.files import ImageFile
 from ..images.splitting import Split, draw_split
 from ..job import Job
@@ -10,7 +11,7 @@ from ..method.augmenting import ORIGINAL, copies_by_class
 from ..method.learning import seed_of
 from ..settings import Augment
 from .describe import Described
-from .partitions import Rows, rows_of
+from .partitions import Partition, Rows, rows_of
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,13 @@ class Experiment:
     train: tuple[Rows, ...]  # copies follow their originals' partition
     test: tuple[Rows, ...]
     unscored: tuple[tuple[str, str], ...]
+    ranges: Ranges  # of the deep training images
+
+    @property
+    def altered(self) -> list[Partition]:
+        """The partitions that have yet to be described: copies, and those with deep images."""
+        partitions = {id(rows.partition): rows.partition for rows in (*self.train, *self.test)}
+        return [one for one in partitions.values() if one.ranges or one.transform != ORIGINAL]
 
     @property
     def originals(self) -> list[Rows]:
@@ -63,15 +71,17 @@ def _lay_out(
     )
     copies = copies_by_class((image.label for image in split.train), augment)
     transforms = max(copies.values(), key=len)
+    ranges = shared_ranges(filter(None, (described.surveys[path].extent for path in train)))
+    partitions = [_with_ranges(partition, ranges, described) for partition in described.partitions]
     train_rows = []
-    for partition in described.partitions:
+    for partition in partitions:
         train_rows.append(originals := rows_of(partition, train))
         for transform in transforms:
             images = tuple(image for image in originals.images if transform in copies[image.label])
             train_rows.append(
                 rows_of(replace(partition, images=images, transform=transform), train)
             )
-    test_rows = [rows_of(partition, test) for partition in described.partitions]
+    test_rows = [rows_of(partition, test) for partition in partitions]
     return Experiment(
         index,
         seed,
@@ -79,4 +89,12 @@ def _lay_out(
         tuple(rows for rows in train_rows if rows.positions),
         tuple(rows for rows in test_rows if rows.positions),
         split.unscored,
+        ranges,
     )
+
+
+def _with_ranges(partition: Partition, ranges: Ranges, described: Described) -> Partition:
+    """One without deep images stays as it is, and keeps its descriptors."""
+    surveys = (described.surveys.get(image.path) for image in partition.images)
+    is_deep = any(survey and survey.extent for survey in surveys)
+    return replace(partition, ranges=ranges) if is_deep else partition

@@ -7,6 +7,7 @@ import zipfile
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from pydantic import FiniteFloat, TypeAdapter
 
 from .. import __version__
 from ..errors import UserError
@@ -17,9 +18,10 @@ from ..method.normalising import Normaliser
 from ..settings import Channel, Settings
 from .location import Location
 
-FORMAT, VERSION = "llc-dask model", 2
+FORMAT, VERSION = "llc-dask model", 3
 MAX_MODEL_BYTES = 4 * 2**30
 _MAX_EXPANSION = 100  # we write it uncompressed; this leaves room for a user's re-zipping
+_RANGES = TypeAdapter(dict[str, tuple[FiniteFloat, FiniteFloat]])
 
 
 def model_bytes(model: Model, *, labels: Sequence[float] | None = None) -> bytes:
@@ -30,6 +32,7 @@ def model_bytes(model: Model, *, labels: Sequence[float] | None = None) -> bytes
         "written_by": __version__,
         "classes": model.classes,
         "settings": model.settings.model_dump(mode="json", exclude={"cache"}),
+        "ranges": dict(model.ranges),
     }
     if labels is not None:
         header["labels"] = labels
@@ -125,7 +128,8 @@ def _parse(content: bytes, location: Location) -> tuple[Model, list]:
         for number, channel in enumerate(settings.channels.values())
     )
     classes = tuple(map(str, header["classes"]))
-    model = Model(classes, settings, encoders, classifier_from(arrays, settings))
+    ranges = _RANGES.validate_python(header.get("ranges", {}))
+    model = Model(classes, settings, encoders, classifier_from(arrays, settings), ranges)
     if not _shapes_agree(model):
         raise ValueError("its arrays do not fit together")
     labels = list(header.get("labels", classes))

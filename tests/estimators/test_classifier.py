@@ -1,3 +1,4 @@
+import io
 import pickle
 import subprocess
 import sys
@@ -39,7 +40,9 @@ def test_every_form_of_an_image_scores_alike(fitted, tmp_path):
     inverted_palette.putpalette(np.arange(255, -1, -1).repeat(3).tolist())
     forms = [path, str(path), path.as_uri(), path.read_bytes(), inverted_palette]
     forms += [grey / 255, grey.astype(np.uint16) * 257, grey.tolist(), np.dstack([grey] * 3)]
-    scores = fitted.decision_function(forms)
+    with path.open("rb") as file:
+        forms += [file, io.BytesIO(path.read_bytes())]
+        scores = fitted.decision_function(forms)
     np.testing.assert_allclose(scores, fitted.decision_function([grey] * len(forms)), atol=1e-5)
 
 
