@@ -25,7 +25,8 @@ _JOB_OPTIONS = [
     click.option(
         "--test-fraction", type=float, metavar="F", help="Test this share; 0 trains on all. [0.3]"
     ),
-    click.option("--test", metavar="IMAGES", help="Test on these images."),
+    click.option("--train", metavar="IMAGES", help="Train on this folder, table or list."),
+    click.option("--test", metavar="IMAGES", help="Test on this folder, table or list."),
     click.option("--splits", type=int, metavar="N", help="Random splits. [run: 1, compare: 3]"),
     click.option("--seed", type=int, metavar="S", help="Decides splits and starts. [0]"),
     click.option("--preset", metavar="NAME", help="default, fast, accurate or cvpr2010."),

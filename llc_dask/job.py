@@ -29,6 +29,7 @@ _RIVALS = {
 class Job(Section):
     images: PathOrUrl
     out: PathOrUrl
+    train: PathOrUrl | None = None
     test: PathOrUrl | None = None
     train_per_class: int | None = Field(None, ge=1)
     test_per_class: int | None = Field(None, ge=1)
@@ -59,6 +60,8 @@ class Job(Section):
         """Check the options and the settings, naming the first that is wrong."""
         for name in options.keys() - cls.model_fields.keys():
             raise UserError(f"There is no option {name}.{suggestion(name, cls.model_fields)}")
+        if options.get("train") and "images" not in options:
+            options = {**options, "images": options["train"]}
         try:
             job = cls.model_validate(options)
         except ValidationError as error:
@@ -76,6 +79,11 @@ class Job(Section):
     @property
     def settings(self) -> Settings:
         return resolve(self.preset, self.set)
+
+    @property
+    def sources(self) -> list[str]:
+        """Everything that names images."""
+        return [source for source in (self.images, self.train, self.test) if source]
 
     @property
     def protocol(self) -> dict[str, Any]:

@@ -49,7 +49,7 @@ def open_session(
     cache = Location.of(job.cache) if job.cache else out / "cache"
     given = [load_codebooks(one.codebook, one.settings) if one.codebook else () for one in jobs]
     _check_apart(job, out, cache)
-    for source in filter(None, (job.images, job.test)):
+    for source in job.sources:
         check_exists(source)
     claim(out, results)
     claim(cache)
@@ -74,7 +74,7 @@ def open_session(
 
 def _check_apart(job: Job, out: Location, cache: Location) -> None:
     """Our folders are left out of every listing, so they cannot be ones that hold the images."""
-    for source in filter(None, (job.images, job.test)):
+    for source in job.sources:
         location = Location.of(source)
         for folder in (out, cache):
             is_inside = f"{folder}/".startswith(f"{location}/") and our_files(folder) is None
@@ -89,6 +89,7 @@ def _list_images(job: Job, out: Location, cache: Location, progress: Progress) -
     with progress.activities() as on_progress:
         images = catalogue(
             job.images,
+            train_source=job.train,
             test_source=job.test,
             scratch=cache / "images",
             exclude=[out, cache],
@@ -96,4 +97,8 @@ def _list_images(job: Job, out: Location, cache: Location, progress: Progress) -
         )
     labels = {image.label for image in images.images}
     progress.say(f"Found {len(images.images):,} images in {len(labels):,} classes.")
+    if len(labels) < 2:
+        # A refusal follows, and the summary that would tell what was left out never comes.
+        for note in images.notes:
+            progress.say(note)
     return images

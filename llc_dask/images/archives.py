@@ -14,8 +14,9 @@ from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from llc_dask.errors import StorageError, UserError
-from llc_dask.images.files import (
+from ..errors import StorageError, UserError
+from ..storage.location import Location
+from .files import (
     MAX_FILE_BYTES,
     TOO_LARGE,
     Contents,
@@ -23,8 +24,7 @@ from llc_dask.images.files import (
     has_image_suffix,
     is_litter,
 )
-from llc_dask.images.unpacking import Member, unpack_once
-from llc_dask.storage.location import Location
+from .unpacking import Member, is_kept, unpack_once
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 
@@ -117,7 +117,7 @@ def _inner_members(file: IO[bytes], folder: str, allowance: _Allowance) -> Itera
 
 
 def _member(path: str, entry: _Entry) -> Member:
-    if not has_image_suffix(path):
+    if not is_kept(path):
         return Member(path)
     if entry.open is None:
         return Member(path, problem="a link or special file in the archive")

@@ -2,19 +2,18 @@
 
 import tempfile
 import unicodedata
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from llc_dask.errors import UserError
-from llc_dask.images import datasets
-from llc_dask.images.archives import ARCHIVE_SUFFIXES, archive_contents
-from llc_dask.images.decoding import UnreadableImage
-from llc_dask.images.files import Contents, ImageFile, Progress, image_file, read_images, some_of
-from llc_dask.images.folders import OUTPUT_MARKER, folder_contents
-from llc_dask.images.layout import label_by_folder
-from llc_dask.images.tables import TABLE_SUFFIXES, table_contents
-from llc_dask.storage.location import Location, write_many
-from llc_dask.storage.retrying import StorageRefusal, refusals_as_user_errors
+from ..errors import UserError
+from ..storage.location import Location, write_many
+from ..storage.retrying import StorageRefusal, refusals_as_user_errors
+from . import datasets
+from .decoding import UnreadableImage
+from .files import Contents, ImageFile, Progress, image_file, read_images, some_of
+from .folders import OUTPUT_MARKER
+from .layout import label_by_folder
+from .sources import WHAT_TO_GIVE, Reader, require_images
 
 __all__ = [
     "OUTPUT_MARKER",
@@ -25,12 +24,6 @@ __all__ = [
     "find_images",
     "read_images",
 ]
-
-
-_WHAT_TO_GIVE = (
-    "Give a folder of class folders, a zip or tar archive of one, a CSV table, "
-    f"or one of the names {some_of(datasets.NAMES)}."
-)
 
 
 @dataclass(frozen=True)
@@ -52,6 +45,7 @@ class Catalogue:
 def catalogue(
     source: str,
     *,
+    train_source: str | None = None,
     test_source: str | None = None,
     scratch: Location,
     exclude: Sequence[Location] = (),
@@ -61,8 +55,9 @@ def catalogue(
 
     Parameters
     ----------
-    source, test_source
+    source, train_source, test_source
         Paths, URLs or names. With a `test_source`, training paths start with ``train/``.
+        With a `train_source`, `source` is only where the paths of lists are sought.
     scratch
         Where archives and named data sets are unpacked, for the workers to read.
     exclude
@@ -70,14 +65,8 @@ def catalogue(
     on_progress
         Told of "download" and "unpack", in bytes.
     """
-    on_progress = on_progress or _no_progress
-    if test_source is None:
-        contents = _labelled(source, scratch, exclude, on_progress)
-    else:
-        train = _labelled(source, scratch, [*exclude, Location.of(test_source)], on_progress)
-        classes = {image.label for image in train.images}
-        test = _labelled(test_source, scratch, exclude, on_progress, classes)
-        contents = _joined(train, test)
+    reader = Reader(scratch, exclude, on_progress or _no_progress)
+    contents = reader.job_images(source, train_source, test_source)
     images = _with_one_spelling(sorted(contents.images, key=lambda image: image.path))
     return Catalogue(
         images=tuple(image for image in images if not image.problem),
@@ -91,7 +80,7 @@ def catalogue(
 def check_exists(source: str) -> None:
     """Refuse a mistyped source before any folder is made for its results."""
     if source not in datasets.NAMES and not (location := Location.of(source)).exists():
-        raise UserError(f"{location} does not exist. {_WHAT_TO_GIVE}")
+        raise UserError(f"{location} does not exist. {WHAT_TO_GIVE}")
 
 
 @refusals_as_user_errors()
@@ -105,7 +94,7 @@ def find_images(sources: Sequence[str], *, scratch: Location) -> list[ImageFile]
     for source in sources:
         location = Location.of(source)
         try:
-            contents = _contents(source, scratch, (), _no_progress, labelled=False)
+            contents = Reader(scratch, (), _no_progress).contents(source)
         except StorageRefusal:
             if not location.is_local:
                 raise
@@ -114,7 +103,7 @@ def find_images(sources: Sequence[str], *, scratch: Location) -> list[ImageFile]
         if contents is None:
             found.append(image_file(source, location, location.info() or "no such file"))
             continue
-        _require_images(source, contents)
+        require_images(source, contents)
         prefix = source.rstrip("/") + "/" if len(sources) > 1 else ""
         labels = _labels_if_any(contents)
         for image in sorted(contents.images, key=lambda image: image.path):
@@ -163,55 +152,6 @@ def _copy(images: list[ImageFile], destination: Location, on_progress: Progress)
     write_many(files())
 
 
-def _contents(
-    source: str,
-    scratch: Location,
-    exclude: Sequence[Location],
-    on_progress: Progress,
-    *,
-    labelled: bool,
-) -> Contents | None:
-    """What a folder, archive, table or name holds; None for any other file, or for nothing."""
-    location = Location.of(source)
-    if info := location.info():
-        if location.name.lower().endswith(TABLE_SUFFIXES):
-            return table_contents(location, labelled=labelled)
-        if location.name.lower().endswith(ARCHIVE_SUFFIXES):
-            return archive_contents(location, f"{location} {info}", scratch, on_progress)
-        return None
-    contents = folder_contents(location, exclude) if location.exists() else None
-    if source in datasets.NAMES:
-        # A folder that only `--out digits` made must not hide the name.
-        is_ours = any(f"{folder}/".startswith(f"{location}/") for folder in exclude)
-        if contents is None or (is_ours and not contents.images):
-            return datasets.dataset_contents(source, scratch, on_progress)
-    return contents
-
-
-def _labelled(
-    source: str,
-    scratch: Location,
-    exclude: Sequence[Location],
-    on_progress: Progress,
-    known_classes: Collection[str] = (),
-) -> Contents:
-    location = Location.of(source)
-    contents = _contents(source, scratch, exclude, on_progress, labelled=True)
-    if contents is None:
-        fault = "is not a folder or an archive" if location.exists() else "does not exist"
-        raise UserError(f"{location} {fault}. {_WHAT_TO_GIVE}")
-    _require_images(source, contents)
-    return contents if contents.images[0].label else label_by_folder(contents, known_classes)
-
-
-def _require_images(source: str, contents: Contents) -> None:
-    if not contents.images:
-        others = f" Files that are not named as images: {contents.ignored}." * bool(
-            contents.ignored
-        )
-        raise UserError(" ".join([f"{source} holds no images.{others}", *contents.notes]))
-
-
 def _labels_if_any(contents: Contents) -> dict[str, str]:
     """Each image's class by its path, if the folders are laid out as classes."""
     try:
@@ -219,25 +159,6 @@ def _labels_if_any(contents: Contents) -> dict[str, str]:
         return {image.path: image.label for image in images}
     except UserError:
         return {}
-
-
-def _joined(train: Contents, test: Contents) -> Contents:
-    """One source's images as the training side, and another's as the test side."""
-    training = [
-        image.placed(image.path if image.side else f"train/{image.path}", image.label, "train")
-        for image in train.images
-        if image.side != "test"
-    ]
-    testing = [image for image in test.images if image.side != "train"]
-    paths_clash = not {image.path for image in training}.isdisjoint(i.path for i in testing)
-    prefix = "test/" if paths_clash else ""
-    images = training + [
-        image.placed(prefix + image.path, image.label, "test") for image in testing
-    ]
-    notes = train.notes + test.notes
-    if unused := len(train.images) + len(test.images) - len(images):
-        notes.append(f"Test images were given apart, so {unused} of that split are left out.")
-    return Contents(images, ignored=train.ignored + test.ignored + unused, notes=notes)
 
 
 def _with_one_spelling(images: list[ImageFile]) -> list[ImageFile]:

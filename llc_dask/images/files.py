@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from llc_dask.errors import StorageError
-from llc_dask.images.decoding import UnreadableImage
-from llc_dask.storage.location import FileInfo, Location, read_many
+from ..errors import StorageError
+from ..storage.location import FileInfo, Location, read_many
+from .decoding import UnreadableImage
 
 Side = Literal["train", "test"]
 # Called with the activity, the amount done, and the amount in all (0 if unknown).
@@ -53,6 +53,8 @@ class Contents:
     folders: list[str] = field(default_factory=list)
     ignored: int = 0
     notes: list[str] = field(default_factory=list)
+    others: list[str] = field(default_factory=list)  # the files that are not images
+    tables: dict[str, Location] = field(default_factory=dict)  # those that may hold labels
 
 
 def image_file(path: str, location: Location, info: FileInfo | str) -> ImageFile:

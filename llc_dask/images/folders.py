@@ -3,8 +3,9 @@
 import os
 from collections.abc import Sequence
 
-from llc_dask.images.files import Contents, has_image_suffix, image_file, is_litter
-from llc_dask.storage.location import Location
+from ..storage.location import Location
+from .files import Contents, has_image_suffix, image_file, is_litter
+from .names import may_be_label_table
 
 OUTPUT_MARKER = ".llc-dask"
 
@@ -27,6 +28,9 @@ def folder_contents(root: Location, exclude: Sequence[Location] = ()) -> Content
             contents.notes.append(f"Left out {path}: {info}.")
         else:
             contents.ignored += 1
+            contents.others.append(path)
+            if may_be_label_table(path) and not isinstance(info, str):
+                contents.tables[path] = root / path
     return contents
 
 

@@ -1,147 +1,178 @@
-"""Images named, and labelled, by the rows of a CSV table."""
+"""Images named, and labelled, by the rows of a table."""
 
-import csv
-import io
 import posixpath
-import unicodedata
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from llc_dask.errors import UserError
-from llc_dask.images.files import Contents, ImageFile, Side, image_file
-from llc_dask.images.layout import TEST_NAMES, TRAIN_NAMES, VALIDATION_NAMES
-from llc_dask.storage.location import FileInfo, Location
-from llc_dask.storage.tables import unescape
+from ..errors import UserError
+from ..storage.location import Location
+from .columns import Columns, column_key, path_column, take_labels, take_roles
+from .files import Contents, ImageFile, Side, image_file, some_of
+from .folders import folder_contents
+from .lookup import MISSING, ImageIndex, at_path, role_of_image
+from .names import Role, held_out, role_of_path
+from .records import read_records
 
-TABLE_SUFFIXES = (".csv", ".tsv")
 
-
-class _Row(NamedTuple):
+class Row(NamedTuple):
     line: int
     path: str
     label: str
-    split: str
+    role: Role | None
 
 
-def table_contents(table: Location, *, labelled: bool) -> Contents:
-    """The images of a table's rows. Unless `labelled`, only the column `path` is needed."""
-    rows = _distinct(table, list(_rows(table, ("path", "label") if labelled else ("path",))))
-    contents = Contents()
-    sides = _sides(table, rows, contents.notes) if labelled else {}
+class Table(NamedTuple):
+    name: str
+    rows: list[Row]
+    unused: list[str]  # headings
+    notes: list[str]
+    has_labels: bool
+
+
+def table_contents(
+    location: Location,
+    *,
+    labelled: bool,
+    among: Contents | None = None,
+    exclude: Sequence[Location] = (),
+    role: Role | None = None,
+) -> Contents:
+    """The images of a table's rows. Unless `labelled`, only their paths are needed.
+
+    If most paths lead nowhere from the table, they are sought `among` other images, or else
+    below the table's folder. `role` says which side is meant where an id is on both.
+    """
+    table = read_table(location, str(location), labelled=labelled)
+    folder = location.parent
     # On S3, one listing is far cheaper than a request for each row.
-    listed = table.parent.files() if table.url.startswith("s3://") else {}
-    for row in rows:
-        if labelled and not row.label:
-            raise UserError(f"{table}, line {row.line}: {row.path} has no label.")
-        if sides and row.split not in sides:
-            contents.ignored += 1
-            continue
-        image = _look_up(row.path, table.parent, listed)
-        contents.images.append(image.placed(row.path, row.label, sides.get(row.split)))
+    listed = folder.files() if location.url.startswith("s3://") else {}
+    images = [at_path(row.path, folder, listed) for row in table.rows]
+    if 2 * sum(image.problem == MISSING for image in images) > len(images):
+        index = ImageIndex((among or folder_contents(folder, exclude)).images)
+        role = role or role_of_path(posixpath.splitext(location.name)[0])
+        sought = find_rows(table, index, role, "", folder)
+        images = [b if a.problem == MISSING else a for a, b in zip(images, sought, strict=True)]
+    if not labelled:
+        pairs = zip(table.rows, images, strict=True)
+        return Contents([image.placed(image.path, row.label) for row, image in pairs])
+    if images and all(image.problem == MISSING for image in images):
+        raise UserError(
+            f"None of the images of {location} was found: {some_of((i.path for i in images), 3)}. "
+            "Give their folder as IMAGES, and the table as --train."
+        )
+    if table.unused and not table.has_labels and not among:
+        raise UserError(
+            f"{location} needs a column named label, but has {some_of(table.unused, 10)}."
+        )
+    return labelled_rows(table, images)
+
+
+def read_table(location: Location, name: str, *, labelled: bool = True) -> Table:
+    """A table's distinct rows. Unless `labelled`, doubts about labels and sides don't matter."""
+    header, lines, cells = read_records(location, name)
+    for key, count in Counter(map(column_key, header)).items():
+        if count > 1 and key in ("path", "label", "split"):
+            raise UserError(f"{name} has {count} columns named {key}; keep one.")
+    if not cells:
+        return Table(name, [], [], [], False)
+    columns: Columns = dict(zip(header, zip(*cells, strict=True), strict=True))
+    paths = columns.pop(path_column(name, columns))
+    notes: list[str] = []
+    roles: Sequence[Role | None] = [None] * len(paths)
+    if labelled and (split := take_roles(name, columns, lines)):
+        heading, roles = split
+        notes.append(f"The table's column {heading} is taken as the split.")
+    try:
+        labels = take_labels(name, columns, notes)
+    except UserError:
+        if labelled:
+            raise
+        labels = None
+    has_labels = labels is not None
+    labels = labels or [""] * len(paths)
+
+    distinct: dict[str, Row] = {}
+    for line, path, label, role in zip(lines, paths, labels, roles, strict=True):
+        if "\n" in path + label:
+            raise UserError(f"{name}, line {line}: a cell spans lines. Is a quote left open?")
+        if not path:
+            raise UserError(f"{name}, line {line}: the path is missing.")
+        if labelled and label.startswith(('{"', '["', "[{", "['")) and "," in label:
+            raise UserError(f"{name}, line {line}: {path} has several labels; keep one.")
+        path = path.replace("\\", "/")
+        path = str(Location.of(path)) if "://" in path else posixpath.normpath(path)
+        # One id may name an image on each side.
+        is_id = "/" not in path and "." not in path
+        first = distinct.setdefault(
+            f"{role}/{path}" if is_id else path, Row(line, path, label, role)
+        )
+        if labelled and (first.label, first.role) != (label, role):
+            raise _given_twice(name, first, line)
+    unused = [heading for heading, column in columns.items() if heading and any(column)]
+    return Table(name, list(distinct.values()), unused, notes, has_labels)
+
+
+def find_rows(
+    table: Table, index: ImageIndex, role: Role | None, folder: str, base: Location
+) -> list[ImageFile]:
+    """Each row's image, for a table that lies in the `folder` of an index, and at `base`."""
+    images = []
+    for row in table.rows:
+        found = index.matches(row.path, row.label, row.role or role, folder)
+        if len(found) > 1:
+            raise UserError(
+                f"{table.name}, line {row.line}: {row.path} may be any of "
+                f"{some_of(sorted(image.path for image in found), 3)}. Write whole paths, or give "
+                "the right folder as IMAGES and the table as --train."
+            )
+        images.append(found[0] if found else image_file(row.path, base, MISSING))
+    # A training image that is missing must not be replaced by the test image of the same id.
+    roles = list(map(role_of_image, images))
+    if role in ("train", "test") and 2 * roles.count(role) > len(roles):
+        other = "test" if role == "train" else "train"
+        for number, row in enumerate(table.rows):
+            if roles[number] == other and "/" not in row.path and not row.role:
+                images[number] = image_file(row.path, base, MISSING)
+    return images
+
+
+def labelled_rows(table: Table, images: list[ImageFile]) -> Contents:
+    """Give each row's image its label and side, and leave out the rows that have no use."""
+    contents = Contents(notes=list(table.notes))
+    has_labels = table.has_labels
+    roles = {row.role for row in table.rows if row.label or not has_labels}
+    sides: dict[Role | None, Side | None] = {None: None, "train": "train", held_out(roles): "test"}
+    unlabelled = {row.role for row in table.rows} - roles - {None, "train"}
+    if unlabelled and roles == {"train"}:
+        sides = {"train": None}
+    seen: dict[str, Row] = {}
+    left_out: Counter[Role | None] = Counter()
+    for row, image in zip(table.rows, images, strict=True):
+        if row.role not in sides or row.role in unlabelled:
+            left_out[row.role] += 1
+        elif has_labels and not row.label:
+            raise UserError(f"{table.name}, line {row.line}: {row.path} has no label.")
+        elif (first := seen.setdefault(image.path, row)) is row:
+            label = row.label or image.label
+            contents.images.append(image.placed(image.path, label, sides[row.role]))
+        elif (first.label, first.role) != (row.label, row.role):
+            raise _given_twice(table.name, first, row.line)
+    for role, count in left_out.items():
+        reason = "there are test rows" if role == "val" and role in roles else "they have no labels"
+        kind = "validation" if role == "val" else role
+        contents.notes.append(f"Left out the {kind} rows ({count}), since {reason}.")
+    contents.ignored = left_out.total()
+    if table.unused:
+        contents.notes.append(f"Columns of {table.name} not used: {', '.join(table.unused)}.")
+    labels = {row.label for row in table.rows}
+    if joined := sorted(x for x in labels if " " in x and set(x.split()) <= labels):
+        contents.notes.append(f"Several labels in one cell make one class: {some_of(joined, 3)}.")
     return contents
 
 
-def _rows(table: Location, required: tuple[str, ...]) -> Iterator[_Row]:
-    header, records = _header_and_records(table, required)
-    for name in ("path", "label", "split"):
-        if header.count(name) > 1:
-            raise UserError(f"{table} has {header.count(name)} columns named {name}; keep one.")
-    for line, cells in records:
-        if not any(cells) or [cell.lower() for cell in cells] == header:
-            continue
-        if any(cells[len(header) :]):
-            raise UserError(
-                f"{table}, line {line}: {len(cells)} cells under {len(header)} columns. "
-                "Put quotes around a name that holds the separator."
-            )
-        row = dict(zip(header, map(unescape, cells), strict=False))
-        if any("\n" in row.get(name, "") for name in ("path", "label", "split")):
-            raise UserError(f"{table}, line {line}: a cell spans lines. Is a quote left open?")
-        if not row.get("path"):
-            raise UserError(f"{table}, line {line}: the path is missing.")
-        path = row["path"].replace("\\", "/")
-        path = str(Location.of(path)) if "://" in path else posixpath.normpath(path)
-        yield _Row(line, path, row.get("label", ""), row.get("split", "").lower())
-
-
-def _header_and_records(
-    table: Location, required: tuple[str, ...]
-) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
-    """The first row with the required columns, under the separator that yields one."""
-    try:
-        text = table.read_bytes().decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise UserError(f'{table}, line {line}: not UTF-8. Save it as "CSV UTF-8".') from None
-    except OSError as error:
-        raise UserError(f"Cannot read {table}: {error.strerror or error}.") from None
-    for separator in ",;\t|":
-        records = _records(table, text, separator)
-        for line, cells in records:
-            header = [cell.lower() for cell in cells]
-            if set(required) <= set(header):
-                return header, records
-            if line > 20:
-                break
-    first_line = text.strip().partition("\n")[0].strip()[:80]
-    raise UserError(
-        f"{table} needs a header row with {' and '.join(required)}, but starts with {first_line!r}."
+def _given_twice(table: str, first: Row, line: int) -> UserError:
+    return UserError(
+        f"{table}, lines {first.line} and {line}: {first.path} is given twice, "
+        "with different labels or splits."
     )
-
-
-def _records(table: Location, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    try:
-        for cells in reader:
-            yield reader.line_num, [cell.strip() for cell in cells]
-    except csv.Error as error:
-        raise UserError(f"{table}, line {reader.line_num}: {error}.") from None
-
-
-def _distinct(table: Location, rows: list[_Row]) -> list[_Row]:
-    first_rows: dict[str, _Row] = {}
-    for row in rows:
-        first = first_rows.setdefault(row.path, row)
-        if (first.label, first.split) != (row.label, row.split):
-            raise UserError(
-                f"{table}, lines {first.line} and {row.line}: {row.path} is given twice, "
-                "with different labels or splits."
-            )
-    return list(first_rows.values())
-
-
-def _sides(table: Location, rows: list[_Row], notes: list[str]) -> dict[str, Side]:
-    """The side that each value of the column `split` stands for; empty if it has no values."""
-    values = {row.split for row in rows}
-    if not any(values):
-        return {}
-    for row in rows:
-        if row.split not in TRAIN_NAMES + TEST_NAMES + VALIDATION_NAMES:
-            raise UserError(
-                f"{table}, line {row.line}: split must be train, test or val, not {row.split!r}."
-            )
-    notes.append("The table's column split is taken as the split.")
-    has_test = not values.isdisjoint(TEST_NAMES)
-    if has_test and (unused := sum(row.split in VALIDATION_NAMES for row in rows)):
-        notes.append(f"Left out the validation rows ({unused}), since there are test rows.")
-    sides: dict[str, Side] = dict.fromkeys(TRAIN_NAMES, "train")
-    sides.update(dict.fromkeys(TEST_NAMES if has_test else VALIDATION_NAMES, "test"))
-    return sides
-
-
-def _look_up(path: str, folder: Location, listed: dict[str, FileInfo]) -> ImageFile:
-    # macOS stores accents decomposed, and people type them composed.
-    spellings = path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path)
-    for spelling in dict.fromkeys(spellings):
-        location = _resolve(spelling, folder)
-        if info := listed.get(spelling) or location.info():
-            return image_file(path, location, info)
-    return image_file(path, _resolve(path, folder), "no such file")
-
-
-def _resolve(path: str, folder: Location) -> Location:
-    if "://" in path or path.startswith(("/", "~/")) or path[1:3] == ":/":
-        return Location.of(path)
-    while path.startswith("../"):
-        folder, path = folder.parent, path[3:]
-    return folder / path

@@ -9,23 +9,32 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from llc_dask.images.files import Contents, has_image_suffix, image_file
-from llc_dask.storage.location import FileInfo, Location, write_many
+from ..storage.location import FileInfo, Location, write_many
+from .files import Contents, has_image_suffix, image_file
+from .names import may_be_label_table
+
+# Part of each folder's name. Raise it when `is_kept` changes, or older folders would lack files.
+_VERSION = 2
 
 
 class Member(NamedTuple):
-    """An entry to unpack. A folder's path ends in a slash; only images have data."""
+    """An entry to unpack. A folder's path ends in a slash; only kept files have data."""
 
     path: str
     data: bytes = b""
     problem: str = ""
 
 
+def is_kept(path: str) -> bool:
+    """Whether a file's bytes are stored, and not only its name."""
+    return has_image_suffix(path) or may_be_label_table(path)
+
+
 def unpack_once(
     scratch: Location, identity: str, members: Callable[[], Iterable[Member]]
 ) -> Contents:
     """The contents of what `identity` names, calling `members` only if they are not stored."""
-    folder = scratch / f"unpacked-{_digest(ascii(identity).encode())}"
+    folder = scratch / f"unpacked-{_digest(ascii((_VERSION, identity)).encode())}"
     entries = _intact_entries(folder)
     if entries is None:
         entries = _store(folder, members())
@@ -38,6 +47,9 @@ def unpack_once(
             contents.images.append(image_file(path, _stored_at(folder, digest), info))
         else:
             contents.ignored += 1
+            contents.others.append(path)
+            if is_kept(path) and not problem:
+                contents.tables[path] = _stored_at(folder, digest)
     return contents
 
 
@@ -48,7 +60,7 @@ def _store(folder: Location, members: Iterable[Member]) -> dict[str, Any]:
         for path, data, problem in members:
             digest = _digest(data)
             entries[path] = len(data), digest, problem
-            if has_image_suffix(path) and not problem:
+            if is_kept(path) and not problem:
                 yield _stored_at(folder, digest), data
 
     write_many(files())

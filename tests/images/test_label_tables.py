@@ -52,7 +52,14 @@ def test_accents_escapes_and_missing_files(read_table):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("file,class\ncat/1.jpg,a", "header row with path and label.*file,class"),
+        ("what,which\nx,a", "header row with path and label.*what,which"),
+        ("path,width,height\ncat/1.jpg,3,4", "named label, but has width, height"),
+        ("id,breed,species\ncat/1,a,x\ncat/2,b,x", "breed, species may be the labels"),
+        ("path,set\ncat/1.jpg,train", "needs a column named label"),
+        ("id,label\n1,a", "1 may be any of cat/1.jpg, dog/1.jpg"),
+        ("id,label\n8,a\n9,b", "None of the images.*--train"),
+        ("path,label,set\ncat/1.jpg,a,train\ncat/2.jpg,a,", "line 3: set must be"),
+        ('image,choice\ncat/1.jpg,"{""choices"": [""a"", ""b""]}"', "several labels"),
         ("path,label,label\ncat/1.jpg,a,b", "2 columns named label"),
         ("path,label\n", "no images"),
         ("path,label\ncat/1.jpg,\n", "line 2: cat/1.jpg has no label"),

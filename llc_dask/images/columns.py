@@ -1,0 +1,123 @@
+"""Which columns of a table give the path, the label and the split."""
+
+import re
+from collections.abc import Sequence
+
+from ..errors import UserError
+from .files import has_image_suffix, some_of
+from .names import Role, side_name
+
+Columns = dict[str, Sequence[str]]  # the cells under each heading
+
+# Headings without case or punctuation, the surest first.
+PATH_COLUMNS = (
+    *("path", "filepath", "filepaths", "imagepath", "imgpath", "paths", "filename", "filenames"),
+    *("fname", "file", "imagefile", "imagefilename", "image", "images", "img", "imagename"),
+    *("imgname", "imageid", "imgid", "imageindex", "isicid", "fileid", "idcode", "imageurl"),
+    *("url", "name", "id"),
+)
+LABEL_COLUMNS = (
+    *("label", "labels", "labelname", "class", "classes", "classname", "category", "categoryname"),
+    *("choice", "breed", "species", "diagnosis", "dx", "tag", "tags", "target", "level"),
+    *("labelid", "classid", "classindex", "categoryid"),
+)
+_SPLIT_COLUMNS = ("split", "set", "subset", "partition", "usage", "phase", "dataset")
+# The side of a row that says yes, and of one that says no.
+_FLAG_COLUMNS: dict[str, tuple[Role, Role]] = {
+    **dict.fromkeys(("isvalid", "isval", "isvalidation"), ("val", "train")),
+    **dict.fromkeys(("istrain", "istraining", "istrainingimage"), ("train", "test")),
+    "istest": ("test", "train"),
+}
+_YES, _NO = {"true", "1", "1.0", "yes"}, {"false", "0", "0.0", "no"}
+_NEVER_LABELS = {"", "unnamed0", "index", "fold", "kfold", "group", "width", "height", "size"}
+_NEVER_LABELS |= {"caption", "text", "note", "notes", "date", "predicted", *PATH_COLUMNS}
+
+
+def column_key(heading: str) -> str:
+    return re.sub(r"[\W_]", "", heading.lower())
+
+
+def path_column(table: str, columns: Columns) -> str:
+    """File names beat ids, which a table may have as well."""
+    known = _among(columns, PATH_COLUMNS)
+    of_files = [
+        heading
+        for heading in [*known, *columns]
+        if any(map(has_image_suffix, columns[heading][:20])) and "mask" not in heading.lower()
+    ]
+    for heading in [*_among(columns, ["path"]), *of_files, *known]:
+        return heading
+    raise UserError(f"{table} needs a column named path, but has {some_of(columns, 10)}.")
+
+
+def take_roles(
+    table: str, columns: Columns, lines: list[int]
+) -> tuple[str, Sequence[Role | None]] | None:
+    """Remove the column that gives the split, and return its heading and each row's side."""
+    for heading in dict.fromkeys([*_among(columns, [*_SPLIT_COLUMNS, *_FLAG_COLUMNS]), *columns]):
+        key, cells = column_key(heading), columns[heading]
+        if key in LABEL_COLUMNS or not any(cells):
+            continue
+        is_named = key in _SPLIT_COLUMNS or key in _FLAG_COLUMNS
+        if not (is_named or _role(key, cells[0])):
+            continue
+        roles = {cell: _role(key, cell) for cell in set(cells)}
+        found = set(roles.values())
+        is_sure = key == "split" or key in _FLAG_COLUMNS or (is_named and "train" in found)
+        if not is_sure and (None in found or "train" not in found or len(found) < 2):
+            continue
+        for line, cell in zip(lines, cells, strict=True):
+            if not roles[cell]:
+                allowed = "true or false" if key in _FLAG_COLUMNS else "train, test or val"
+                raise UserError(f"{table}, line {line}: {heading} must be {allowed}, not {cell!r}.")
+        return heading, [roles[cell] for cell in columns.pop(heading)]
+    return None
+
+
+def take_labels(table: str, columns: Columns, notes: list[str]) -> Sequence[str] | None:
+    """Remove the columns that give the labels, and return each row's."""
+    known = [heading for heading in _among(columns, LABEL_COLUMNS) if any(columns[heading])]
+    known = known or _among(columns, ["label"])
+    if known:
+        first = known[0]
+        rivals = [other for other in known if not _same_classes(columns[first], columns[other])]
+        if rivals and column_key(first) not in ("label", "labels"):
+            raise UserError(
+                f"In {table}, each of {some_of([first, *rivals])} may be the labels. "
+                "Rename the one you mean to label."
+            )
+        return columns.pop(first)
+
+    others = [heading for heading in columns if column_key(heading) not in _NEVER_LABELS]
+    if len(others) == 1 and len(set(columns[others[0]])) < len(columns[others[0]]):
+        notes.append(f"The column {others[0]} of {table} is taken as the labels.")
+        return columns.pop(others[0])
+    flags = [heading for heading in others if set(columns[heading]) <= _YES | _NO]
+    marked = [
+        [heading for heading, cell in zip(flags, row, strict=True) if cell in _YES]
+        for row in zip(*(columns[heading] for heading in flags), strict=True)
+    ]
+    if len(flags) > 1 and all(len(row) == 1 for row in marked):
+        notes.append(f"The columns {some_of(flags)} of {table} are taken as the classes.")
+        for heading in flags:
+            del columns[heading]
+        return [row[0] for row in marked]
+    return None
+
+
+def _among(columns: Columns, keys: Sequence[str]) -> list[str]:
+    by_key = {column_key(heading): heading for heading in columns}
+    return [by_key[key] for key in keys if key in by_key]
+
+
+def _role(key: str, cell: str) -> Role | None:
+    if key in _FLAG_COLUMNS:
+        yes, no = _FLAG_COLUMNS[key]
+        return yes if cell.lower() in _YES else no if cell.lower() in _NO else None
+    side = side_name(cell)
+    return side.role if side and (not side.rest or key in _SPLIT_COLUMNS) else None
+
+
+def _same_classes(first: Sequence[str], second: Sequence[str]) -> bool:
+    """As a class's name and its number."""
+    return len(set(zip(first, second, strict=True))) == len(set(first)) == len(set(second))

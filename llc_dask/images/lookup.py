@@ -1,0 +1,98 @@
+"""The file that a table's row means, when it may lack its folder or its extension."""
+
+import posixpath
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+from urllib.parse import unquote
+
+from ..storage.location import FileInfo, Location
+from .extras import drop_masks
+from .files import ImageFile, image_file
+from .names import Role, role_of_path
+from .tree import Folder
+
+MISSING = "no such file"
+_LABEL_STUDIO = re.compile(r"/data/(?:local-files/\?d=|upload/(?:\d+/)?)(.*)")
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
+
+
+class ImageIndex:
+    """Listed images, to be found by how their paths end."""
+
+    def __init__(self, images: Iterable[ImageFile]) -> None:
+        self._images = {_composed(image.path): image for image in images}
+        self._by_depth: dict[int, dict[str, list[ImageFile]]] = {}
+        self._examples: list[ImageFile] = []
+
+    def matches(self, path: str, label: str, role: Role | None, folder: str) -> list[ImageFile]:
+        """The images that a row of a table in `folder` may mean; several only if it is unclear."""
+        path = _composed(path)
+        if image := self._images.get(posixpath.normpath(_composed(folder) + path)):
+            return [image]
+        if image := self._images.get(path):
+            return [image]
+        if served := _LABEL_STUDIO.fullmatch(path):
+            path = _composed(unquote(served[1]))
+            if found := self._within(path):
+                return found
+            path = path if self._ending(path) else _UPLOAD_PREFIX.sub("", path)
+        found = self._ending(path.lstrip("/"))
+        if len(found) > 1:
+            found = self._ending(_composed(f"{label}/{path}")) or found
+        if len(found) > 1:
+            found = [i for i in found if folder and i.path.startswith(folder)] or found
+            found = [i for i in found if role_of_image(i) == (role or "train")] or found
+        if found:
+            return found
+        is_foreign = path.startswith("/") or path[1:3] == ":/"
+        return [i for i in self._within(path) if is_foreign or i.location.url.endswith(f"/{path}")]
+
+    def _within(self, path: str) -> list[ImageFile]:
+        """The image whose whole path ends a longer one, as from another machine."""
+        parts = path.split("/")
+        tails = ("/".join(parts[start:]) for start in range(1, len(parts)))
+        return next(([self._images[tail]] for tail in tails if tail in self._images), [])
+
+    def _ending(self, path: str) -> list[ImageFile]:
+        if not self._examples:
+            tree = Folder.of(self._images.values())
+            drop_masks(tree, [])  # they share their images' ids
+            self._examples = list(tree.images())
+        depth = path.count("/") + 1
+        if depth not in self._by_depth:
+            endings = self._by_depth[depth] = defaultdict[str, list[ImageFile]](list)
+            for image in self._examples:
+                ending = "/".join(_composed(image.path).split("/")[-depth:])
+                endings[ending].append(image)
+                endings[ending.rpartition(".")[0]].append(image)
+        return self._by_depth[depth].get(path, [])
+
+
+def role_of_image(image: ImageFile) -> Role | None:
+    return role_of_path(image.path.rpartition("/")[0])
+
+
+def at_path(path: str, folder: Location, listed: dict[str, FileInfo]) -> ImageFile:
+    """The file at exactly `path`, which is relative to `folder`, absolute, or a URL."""
+    # macOS stores accents decomposed, and people type them composed.
+    for spelling in dict.fromkeys([path, _composed(path), unicodedata.normalize("NFD", path)]):
+        location = _resolve(spelling, folder)
+        # What the listing of a bucket lacks is not worth a request, unless it lies outside.
+        is_settled = bool(listed) and location == folder / spelling
+        if info := listed.get(spelling) or (not is_settled and location.info()):
+            return image_file(path, location, info)
+    return image_file(path, _resolve(path, folder), MISSING)
+
+
+def _resolve(path: str, folder: Location) -> Location:
+    if "://" in path or path.startswith(("/", "~/")) or path[1:3] == ":/":
+        return Location.of(path)
+    while path.startswith("../"):
+        folder, path = folder.parent, path[3:]
+    return folder / path
+
+
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)

@@ -1,0 +1,169 @@
+"""The cells of a table, whether it is CSV, JSON, JSON Lines or a plain list."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+from ..errors import UserError
+from ..storage.location import Location
+from ..storage.tables import unescape
+from .columns import LABEL_COLUMNS, PATH_COLUMNS, column_key
+from .files import IMAGE_SUFFIXES, has_image_suffix
+
+_SEPARATORS = ",;\t| "
+_HEADER_WITHIN_LINES = 21
+_PATH_THEN_LABEL = re.compile(
+    rf"(.*?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))}))(?:[\s,;]+(.*))?", re.IGNORECASE
+)
+
+
+class Records(NamedTuple):
+    header: list[str]
+    lines: list[int]  # where each row is in the file
+    rows: list[list[str]]  # each as long as the header
+
+
+def read_records(table: Location, name: str) -> Records:
+    """Read the table that users know as `name`, whose extension tells its format."""
+    try:
+        text = table.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UserError(f'{name}, line {line}: not UTF-8. Save it as "CSV UTF-8".') from None
+    except OSError as error:
+        raise UserError(f"Cannot read {name}: {error.strerror or error}.") from None
+    if name.lower().endswith((".json", ".jsonl", ".ndjson")):
+        return _from_json(name, text)
+    if found := _find_header(name, text):
+        return _from_csv(name, text, *found)
+    if not name.lower().endswith((".csv", ".tsv")):
+        return _from_list(text)
+    for separator in _SEPARATORS:
+        _, cells = next((r for r in _csv_rows(name, text, separator) if any(r[1])), (0, [""]))
+        if has_image_suffix(cells[0]) and not re.search("[,;\t]", cells[0]):
+            return _from_csv(name, text, separator, 0, _default_header(len(cells)))
+    first_line = text.strip().partition("\n")[0].strip()[:80]
+    raise UserError(
+        f"{name} needs a header row with path and label, but starts with {first_line!r}."
+    )
+
+
+def _find_header(name: str, text: str) -> tuple[str, int, list[str]] | None:
+    """The separator, line and cells of the first row among those that look most like a header."""
+    start = "".join(islice(io.StringIO(text, newline=""), _HEADER_WITHIN_LINES + 1))
+    best, best_score = None, (0, False)
+    for separator in _SEPARATORS:
+        rows = [row for row in _csv_rows(name, start, separator) if any(row[1])]
+        for (line, cells), (_, below) in zip(rows, [*rows[1:], (0, [])], strict=False):
+            if any(map(has_image_suffix, cells)):
+                break
+            keys = set(map(column_key, cells))
+            has_path, has_label = bool(keys & set(PATH_COLUMNS)), bool(keys & set(LABEL_COLUMNS))
+            if separator == " " and not (has_path and has_label and len(cells) == len(below)):
+                continue
+            above_images = len(cells) == len(below) > 1 and any(map(has_image_suffix, below))
+            # A comment above a list may use the same words as a header.
+            if cells[0].startswith("#") and len(cells) != len(below):
+                continue
+            score = (2 * has_path + has_label + above_images, len(cells) > 1)
+            if (has_path or above_images) and score > best_score:
+                best, best_score = (separator, line, cells), score
+    return best
+
+
+def _from_csv(name: str, text: str, separator: str, header_line: int, header: list[str]) -> Records:
+    records = Records(header, [], [])
+    lowered = [cell.lower() for cell in header]
+    for line, cells in _csv_rows(name, text, separator):
+        if line <= header_line or not any(cells) or [cell.lower() for cell in cells] == lowered:
+            continue
+        if any(cells[len(header) :]):
+            raise UserError(
+                f"{name}, line {line}: {len(cells)} cells under {len(header)} columns. "
+                "Put quotes around a name that holds the separator."
+            )
+        records.lines.append(line)
+        records.rows.append([*map(unescape, cells), *[""] * len(header)][: len(header)])
+    return records
+
+
+def _csv_rows(name: str, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    try:
+        for cells in reader:
+            yield reader.line_num, [cell.strip() for cell in cells]
+    except csv.Error as error:
+        raise UserError(f"{name}, line {reader.line_num}: {error}.") from None
+
+
+def _from_list(text: str) -> Records:
+    """Lines of `path` or `path label`, where both may hold spaces."""
+    stripped = enumerate(map(str.strip, text.splitlines()), start=1)
+    lines = {number: line for number, line in stripped if line and not line.startswith("#")}
+    all_in_folders = all("/" in line for line in lines.values())
+    rows = []
+    for line in lines.values():
+        if match := _PATH_THEN_LABEL.fullmatch(line):
+            path, label = match[1], match[2] or ""
+        else:
+            start = line.rfind("/") + 1 if all_in_folders else 0
+            name, *rest = re.split(r"[\s,;]+", line[start:], maxsplit=1)
+            path, label = line[:start] + name, "".join(rest)
+        # Further numbers after a class's number are further columns.
+        rows.append([path, *(label.split() if re.fullmatch(r"[-\d.\s]*", label) else [label])])
+    width = max(map(len, rows), default=1)
+    padded = [row + [""] * (width - len(row)) for row in rows]
+    return Records(_default_header(width), list(lines), padded)
+
+
+def _default_header(width: int) -> list[str]:
+    return ["path", "label", *(f"column {number}" for number in range(3, width + 1))][:width]
+
+
+def _from_json(name: str, text: str) -> Records:
+    is_array = text.lstrip().startswith("[")
+    numbered = [(1, text)] if is_array else enumerate(text.split("\n"), start=1)
+    items: dict[int, Any] = {}
+    for line, part in numbered:
+        try:
+            items |= {line: json.loads(part)} if part.strip() else {}
+        except json.JSONDecodeError as error:
+            raise UserError(
+                f"{name}, line {line + error.lineno - 1}: {error.msg}. "
+                "Give an array of objects, or one object a line."
+            ) from None
+    if is_array:
+        items = dict(enumerate(items[1], start=1))
+    if not all(isinstance(item, dict) for item in items.values()):
+        raise UserError(f"{name} must hold one object for each image, with its path and label.")
+    objects = [_flattened(item) for item in items.values()]
+    header = list(dict.fromkeys(key for item in objects for key in item))
+    rows = [[_cell(item.get(key)) for key in header] for item in objects]
+    return Records(header, list(items), rows)
+
+
+def _flattened(item: dict[str, Any]) -> dict[str, Any]:
+    """Label Studio's full export nests the path in `data`, and the label in `annotations`."""
+    if not (isinstance(item.get("data"), dict) and isinstance(item.get("annotations"), list)):
+        return item
+    choices = {
+        choice
+        for annotation in item["annotations"]
+        for result in annotation.get("result", [])
+        for choice in result.get("value", {}).get("choices", [])
+    }
+    return item["data"] | {"choice": sorted(choices)}
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, list) and len(value) < 2:
+        value = value[0] if value else None
+    if isinstance(value, dict) and "path" in value:  # Hugging Face's image feature
+        value = value["path"]
+    if value is None:
+        return ""
+    return value.strip() if isinstance(value, str) else json.dumps(value)

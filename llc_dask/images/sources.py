@@ -1,0 +1,174 @@
+"""What IMAGES, --train and --test name, each alone and all together."""
+
+import posixpath
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from ..errors import UserError
+from ..storage.location import Location
+from . import datasets
+from .archives import ARCHIVE_SUFFIXES, archive_contents
+from .files import Contents, Progress, Side, some_of
+from .folders import folder_contents
+from .labelling import label
+from .layout import label_by_folder
+from .names import SHARD_SUFFIXES, TABLE_SUFFIXES
+from .tables import table_contents
+
+WHAT_TO_GIVE = (
+    "Give a folder of class folders, a zip or tar archive of one, a CSV table, "
+    f"or one of the names {some_of(datasets.NAMES)}."
+)
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Lists sources, unpacking them below `scratch` and passing over the `exclude` folders."""
+
+    scratch: Location
+    exclude: Sequence[Location]
+    on_progress: Progress
+
+    def contents(self, source: str) -> Contents | None:
+        """What a folder, archive, table or name holds; None for any other file, or for nothing."""
+        location = Location.of(source)
+        if _is_table(source):
+            return table_contents(location, labelled=False, exclude=self.exclude)
+        if info := location.info():
+            if not location.name.lower().endswith(ARCHIVE_SUFFIXES):
+                return None
+            return archive_contents(location, f"{location} {info}", self.scratch, self.on_progress)
+        contents = folder_contents(location, self.exclude) if location.exists() else None
+        if source in datasets.NAMES:
+            # A folder that only `--out digits` made must not hide the name.
+            is_ours = any(f"{folder}/".startswith(f"{location}/") for folder in self.exclude)
+            if contents is None or (is_ours and not contents.images):
+                return datasets.dataset_contents(source, self.scratch, self.on_progress)
+        return contents
+
+    def job_images(
+        self, source: str, train_source: str | None, test_source: str | None
+    ) -> Contents:
+        """The labelled images of IMAGES, or of --train and --test."""
+        train_source = train_source or source
+        has_list = any(s and s != source and _is_table(s) for s in (train_source, test_source))
+        # Beside a table of training images, a table of test images needs no place to look in.
+        is_searched = has_list and not (train_source == source and _is_table(source))
+        among = self._required(source) if is_searched else None
+        if test_source is None:
+            return self._labelled(train_source, among)
+
+        apart = replace(self, exclude=[*self.exclude, Location.of(test_source)])
+        train = apart._labelled(train_source, among, "train")
+        classes = {image.label for image in train.images}
+        test = self._labelled(test_source, among, "test", classes)
+        if among and train_source == source:
+            tested = {image.location for image in test.images}
+            train.images = [image for image in train.images if image.location not in tested]
+        return _joined(train, test)
+
+    def _labelled(
+        self,
+        source: str,
+        among: Contents | None,
+        side: Side | None = None,
+        known_classes: Collection[str] = (),
+    ) -> Contents:
+        if not _is_table(source):
+            return label(self._required(source), known_classes)
+        contents = table_contents(
+            Location.of(source), labelled=True, among=among, exclude=self.exclude, role=side
+        )
+        require_images(source, contents)
+        if all(image.label for image in contents.images):
+            return contents
+        result = _label_list(contents, among, known_classes, keep_sides=side is None)
+        if side != "test" and len({image.label for image in result.images}) < 2:
+            raise UserError(f"{source} needs a column named label, or paths in class folders.")
+        return result
+
+    def _required(self, source: str) -> Contents:
+        contents = self.contents(source)
+        if contents is None:
+            location = Location.of(source)
+            fault = "is not a folder or an archive" if location.exists() else "does not exist"
+            raise UserError(f"{location} {fault}. {WHAT_TO_GIVE}")
+        require_images(source, contents)
+        return contents
+
+
+def require_images(source: str, contents: Contents) -> None:
+    """Refuse a source with no images, and say what it holds in their place."""
+    if contents.images:
+        return
+    sentences = [f"{source} holds no images."]
+    kinds = Counter(posixpath.splitext(path)[1].lower() for path in contents.others)
+    if kinds:
+        counts = (f"{kind or 'no extension'} ({count})" for kind, count in kinds.most_common())
+        sentences.append(f"Its files are: {some_of(counts, 8)}.")
+    if any(kind.startswith(SHARD_SUFFIXES) for kind in kinds):
+        sentences.append("Shards are not read: write their images to class folders.")
+    if any(path.lower().endswith(ARCHIVE_SUFFIXES) for path in contents.others):
+        sentences.append("Give one archive as IMAGES, or unpack them.")
+    raise UserError(" ".join([*sentences, *contents.notes]))
+
+
+def _is_table(source: str) -> bool:
+    return source.lower().endswith(TABLE_SUFFIXES) and bool(Location.of(source).info())
+
+
+def _label_list(
+    listed: Contents, among: Contents | None, known_classes: Collection[str], *, keep_sides: bool
+) -> Contents:
+    """Label a list of bare paths by their folders, or else as IMAGES labels the same files."""
+    # A missing file keeps the path as it was typed, which may lack the folders of the others.
+    found = replace(listed, images=[i for i in listed.images if not i.problem] or listed.images)
+    try:
+        result = label_by_folder(found, known_classes, keep_paths=True)
+        is_flat = not known_classes and len({image.label for image in result.images}) < 2
+        is_flat |= bool(known_classes) and all(i.label not in known_classes for i in result.images)
+    except UserError:
+        if not among:
+            raise
+        is_flat = True
+    if among and is_flat:
+        whole = among if all(image.label for image in among.images) else label(among)
+        labels = {image.location: image.label for image in whole.images}
+        images = [
+            i.placed(i.path, labels[i.location]) for i in found.images if i.location in labels
+        ]
+        result = replace(listed, images=images)
+        if unlabelled := [i.path for i in found.images if i.location not in labels]:
+            raise UserError(f"These listed images have no label: {some_of(unlabelled, 3)}.")
+    given = {image.path: image.side for image in listed.images}
+    result.images = [
+        i.placed(i.path, i.label, given[i.path] or (i.side if keep_sides else None))
+        for i in result.images
+    ]
+    labels_found = {image.label for image in result.images}
+    for image in listed.images:
+        if image.problem and found.images is not listed.images:
+            folders = (name for name in image.path.split("/")[:-1] if name in labels_found)
+            name = next(folders, posixpath.basename(posixpath.dirname(image.path)))
+            result.images.append(image.placed(image.path, name, image.side))
+    return result
+
+
+def _joined(train: Contents, test: Contents) -> Contents:
+    """One source's images as the training side, and another's as the test side."""
+    training = [
+        image.placed(image.path if image.side else f"train/{image.path}", image.label, "train")
+        for image in train.images
+        if image.side != "test"
+    ]
+    testing = [image for image in test.images if image.side != "train"]
+    paths_clash = not {image.path for image in training}.isdisjoint(i.path for i in testing)
+    prefix = "test/" if paths_clash else ""
+    images = training + [
+        image.placed(prefix + image.path, image.label, "test") for image in testing
+    ]
+    notes = list(dict.fromkeys(train.notes + test.notes))
+    if unused := len(train.images) + len(test.images) - len(images):
+        notes.append(f"Test images were given apart, so {unused} of that split are left out.")
+    return Contents(images, ignored=train.ignored + test.ignored + unused, notes=notes)
