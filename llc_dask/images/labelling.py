@@ -19,7 +19,7 @@ _MOST_TABLES_IN_A_FOLDER = 40
 def label(contents: Contents, known_classes: Collection[str] = ()) -> Contents:
     """A table that labels most of the images wins, unless it only repeats the folders."""
     names = _table_names(contents)
-    tables, faults = _read_tables(contents, names)
+    tables, guessed, faults = _read_tables(contents, names)
     try:
         by_folder = label_by_folder(contents, known_classes)
     except UserError as error:
@@ -27,7 +27,10 @@ def label(contents: Contents, known_classes: Collection[str] = ()) -> Contents:
             raise UserError(" ".join([str(error), *faults[:3], *_shard_notes(contents)])) from None
         result = _by_tables(contents, tables)
     else:
-        if _tables_say_more(tables, by_folder):
+        # A column that is only guessed to hold labels never overrules class folders.
+        sure = {name: table for name, table in tables.items() if name not in guessed}
+        has_classes = len({image.label for image in by_folder.images}) > 1
+        if tables and (not has_classes or _tables_say_more(sure, by_folder)):
             result = _by_tables(contents, tables)
         else:
             result = by_folder
@@ -48,9 +51,11 @@ def _table_names(contents: Contents) -> list[str]:
     return sorted(name for name in names if name.rpartition(".")[0] not in stems)
 
 
-def _read_tables(contents: Contents, names: list[str]) -> tuple[dict[str, Contents], list[str]]:
-    """What each table with labels for these images gives, and why others could not be read."""
-    tables, faults = {}, []
+def _read_tables(
+    contents: Contents, names: list[str]
+) -> tuple[dict[str, Contents], set[str], list[str]]:
+    """What each table with labels gives, which have no heading for them, and why others failed."""
+    tables, guessed, faults = {}, set(), []
     index = ImageIndex(contents.images if names else ())
     for name in names:
         if "submission" in name.lower():  # Kaggle's sample has made-up labels
@@ -64,19 +69,17 @@ def _read_tables(contents: Contents, names: list[str]) -> tuple[dict[str, Conten
             images = find_rows(table, index, _role(name), name[: name.rfind("/") + 1], location)
             if any(image.problem != MISSING for image in images):
                 tables[name] = labelled_rows(table, images)
+                if not table.has_label_heading:
+                    guessed.add(name)
             else:
                 faults.append(f"{name} names none of these images.")
         except UserError as error:
             faults.append(str(error))
-    return tables, faults
+    return tables, guessed, faults
 
 
 def _tables_say_more(tables: dict[str, Contents], by_folder: Contents) -> bool:
-    if not tables:
-        return False
     folder_labels = {image.location: image.label for image in by_folder.images}
-    if len(set(folder_labels.values())) < 2:
-        return True
     rows = [i for table in tables.values() for i in table.images if i.location in folder_labels]
     if 2 * len({image.location for image in rows}) <= len(folder_labels):
         return False
@@ -89,10 +92,12 @@ def _tables_say_more(tables: dict[str, Contents], by_folder: Contents) -> bool:
 
 
 def _repeats_folders(images: list[ImageFile], folder_labels: dict[Location, str]) -> bool:
-    """Whether each folder has one label of its own, which is its name or just a number."""
+    """Whether the labels start with their folders' names, or just number the folders."""
     pairs = {(folder_labels[i.location], i.label) for i in images if i.location in folder_labels}
     is_one_to_one = len(pairs) == len(dict(pairs)) == len({label for _, label in pairs})
-    return is_one_to_one and all(b.isdigit() or a.lower() == b.lower() for a, b in pairs)
+    if is_one_to_one and all(label.isdigit() for _, label in pairs):
+        return True
+    return all(f"{label} ".lower().startswith(f"{folder} ".lower()) for folder, label in pairs)
 
 
 def _by_tables(contents: Contents, tables: dict[str, Contents]) -> Contents:
@@ -102,6 +107,10 @@ def _by_tables(contents: Contents, tables: dict[str, Contents]) -> Contents:
     trains = by_role.get("train") or by_role.get(None) or list(tables)
     tests = [name for name in by_role.get(held_out(by_role), []) if name not in trains]
     images = _merged(tables, trains)
+    # Contests fill the test table's labels with one placeholder.
+    test_labels = [image.label for image in _merged(tables, tests)]
+    if len(test_labels) > len(set(test_labels)) == 1:
+        tests = []
     if tests:
         # A table of all labels may stand beside one that picks the test images.
         testing = _on_side(_merged(tables, tests), "test")

@@ -80,7 +80,7 @@ def _place(root: Folder, known_classes: Collection[str], notes: list[str]) -> li
         return _sides_above_classes(root, lone, notes)
     if lone:
         return _sides_beside_classes(root, lone, notes)
-    if any(map(sides_in, root.children.values())):
+    if any(sides_in(child.unwrapped()) for child in root.children.values()):
         return _sides_below_classes(root, notes)
     if _is_alphabetical(root):
         notes.append("The folders inside a/, b/ and so on are taken as the classes.")
@@ -166,7 +166,7 @@ def _labelled_tests(
 
 def _sides_below_classes(root: Folder, notes: list[str]) -> list[_Placed]:
     """As `cat/train` and `cat/test`."""
-    splits = {folder: sides_in(folder) for folder, _, _ in _classes(root, None, notes)}
+    splits = {folder: sides_in(folder.unwrapped()) for folder, _, _ in _classes(root, None, notes)}
     for folder, sides in splits.items():
         if any(len(train.class_names()) > 1 for train in sides.get("train", [])):
             raise doubt(list(splits), f"may be classes, but {folder.path} looks like a data set")
@@ -183,7 +183,8 @@ def _sides_below_classes(root: Folder, notes: list[str]) -> list[_Placed]:
         trains, tests = sides.get("train", []), sides.get(tested, [])
         placed += [_Placed(train, folder.name, "train") for train in trains]
         placed += [_Placed(test, folder.name, "test") for test in tests]
-        unused += [child for child in folder.children.values() if child not in trains + tests]
+        inner = folder.unwrapped() if len(sides) > 1 else folder
+        unused += [child for child in inner.children.values() if child not in trains + tests]
         unused += [Folder(folder.path, folder.loose)] * bool(folder.loose)
     if unused:
         notes.append(f"Left out the images beside the split: {counted(unused)}.")

@@ -67,6 +67,20 @@ def side_name(name: str) -> SideName | None:
     return SideName(roles.pop(), rest) if len(roles) == 1 else None
 
 
+def run_together_sides(names: Collection[str]) -> dict[str, SideName]:
+    """Names such as `catstrain` and `catstest`, which differ only in the side."""
+    found: dict[str, SideName] = {}
+    for name in names:
+        if "train" in name.lower():
+            for word, role in _ROLES.items():
+                for spelling in (word, word.upper(), word.title()):
+                    twin = re.sub("train(ing)?", spelling, name, flags=re.IGNORECASE)
+                    if role != "train" and twin in names:
+                        rest = frozenset([re.sub("train(ing)?", "", name.lower())])
+                        found |= {name: SideName("train", rest), twin: SideName(role, rest)}
+    return found
+
+
 def can_only_be_a_side(name: str) -> bool:
     """True of `test` and `train_images`, but not of `train`, `valid` or `test_tube`."""
     side = side_name(name)

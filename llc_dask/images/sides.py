@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from ..errors import UserError
 from .files import some_of
-from .names import Role, can_only_be_a_side, side_name
+from .names import Role, can_only_be_a_side, run_together_sides, side_name
 from .tree import Folder
 
 HOW_TO_CHOOSE = (
@@ -18,9 +18,14 @@ def sides_in(parent: Folder) -> dict[Role, list[Folder]]:
 
     They do if their names differ only in the side, as `seg_train` and `seg_test`, or if they
     hold the same classes, or if a plain `train` holds classes. `train_station` and `test_tube`
-    do none of these.
+    are classes, and if they share subfolders, the user must choose.
     """
-    named = {child: side for name, child in parent.children.items() if (side := side_name(name))}
+    paired = run_together_sides(parent.children)
+    named = {
+        child: side
+        for name, child in parent.children.items()
+        if (side := side_name(name) or paired.get(name))
+    }
     roles_by_rest: dict[frozenset[str], set[Role]] = defaultdict(set)
     for side in named.values():
         roles_by_rest[side.rest - {"val"}].add(side.role)
@@ -34,6 +39,10 @@ def sides_in(parent: Folder) -> dict[Role, list[Folder]]:
         classes = set().union(*(train.class_names() for train in trains))
         sharing = [c for c in parent.children.values() if len(c.class_names() & classes) > 1]
         is_split = len(sharing) > 1 and all(child in named for child in sharing)
+        if is_split and all(
+            named[c].rest and c.name.lower().startswith(named[c].role) for c in sharing
+        ):
+            raise doubt(sharing, "may be classes, or the sides of a split")
         is_split |= only_sides and frozenset() in roles_by_rest
         is_split |= len(classes) > 1 and any(not named[train].rest for train in trains)
     if not is_split:

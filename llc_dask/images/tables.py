@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..errors import UserError
 from ..storage.location import Location
-from .columns import Columns, column_key, path_column, take_labels, take_roles
+from .columns import LABEL_COLUMNS, Columns, column_key, path_column, take_labels, take_roles
 from .files import Contents, ImageFile, Side, image_file, some_of
 from .folders import folder_contents
 from .lookup import MISSING, ImageIndex, at_path, role_of_image
@@ -27,7 +27,8 @@ class Table(NamedTuple):
     rows: list[Row]
     unused: list[str]  # headings
     notes: list[str]
-    has_labels: bool
+    has_labels: bool = False
+    has_label_heading: bool = False  # if not, any labels are a guess
 
 
 def table_contents(
@@ -75,7 +76,7 @@ def read_table(location: Location, name: str, *, labelled: bool = True) -> Table
         if count > 1 and key in ("path", "label", "split"):
             raise UserError(f"{name} has {count} columns named {key}; keep one.")
     if not cells:
-        return Table(name, [], [], [], False)
+        return Table(name, [], [], [])
     columns: Columns = dict(zip(header, zip(*cells, strict=True), strict=True))
     paths = columns.pop(path_column(name, columns))
     notes: list[str] = []
@@ -109,8 +110,9 @@ def read_table(location: Location, name: str, *, labelled: bool = True) -> Table
         )
         if labelled and (first.label, first.role) != (label, role):
             raise _given_twice(name, first, line)
+    has_label_heading = any(column_key(heading) in LABEL_COLUMNS for heading in header)
     unused = [heading for heading, column in columns.items() if heading and any(column)]
-    return Table(name, list(distinct.values()), unused, notes, has_labels)
+    return Table(name, list(distinct.values()), unused, notes, has_labels, has_label_heading)
 
 
 def find_rows(

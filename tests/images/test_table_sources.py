@@ -124,6 +124,21 @@ def test_a_table_wins_unless_it_repeats_the_folders(tmp_path, scratch, labels, e
     assert "labels.csv" in found.notes[0]
 
 
+@pytest.mark.parametrize(
+    ("header", "row"), [("path,photographer\n", "{0},{2}\n"), ("", "{0} {1} striped{2}\n")]
+)
+def test_other_facts_never_overrule_class_folders(tmp_path, scratch, header, row):
+    make_files(tmp_path, CLEAN)
+    write(tmp_path, {"labels.txt": header + "".join(row.format(p, p[:3], p[4]) for p in CLEAN)})
+    assert seen(catalogue(str(tmp_path), scratch=scratch)) == [(p, p[:3], None) for p in CLEAN]
+
+
+def test_placeholder_labels_are_not_scored(tmp_path, scratch):
+    make_files(tmp_path, FLAT)
+    write(tmp_path, {"train.csv": lines("id,label\n", "%s,%s"), "test.csv": "id,label\na,x\nd,x"})
+    assert seen(catalogue(str(tmp_path), scratch=scratch)) == LABELLED
+
+
 def test_tables_that_disagree_are_refused(tmp_path, scratch):
     make_files(tmp_path, FLAT)
     write(tmp_path, {"one.csv": "id,label\nb,x\n", "two.csv": "id,label\nb,y\n"})
