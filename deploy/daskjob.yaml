@@ -15,7 +15,7 @@ spec:
         runAsNonRoot: true
       containers:
         - name: job
-          image: &image llc-dask:0.2.0
+          image: &image llc-dask:0.3.0
           args:
             - llc-dask
             - run

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from .estimators.svm import StreamingSVC
     from .running import run
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "DenseSIFT",
     "JobError",

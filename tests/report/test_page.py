@@ -106,5 +106,7 @@ def test_an_outcome_shows_itself(show, tmp_path):
     assert repr(outcome) == "<Outcome: 4 classes, 40.0% mean per-class accuracy, in 'out'>"
     (tmp_path / "cell.html").write_text(outcome._repr_html_(), "utf-8-sig")
     page = show(tmp_path / "cell.html")
-    assert page.locator("td:first-child").all_text_contents() == SHOWN[2::-1]
+    assert (
+        page.locator("td:first-child").all_text_contents() == SHOWN[2:0:-1]
+    )  # not the perfect one
     assert "tested on none" in outcome_of("ab", [[0, 0], [0, 0]])._repr_html_()
