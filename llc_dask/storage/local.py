@@ -24,6 +24,21 @@ def is_transient(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in _TRANSIENT
 
 
+def is_within(path: str, folder: str) -> bool:
+    """Whether `path` is in `folder`, as it is written or once links are followed."""
+    if Path(os.path.abspath(path)).is_relative_to(os.path.abspath(folder)):
+        return True
+    real = Path(os.path.realpath(path))
+    if real.is_relative_to(os.path.realpath(folder)):
+        return True
+    # Other spellings of one folder: a bind mount, or another letter case on macOS.
+    for above in (real, *real.parents):
+        with suppress(OSError):
+            if above.samefile(folder):
+                return True
+    return False
+
+
 def read(path: str) -> bytes:
     try:
         with open(path, "rb", buffering=0) as file:

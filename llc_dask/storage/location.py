@@ -86,6 +86,12 @@ class Location:
             return self
         return Location(os.path.dirname(self.url))
 
+    def is_within(self, other: Location) -> bool:
+        """Whether this is `other` or lies below it. Neither has to exist."""
+        if self.is_local and other.is_local:
+            return local.is_within(self.url, other.url)
+        return f"{self.url}/".startswith(f"{other.url.removesuffix('/')}/")
+
     def read_bytes(self) -> bytes:
         """Read the file, in one request.
 

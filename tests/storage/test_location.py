@@ -36,6 +36,21 @@ def test_paths_are_made_absolute(tmp_path, monkeypatch):
     assert {str(Location.of(text)) for text in spellings} == {f"{tmp_path}/images"}
 
 
+@pytest.mark.parametrize("root", ["photos", "s3://bucket/photos"])
+def test_what_lies_within_a_folder(root):
+    folder = Location.of(root)
+    assert folder.is_within(folder) and (folder / "a/b").is_within(folder)
+    assert not folder.parent.is_within(folder)
+    assert not Location.of(root + "2").is_within(folder)
+
+
+def test_a_link_leads_within_a_folder(tmp_path):
+    (tmp_path / "photos").mkdir()
+    (tmp_path / "link").symlink_to(tmp_path / "photos")
+    photos, link = Location.of(tmp_path / "photos"), Location.of(tmp_path / "link")
+    assert (link / "new").is_within(photos) and (photos / "new").is_within(link)
+
+
 def test_parts_of_a_url():
     file = Location.of("s3://bucket/images/") / "a/b.jpg"
     assert (file.name, str(file.parent), file.is_local) == ("b.jpg", "s3://bucket/images/a", False)
