@@ -5,18 +5,19 @@ from typing import Any, TypeVar, cast
 
 import numba
 
+from .compiled import KernelCache
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function) -> Function:
     """Compile for one core, since Dask supplies the parallelism, and keep the result on disk."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return _cached(function)
 
 
 def summing_kernel(function: Function) -> Function:
     """Like `kernel`, but free to reorder its sums, without which they are not vectorised."""
-    jit = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
-    return cast(Function, jit(function))
+    return _cached(function, fastmath={"reassoc", "contract"})
 
 
 def intrinsic(definition: Callable[..., Any]) -> Any:
@@ -27,3 +28,9 @@ def intrinsic(definition: Callable[..., Any]) -> Any:
 def inlined_kernel(function: Function) -> Function:
     """A small part of a hot loop, compiled into each kernel that calls it."""
     return cast(Function, numba.njit(forceinline=True, error_model="numpy")(function))
+
+
+def _cached(function: Function, **options: Any) -> Function:
+    dispatcher: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    dispatcher._cache = KernelCache(function)  # where `cache=True` would put numba's own
+    return cast(Function, dispatcher)
