@@ -1,3 +1,4 @@
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +28,8 @@ def reference(client, tmp_path_factory):
 
 @pytest.fixture
 def stagehand(tmp_path):
+    if os.name == "nt":
+        pytest.skip("needs POSIX sessions and signals")
     stagehand = Stagehand(tmp_path / "stagehand")
     yield stagehand
     stagehand.close()

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
@@ -120,6 +121,8 @@ def test_an_object_store_that_stays_away_fails_the_job(stagehand, reference, buc
 
 @pytest.fixture
 def small_disk(tmp_path):
+    if sys.platform != "linux":
+        pytest.skip("needs Linux's tmpfs")
     (disk := tmp_path / "disk").mkdir()
     if os.geteuid() or subprocess.call(["mount", "-t", "tmpfs", "-o", "size=8m", "small", disk]):
         pytest.skip("mounting a disk needs root")

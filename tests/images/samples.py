@@ -8,6 +8,7 @@ import tarfile
 import zipfile
 
 import numpy as np
+import pytest
 from PIL import Image
 
 CLEAN = ["cat/1.jpg", "cat/2.jpg", "dog/1.jpg", "dog/2.jpg"]
@@ -66,6 +67,8 @@ def like_caltech101():
 
 def error_under_caps(statement):
     """The last line of stderr from a process with 150 MB of spare memory and 20 s of CPU."""
+    if sys.platform != "linux":
+        pytest.skip("only Linux enforces these caps")
     script = f"""
 import resource, psutil
 from pathlib import Path

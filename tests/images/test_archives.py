@@ -92,6 +92,7 @@ def test_an_interrupted_or_stale_unpack_is_not_trusted(tmp_path, scratch):
     assert contents(catalogue(archive, scratch=scratch)) == {"a/1.jpg": b"new"}
 
 
+@pytest.mark.skipif(os.name == "nt", reason="links need a privilege on Windows")
 def test_links_never_lead_out_of_an_archive(tmp_path, scratch):
     root = Path(make_files(tmp_path / "pets", CLEAN))
     (root / "cat/soft.jpg").symlink_to(saved(tmp_path / "private", b"private"))

@@ -57,6 +57,7 @@ def test_the_policy_stops_a_script_that_got_in(browser, tmp_path):
         assert page.title() == "photos · report"
 
 
+@pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell")
 def test_the_command_survives_a_shell(show, tmp_path):
     outcome = outcome_of("ab", [[1, 0], [0, 1]], images="it's $HOME; <b>", out="o'\\ \"\udce9\t猫")
     line = show(write_page(outcome, tmp_path)).text_content("#command")
