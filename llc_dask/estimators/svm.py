@@ -15,7 +15,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from llc_dask.kernels.svm import TOLERANCE, DualSVM
+from ..kernels.svm import TOLERANCE, DualSVM
 
 BATCH_ROWS = 256
 FLOATS = [np.float32, np.float64]
@@ -87,7 +87,11 @@ class StreamingSVC(ClassifierMixin, BaseEstimator):
             tolerance=self.tol,
         )
         if not model.converged:
-            message = "The SVM did not converge. Standardise the features, or lower C."
+            message = (
+                f"The SVM did not converge: it stopped after {len(model.history)} passes with a "
+                f"gap of {model.history[-1].gap:.2g}, above tol={self.tol}. "
+                "Standardise the features, or lower C."
+            )
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self._publish()
 

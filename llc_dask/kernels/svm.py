@@ -35,10 +35,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from llc_dask.kernels.jit import kernel
-from llc_dask.kernels.svm_anchor import SLOW, Anchor
-from llc_dask.kernels.svm_batch import CentredBatch, parts_of
-from llc_dask.kernels.threads import Map
+from .jit import kernel
+from .svm_anchor import SLOW, Anchor
+from .svm_batch import CentredBatch, parts_of
+from .threads import Map
 
 TOLERANCE = 0.03
 MAX_EPOCHS = 1000
@@ -62,7 +62,10 @@ class Epoch:
 
 @dataclass(frozen=True)
 class LinearModel:
-    """Scores are `features @ weights.T + bias`; `weights` is (classes, dimension)."""
+    """Scores are `features @ weights.T + bias`; `weights` is (classes, dimension).
+
+    It has `converged` only if the gap closed, and not if training stalled or ran out of epochs.
+    """
 
     weights: np.ndarray
     bias: np.ndarray
@@ -152,7 +155,8 @@ class DualSVM:
             epoch = self.end_epoch()
             if on_epoch:
                 on_epoch(epoch)
-            if converged := epoch.gap <= tolerance or _stalled(self.history, tolerance):
+            converged = epoch.gap <= tolerance
+            if converged or _stalled(self.history, tolerance):
                 break
             order = self._random.permutation(used).tolist()
         self._grams, self._gram_room = {}, 0

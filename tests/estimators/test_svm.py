@@ -89,6 +89,12 @@ def test_a_fit_that_did_not_converge_warns(monkeypatch):
         StreamingSVC().fit(PIXELS, LABELS)
 
 
+def test_a_fit_that_stalled_warns_with_its_gap(monkeypatch):
+    monkeypatch.setattr(kernel, "MIN_EPOCHS_TO_STALL", 2)
+    with pytest.warns(ConvergenceWarning, match="after 2 passes with a gap of"):
+        StreamingSVC().fit(PIXELS, LABELS)
+
+
 def test_mistakes_are_named():
     with pytest.raises(ValueError, match="all classes"):
         StreamingSVC().partial_fit(PIXELS, LABELS)
