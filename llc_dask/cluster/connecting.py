@@ -8,13 +8,14 @@ import os
 import re
 import subprocess
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import UserError
+from ..machine import core_count, memory_limit
 from .foreman import LIGHT_DASK, start_foreman
 
 if TYPE_CHECKING:
@@ -43,17 +44,14 @@ def cluster_for(
         elif scheduler:
             yield cache(lambda: Cluster(_remote_client(scheduler, stack)))
         else:
-            foreman = stack.enter_context(start_foreman())  # first, since counting imports Dask
+            foreman = stack.enter_context(start_foreman())
             size = workers or default_workers()
             yield cache(lambda: Cluster(_local_client(foreman, size, stack), foreman, size))
 
 
 def default_workers() -> int:
     """One for each core that this process may use, as far as memory allows."""
-    import psutil
-    from dask.system import CPU_COUNT
-
-    return max(1, min(CPU_COUNT, int(psutil.virtual_memory().total / _WORKER_BYTES) - 1))
+    return max(1, min(core_count(), int(memory_limit() / _WORKER_BYTES) - 1))
 
 
 def _local_client(foreman: subprocess.Popen, size: int, stack: ExitStack) -> Client:
@@ -70,7 +68,8 @@ def _local_client(foreman: subprocess.Popen, size: int, stack: ExitStack) -> Cli
         )
     stack.enter_context(cluster)
     assert foreman.stdin is not None
-    os.write(foreman.stdin.fileno(), f"{size} {cluster.scheduler_address}\n".encode())
+    with suppress(OSError):  # a dead foreman is noticed in the wait for its workers
+        os.write(foreman.stdin.fileno(), f"{size} {cluster.scheduler_address}\n".encode())
     client = stack.enter_context(Client(cluster, set_as_default=False))
     stack.callback(foreman.communicate)  # workers go first, or the scheduler would wait for them
     return client

@@ -1,18 +1,19 @@
 """Lending a lone task the idle cores. Kernels release the interpreter's lock, so threads do."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
 from typing import Any
 
+from ..machine import core_count
+
 Map = Callable[..., Iterable[Any]]  # `map`, or one from `map_on`
 _MOST_THREADS = 8  # more would wait for the interpreter's lock
 
 
 def default_threads() -> int:
-    return min(os.cpu_count() or 1, _MOST_THREADS)
+    return min(core_count(), _MOST_THREADS)
 
 
 @contextmanager
