@@ -5,6 +5,7 @@ import time
 import uuid
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -20,9 +21,11 @@ from ..storage.blocks import Ledger
 from .checks import Expectation, check_workers
 from .connecting import Cluster
 from .tasks import Sealed, Task, objects, opened
+from .waiting import watched
 
 _ROUNDS = 3  # Dask itself gives a task four workers in each
 _SECONDS_UNTIL_WAITING_IS_TOLD = 10
+_LOST_SCHEDULER = "Lost the scheduler. Run the same command to carry on."
 
 
 class Workers:
@@ -42,7 +45,7 @@ class Workers:
         self._shares: dict[str, float] = {}
         self._client.subscribe_topic(self._topic, self._hear)
         if not cluster.foreman:
-            check_workers(self._client, expectation)
+            self._wait_for(partial(check_workers, self._client, expectation))
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -111,7 +114,7 @@ class Workers:
             while not beside.done():
                 self._check_alive()
                 time.sleep(0.02)
-            if holders := self._client.who_has([beside])[beside.key]:
+            if holders := self._wait_for(partial(self._client.who_has, [beside]))[beside.key]:
                 options |= {"workers": holders, "allow_other_workers": True}
         with _large_graphs_allowed():
             return self._client.submit(task, *inputs, **options)
@@ -176,14 +179,24 @@ class Workers:
                     position = futures.pop(future)
                     self._shares.pop(str(future.key), None)
                     if future.cancelled():
-                        raise JobError("Lost the scheduler. Run the same command to carry on.")
+                        raise JobError(_LOST_SCHEDULER)
                     with suppress(KilledWorker):
-                        yield position, opened(future.result(), self.ledger)
+                        yield position, opened(self._wait_for(future.result), self.ledger)
                     future.release()
                 self._update((total - len(futures) + sum(list(self._shares.values()))) / total)
         finally:
             for future in futures:
                 future.release()
+
+    def _wait_for(self, call: Callable[[], Any]) -> Any:
+        """Even a finished task's result can block for good, if it is lost with the last worker."""
+        try:
+            return watched(call, self._check_alive)
+        except CancelledError:
+            raise JobError(_LOST_SCHEDULER) from None
+        except OSError:
+            self._check_alive()  # or else the error is the task's own
+            raise
 
     def _start(self, collection: Any) -> list[Future]:
         with _large_graphs_allowed():
@@ -206,7 +219,7 @@ class Workers:
         try:
             alone = not self.count()
         except (OSError, AttributeError):
-            raise JobError("Lost the scheduler. Run the same command to carry on.") from None
+            raise JobError(_LOST_SCHEDULER) from None
         if not alone:
             self._alone_since = None
         elif self._alone_since is None:
