@@ -4,6 +4,8 @@ Dask's nannies would import the libraries once for each worker, after the client
 the user's script again in each. The foreman imports them once, while the client does the same,
 and forks the workers, so that a crashed one is back at once. It leaves when its standard input
 closes, which happens however the client ends.
+
+Only Linux forks safely. Elsewhere each worker is a new process that does its own importing.
 """
 
 import asyncio
@@ -19,11 +21,14 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 _MAX_DEATHS_A_MINUTE = 100  # for each worker; more means that none can start
+_START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 _ENVIRONMENT = {
     # One worker, one core.
     **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"),
+    "VECLIB_MAXIMUM_THREADS": "1",  # Apple's Accelerate, which threadpoolctl cannot limit
     # Every task needs buffers like the last one's. Returned to the system, they would be
     # faulted in again page by page.
     "MALLOC_MMAP_THRESHOLD_": str(2**28),
@@ -46,11 +51,11 @@ LIGHT_DASK = {
 def start_foreman() -> Iterator[subprocess.Popen]:
     """Start the foreman. It then waits for a line: how many workers, and their scheduler."""
     process = subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__],
+        [sys.executable, "-P", "-m", __name__, _START_METHOD],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         env=os.environ | _ENVIRONMENT,
-        process_group=0,  # Ctrl-C is for the client, which then dismisses the foreman
+        **_apart_from_ctrl_c(),
     )
     try:
         yield process
@@ -59,14 +64,33 @@ def start_foreman() -> Iterator[subprocess.Popen]:
             process.communicate()
 
 
-def _supervise() -> None:
+def _apart_from_ctrl_c() -> dict[str, Any]:
+    """Ctrl-C is for the client, which then dismisses the foreman."""
+    if sys.platform == "win32":
+        return {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    return {"process_group": 0}
+
+
+def _take_standard_input() -> int:
+    """Move the client's pipe to a descriptor that neither libraries nor new processes touch.
+
+    On Windows, importing NumPy or starting Python hangs while a thread reads standard input.
+    """
+    pipe = os.dup(0)
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    return pipe
+
+
+def _supervise(start_method: str) -> None:
     """Keep the workers running until standard input closes."""
+    pipe = _take_standard_input()
     lines: list[str] = []
     told, dismissed = threading.Event(), threading.Event()
 
     def listen() -> None:
         # Unbuffered, since a forked worker would inherit the buffer's lock.
-        while received := os.read(0, 4096):
+        while received := os.read(pipe, 4096):
             lines.append(received.decode())
             told.set()
         if not told.is_set():
@@ -74,19 +98,21 @@ def _supervise() -> None:
         dismissed.set()
 
     threading.Thread(target=listen, daemon=True).start()
-    _preload()
+    if start_method == "fork":
+        _preload()
     told.wait()
     size, scheduler = lines[0].split()
     count = int(size)
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    context = multiprocessing.get_context(start_method)
     workers: list[multiprocessing.process.BaseProcess] = []
     starts: list[float] = []
-    with tempfile.TemporaryDirectory(prefix="llc-dask-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="llc-dask-", ignore_cleanup_errors=True) as scratch:
+        orders = scheduler, scratch, start_method
         while not dismissed.is_set() and len(starts) < _MAX_DEATHS_A_MINUTE * count:
             workers = [worker for worker in workers if worker.is_alive()]
             starts = [moment for moment in starts if moment > time.monotonic() - 60]
             while len(workers) < count:
-                workers.append(context.Process(target=_work, args=(scheduler, scratch)))  # type: ignore[attr-defined]
+                workers.append(context.Process(target=_work, args=orders))  # type: ignore[attr-defined]
                 workers[-1].start()
                 starts.append(time.monotonic())
             dismissed.wait(0.1)
@@ -109,7 +135,7 @@ def _preload() -> None:
     gc.enable()
 
 
-def _work(scheduler: str, scratch: str) -> None:
+def _work(scheduler: str, scratch: str, start_method: str) -> None:
     import dask
     from distributed import Worker
 
@@ -132,10 +158,12 @@ def _work(scheduler: str, scratch: str) -> None:
 
     logging.disable(logging.CRITICAL)  # failures reach the user through the client
     threading.Thread(target=leave_with_foreman, daemon=True).start()
+    if start_method != "fork":
+        _preload()
     with dask.config.set(LIGHT_DASK):
         asyncio.run(serve())
 
 
 if __name__ == "__main__":
-    _supervise()
+    _supervise(sys.argv[1])
     os._exit(0)
