@@ -18,9 +18,11 @@ from .images.splitting import check_split_possible
 from .job import Job
 from .pipeline import run_stages
 from .progress import Progress
+from .stages.memory import check_model_fits
 from .storage.codebook_file import load_codebooks
 from .storage.location import Location
-from .storage.outputs import claim, our_files
+from .storage.markers import our_files
+from .storage.outputs import claimed
 
 if TYPE_CHECKING:
     from .report.outcome import Outcome
@@ -51,15 +53,6 @@ def open_session(
     _check_apart(job, out, cache)
     for source in job.sources:
         check_exists(source)
-    claim(out, results)
-    claim(cache)
-
-    started = time.perf_counter()
-    images = _list_images(job, out, cache, progress)
-    listing_seconds = time.perf_counter() - started
-    for one in jobs:
-        every = [*images.images, *images.lost]
-        check_split_possible(every, **one.protocol, seed=one.seed, allow_lost=one.allow_lost_images)
 
     def outcomes() -> Iterator[Outcome]:
         for one, codebooks in zip(jobs, given, strict=True):
@@ -67,6 +60,15 @@ def open_session(
             yield run_stages(one, images, cache, workers, codebooks)
 
     with ExitStack() as stack:
+        stack.enter_context(claimed(out, results))
+        stack.enter_context(claimed(cache))
+        started = time.perf_counter()
+        images = _list_images(job, out, cache, progress)
+        listing_seconds = time.perf_counter() - started
+        for one in jobs:
+            every, lenient = [*images.images, *images.lost], one.allow_lost_images
+            check_split_possible(every, **one.protocol, seed=one.seed, allow_lost=lenient)
+            check_model_fits(one.settings, len({image.label for image in images.images}))
         cluster = connect()
         workers = Workers(cluster, stack.enter_context(expecting(images.images, cache)), progress)
         yield Session(out, cache, workers, outcomes())
@@ -77,7 +79,7 @@ def _check_apart(job: Job, out: Location, cache: Location) -> None:
     for source in job.sources:
         location = Location.of(source)
         for folder in (out, cache):
-            is_inside = f"{folder}/".startswith(f"{location}/") and our_files(folder) is None
+            is_inside = folder.is_within(location) and not our_files(folder)
             if is_inside and any(map(has_image_suffix, folder.files())):
                 raise UserError(
                     f"{folder} holds the images, or some of them. "

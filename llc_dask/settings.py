@@ -199,3 +199,7 @@ class Settings(Section):
         """The length of each channel's part of a feature vector of length 1."""
         weights = [channel.weight for channel in self.channels.values()]
         return [weight / math.hypot(*weights) for weight in weights]
+
+    @property
+    def feature_count(self) -> int:
+        return sum(channel.feature_count() for channel in self.channels.values())

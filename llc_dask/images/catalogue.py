@@ -2,7 +2,7 @@
 
 import tempfile
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ..errors import UserError
@@ -11,19 +11,8 @@ from ..storage.retrying import StorageRefusal, refusals_as_user_errors
 from . import datasets
 from .decoding import UnreadableImage
 from .files import Contents, ImageFile, Progress, image_file, read_images, some_of
-from .folders import OUTPUT_MARKER
 from .layout import label_by_folder
 from .sources import WHAT_TO_GIVE, Reader, require_images
-
-__all__ = [
-    "OUTPUT_MARKER",
-    "Catalogue",
-    "ImageFile",
-    "catalogue",
-    "fetch",
-    "find_images",
-    "read_images",
-]
 
 
 @dataclass(frozen=True)
@@ -84,11 +73,13 @@ def check_exists(source: str) -> None:
 
 
 @refusals_as_user_errors()
-def find_images(sources: Sequence[str], *, scratch: Location) -> list[ImageFile]:
+def find_images(
+    sources: Sequence[str], *, scratch: Location, say: Callable[[str], None] = lambda note: None
+) -> list[ImageFile]:
     """Every image that is named by `sources` or found in them, readable or not.
 
     A file keeps its path as given. Other paths are relative to their source, and start with
-    it when there are several sources.
+    it when there are several sources. `say` is told of what is left out.
     """
     found = []
     for source in sources:
@@ -104,6 +95,8 @@ def find_images(sources: Sequence[str], *, scratch: Location) -> list[ImageFile]
             found.append(image_file(source, location, location.info() or "no such file"))
             continue
         require_images(source, contents)
+        for note in contents.notes:
+            say(note)
         prefix = source.rstrip("/") + "/" if len(sources) > 1 else ""
         labels = _labels_if_any(contents)
         for image in sorted(contents.images, key=lambda image: image.path):

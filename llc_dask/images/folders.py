@@ -1,24 +1,24 @@
 """The image files below a folder."""
 
 import os
-from collections.abc import Sequence
+import posixpath
+from collections.abc import Collection, Iterator, Sequence
 
 from ..storage.location import Location
-from .files import Contents, has_image_suffix, image_file, is_litter
+from ..storage.markers import OUTPUT_MARKER, our_files
+from .files import Contents, has_image_suffix, image_file, is_litter, some_of
 from .names import may_be_label_table
-
-OUTPUT_MARKER = ".llc-dask"
 
 
 def folder_contents(root: Location, exclude: Sequence[Location] = ()) -> Contents:
-    """List a folder, leaving out litter, the `exclude` folders and those marked as our output."""
+    """List a folder, leaving out litter, the `exclude` folders and our own output."""
     listing = root.listing(skip=lambda name: is_litter(name) and name != OUTPUT_MARKER)
-    marked = [path for path in listing.files if path.endswith("/" + OUTPUT_MARKER)]
-    ours = (*(path.removesuffix(OUTPUT_MARKER) for path in marked), *_inside(root, exclude))
+    contents = Contents()
+    ours = (*_outputs(root, listing.files, contents.notes), *_inside(root, exclude))
 
-    contents = Contents(folders=[f for f in listing.folders if not f"{f}/".startswith(ours)])
+    contents.folders = [folder for folder in listing.folders if not f"{folder}/".startswith(ours)]
     for path, info in (listing.files | listing.problems).items():
-        if path == OUTPUT_MARKER or path.startswith(ours):
+        if posixpath.basename(path) == OUTPUT_MARKER or path.startswith(ours):
             continue
         # A link to a whole class can be broken too, and must not pass unnoticed.
         may_be_folder = isinstance(info, str) and not os.path.splitext(path)[1]
@@ -32,6 +32,22 @@ def folder_contents(root: Location, exclude: Sequence[Location] = ()) -> Content
             if may_be_label_table(path) and not isinstance(info, str):
                 contents.tables[path] = root / path
     return contents
+
+
+def _outputs(root: Location, paths: Collection[str], notes: list[str]) -> Iterator[str]:
+    """The marked folders to pass over. A marker that lists no results hides no image."""
+    for marker in sorted(path for path in paths if path.endswith(f"/{OUTPUT_MARKER}")):
+        folder = marker.removesuffix(OUTPUT_MARKER)
+        results = our_files(root / folder[:-1]) or []
+        inside = (path.removeprefix(folder) for path in paths if path.startswith(folder))
+        theirs = sorted(name for name in inside if has_image_suffix(name) and name not in results)
+        if theirs and results:
+            notes.append(
+                f"Left out {folder}, which holds the results of a run, and so these images in it "
+                f"({len(theirs)}): {some_of(theirs, 3)}. If they belong, move the results."
+            )
+        if results or not theirs:
+            yield folder
 
 
 def _inside(root: Location, folders: Sequence[Location]) -> list[str]:

@@ -42,7 +42,7 @@ class Reader:
         contents = folder_contents(location, self.exclude) if location.exists() else None
         if source in datasets.NAMES:
             # A folder that only `--out digits` made must not hide the name.
-            is_ours = any(f"{folder}/".startswith(f"{location}/") for folder in self.exclude)
+            is_ours = any(folder.is_within(location) for folder in self.exclude)
             if contents is None or (is_ours and not contents.images):
                 return datasets.dataset_contents(source, self.scratch, self.on_progress)
         return contents

@@ -5,15 +5,15 @@ Such a folder holds a marker file that lists the results we put there.
 
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from ..errors import StorageError, UserError
-from ..images.folders import OUTPUT_MARKER
 from .location import Location
+from .markers import OUTPUT_MARKER, mark, our_files
 
-_HEADING = "# llc-dask writes in this folder, and may replace these files:"
 _PARTIAL = r"\.[0-9a-f]{16}\.partial"
 _CACHED = re.compile(
     rf"""(describe|codebook|encode|train|evaluate|report)/[0-9a-f]{{32}}/
@@ -33,21 +33,37 @@ def claim(folder: Location, names: Collection[str] = ()) -> None:
         if name not in (ours or ()) and (folder / name).exists():
             raise not_ours(folder / name)
     if ours is None:
-        _mark(folder, [])
+        mark(folder, [])
+
+
+@contextmanager
+def claimed(folder: Location, names: Collection[str] = ()) -> Iterator[None]:
+    """`claim`, undone if the job is then refused, so that a mistake leaves nothing behind."""
+    was_ours = folder.exists() and not folder.info() and our_files(folder) is not None
+    made = _missing_folders(folder)
+    try:
+        claim(folder, names)
+        yield
+    except UserError:
+        with suppress(StorageError, OSError):
+            # Another run may have started in the same folder since.
+            if not was_ours and our_files(folder) == [] and not (folder / "runs").files():
+                _remove_cached(folder)
+                (folder / OUTPUT_MARKER).remove()
+            for path in made:
+                os.rmdir(path)
+        raise
+
+
+def _missing_folders(folder: Location) -> list[Path]:
+    lineage = [Path(folder.url), *Path(folder.url).parents] if folder.is_local else []
+    return [path for path in lineage if not os.path.lexists(path)]
 
 
 def not_ours(target: Location) -> UserError:
     return UserError(
         f"{target} exists, and llc-dask did not write it. Move it, or choose another --out."
     )
-
-
-def our_files(folder: Location) -> list[str] | None:
-    """The results that we wrote in `folder`; None if we never wrote there."""
-    try:
-        return (folder / OUTPUT_MARKER).read_bytes().decode(errors="replace").splitlines()[1:]
-    except FileNotFoundError:
-        return None
 
 
 def publish(folder: Location, files: Mapping[str, bytes]) -> None:
@@ -57,7 +73,7 @@ def publish(folder: Location, files: Mapping[str, bytes]) -> None:
     try:
         for name, content in files.items():
             aside[name].write_bytes(content)
-        _mark(folder, sorted({*files, *(our_files(folder) or ())}))
+        mark(folder, sorted({*files, *(our_files(folder) or ())}))
     except BaseException:
         with suppress(StorageError):
             for location in aside.values():
@@ -83,20 +99,18 @@ def clean(folder: Location) -> int:
     caches = [place for place in (folder, folder / "cache") if our_files(place) is not None]
     if not caches:
         raise UserError(f"{folder} is not the --out or --cache of a run, so nothing was removed.")
-    freed = 0
-    for cache in caches:
-        sizes = cached_files(cache)
-        with ThreadPoolExecutor(1 if cache.is_local else 16) as threads:
-            list(threads.map(Location.remove, (cache / path for path in sizes)))
-        freed += sum(sizes.values())
-        if cache.is_local:
-            for parent in {os.path.dirname(path) for path in sizes}:
-                with suppress(OSError):  # it holds something else; so do those above it
-                    os.removedirs(str(cache / parent))
+    freed = sum(map(_remove_cached, caches))
     if (cache := folder / "cache").files().keys() == {OUTPUT_MARKER}:
         cache.remove_tree()
     return freed
 
 
-def _mark(folder: Location, names: list[str]) -> None:
-    (folder / OUTPUT_MARKER).write_bytes("\n".join([_HEADING, *names, ""]).encode())
+def _remove_cached(cache: Location) -> int:
+    sizes = cached_files(cache)
+    with ThreadPoolExecutor(1 if cache.is_local else 16) as threads:
+        list(threads.map(Location.remove, (cache / path for path in sizes)))
+    if cache.is_local:
+        for parent in {"runs", *map(os.path.dirname, sizes)}:
+            with suppress(OSError):  # it holds something else; so do those above it
+                os.removedirs(str(cache / parent))
+    return sum(sizes.values())

@@ -5,10 +5,11 @@ import sys
 import pytest
 
 from llc_dask.errors import StorageError, UserError
-from llc_dask.images.catalogue import catalogue, find_images, read_images
+from llc_dask.images.catalogue import catalogue, find_images
 from llc_dask.images.decoding import UnreadableImage
-from llc_dask.images.files import MAX_FILE_BYTES
+from llc_dask.images.files import MAX_FILE_BYTES, read_images
 from llc_dask.storage.location import Location, write_many
+from llc_dask.storage.outputs import claim, publish
 from tests.images.samples import CLEAN, make_files
 
 
@@ -30,9 +31,22 @@ def test_litter_is_invisible_and_other_files_are_counted(tmp_path, scratch):
 
 
 def test_our_own_output_is_never_a_class(tmp_path, scratch):
-    root = make_files(tmp_path, [*CLEAN, "out/a.png", "old/.llc-dask", "old/b/a.png", ".llc-dask"])
+    root = make_files(tmp_path, [*CLEAN, "out/a.png", "old/cache/c", ".llc-dask"])
+    publish(Location.of(tmp_path / "old"), {"confusion.png": b""})
     found = catalogue(root, scratch=scratch, exclude=[Location.of(tmp_path / "out")])
     assert (paths(found.images), found.ignored, found.notes) == (CLEAN, 0, ())
+
+
+def test_a_marker_never_hides_images_in_silence(tmp_path, scratch):
+    root = make_files(tmp_path, [*CLEAN, "fish/1.jpg"])
+    claim(Location.of(tmp_path / "cat"))
+    claim(Location.of(tmp_path / "cat/cache"))
+    publish(Location.of(tmp_path / "fish"), {"confusion.png": b""})
+    found, said = catalogue(root, scratch=scratch), []
+    assert paths(found.images) == paths(find_images([root], scratch=scratch, say=said.append))
+    assert paths(found.images) == CLEAN
+    assert list(found.notes) == said
+    assert "Left out fish/" in said[0] and "(1): 1.jpg" in said[0]
 
 
 def test_empty_classes_and_loose_images_are_mentioned(tmp_path, scratch):
@@ -42,6 +56,7 @@ def test_empty_classes_and_loose_images_are_mentioned(tmp_path, scratch):
     assert "preview.png" in found.notes[0] and "bird" in found.notes[1]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
 def test_odd_names_and_subfolders(tmp_path, scratch):
     names = ['a, "b" [1]/x y.JPG', "猫/2024/一.HeIc", "cafe\u0301/1.png", "caf\udce9/\udcff.tif"]
     found = catalogue(make_files(tmp_path, names), scratch=scratch)
@@ -60,6 +75,7 @@ def test_one_class_with_a_subfolder_is_no_wrapping_folder(tmp_path, scratch):
     assert {image.label for image in catalogue(root, scratch=scratch).images} == {"cat"}
 
 
+@pytest.mark.skipif(os.name == "nt", reason="links need a privilege on Windows")
 def test_links_are_followed_and_loops_are_not(tmp_path, scratch):
     make_files(tmp_path, ["root/cat/1.jpg", "other/2.jpg", *below("dogs", ["1.jpg", "2.jpg"])])
     links = {"dog": "../dogs", "cat/2.jpg": "../../other/2.jpg", "cat/gone.jpg": "nowhere"}
@@ -136,7 +152,7 @@ def test_a_listed_file_that_vanished_is_a_storage_error(tmp_path, scratch):
         list(read_images(found.images))
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root may read every file")
+@pytest.mark.skipif(os.name == "nt" or os.geteuid() == 0, reason="chmod does not stop this user")
 def test_a_file_without_permission_is_unreadable(tmp_path, scratch):
     found = catalogue(make_files(tmp_path, CLEAN), scratch=scratch)
     (tmp_path / CLEAN[0]).chmod(0)

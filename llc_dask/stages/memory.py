@@ -1,0 +1,55 @@
+"""The memory that a job will need: batches are cut to budgets, and what cannot fit is refused."""
+
+from ..errors import UserError
+from ..progress import in_units
+from ..settings import Channel, Settings
+from ..storage.model_file import MAX_MODEL_BYTES
+
+DESCRIPTOR_BYTES = 160 * 2**20  # in one block
+BATCH_BYTES = 64 * 2**20  # of features in one block, and in one of the SVM's batches
+KEPT_BYTES = 320 * 2**20  # of features that stay in memory between epochs
+LIBRARY_BYTES = 400 * 2**20  # what a worker takes before it has any data
+_REMEDY = "Use fewer codebook.words or pooling.levels."
+
+
+def rows_in_budget(dimension: int) -> int:
+    return max(1, BATCH_BYTES // (4 * dimension))
+
+
+def check_model_fits(settings: Settings, classes: int) -> None:
+    """Refuse a job whose model could not be loaded again."""
+    if (size := 4 * classes * settings.feature_count) > MAX_MODEL_BYTES * 0.99:
+        raise UserError(
+            f"{classes:,} classes of {settings.feature_count:,} features make a model of "
+            f"{in_units(size)}, and the limit is 4 GB. {_REMEDY}"
+        )
+
+
+def check_memory(settings: Settings, classes: int, rows: int, limit: int) -> None:
+    """Refuse a job whose largest task cannot fit in a process that may use `limit` bytes."""
+    learning = max(map(learning_bytes, settings.channels.values()))
+    for needed, task, remedy in [
+        (training_bytes(settings, classes, rows), "Training the SVM", _REMEDY),
+        (learning, "Learning the words", "Lower codebook.sample or codebook.words."),
+    ]:
+        if LIBRARY_BYTES + needed > limit:
+            raise UserError(
+                f"{task} needs about {in_units(LIBRARY_BYTES + needed)} of memory, and a worker "
+                f"has {in_units(limit)}. {remedy}"
+            )
+
+
+def training_bytes(settings: Settings, classes: int, rows: int) -> int:
+    row = 4 * settings.feature_count
+    # The weights, the anchor's two, the result and its stored form.
+    weights = 5 * classes * row
+    # A batch may be nearly twice its budget, and is held as read and as centred.
+    batches = 4 * min(rows * row, max(BATCH_BYTES, row))
+    duals_and_grams = 8 * rows * classes + min(1024 * rows, 2**27)
+    return weights + batches + min(rows * row, KEPT_BYTES) + duals_and_grams
+
+
+def learning_bytes(channel: Channel) -> int:
+    """The sample as drawn, as joined, as floats and as k-means holds it."""
+    row = 2 * channel.descriptor.dimension + 8 * channel.word_width
+    return channel.codebook.sample * row + 2**26
