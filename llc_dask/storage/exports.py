@@ -12,11 +12,10 @@ import numpy as np
 
 from ..errors import UserError
 from ..images.files import ImageFile
-from ..images.folders import OUTPUT_MARKER
 from ..method.model import Model
 from .arrays import METADATA, chunk, metadata, written_by_zarr
 from .location import Location
-from .outputs import claim, not_ours, our_files
+from .outputs import not_ours
 
 FORMAT, VERSION = "llc-dask features", 1
 MAX_MATLAB_BYTES = 2**31 - 2**20  # of one variable, in the format that SciPy writes
@@ -31,7 +30,7 @@ def write_features_zarr(target: Location, rows: Iterable[Row], dimension: int) -
 
     New files are written aside, so an earlier export stays whole until this one is complete.
     """
-    earlier = _claim_group(target)
+    earlier, attributes = _claim_group(target), {"format": FORMAT, "version": VERSION}
     aside = target / f".{os.urandom(8).hex()}.partial"
     chunk_rows = max(1, _CHUNK_BYTES // (4 * dimension))
     images: list[ImageFile] = []
@@ -52,16 +51,15 @@ def write_features_zarr(target: Location, rows: Iterable[Row], dimension: int) -
             for file, content in _text_files(texts).items():
                 (aside / f"{name}/{file}").write_bytes(content)
 
-        # Without its metadata the group does not open, so no reader sees the two exports mixed.
+        # Without their metadata the arrays do not open, so no reader sees two exports mixed.
+        group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+        (target / METADATA).write_bytes(json.dumps(group).encode())
         for path in sorted(earlier, key=lambda path: not path.endswith(METADATA)):
             (target / path).remove()
         for path in sorted(aside.files(), key=lambda path: path.endswith(METADATA)):
             (aside / path).move_to(target / path)
     finally:
         aside.remove_tree()
-    attributes = {"format": FORMAT, "version": VERSION}
-    group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
-    (target / METADATA).write_bytes(json.dumps(group).encode())
     return len(images)
 
 
@@ -115,17 +113,24 @@ def _write_matlab(target: Location, variables: Mapping[str, Any]) -> None:
 
 def _claim_group(target: Location) -> list[str]:
     """The files of an earlier export in `target`, which must hold no one else's data."""
-    present = [path for path in target.files() if path != OUTPUT_MARKER]
-    if target.info() or (present and our_files(target) is None):
+    present = [path for path in target.files() if not path.startswith(".")]
+    if target.info() or (present and not _is_our_export(target)):
         raise not_ours(target)
-    claim(target)
+    target.check_writable()
     chunks = tuple(f"{name}/c/" for name in _ARRAYS)
-    layouts = {METADATA, *(f"{name}/{METADATA}" for name in _ARRAYS)}
+    layouts = {f"{name}/{METADATA}" for name in _ARRAYS}
     return [
         path
         for path in present
         if path in layouts or (path.startswith(chunks) and path.rpartition("/")[2].isdigit())
     ]
+
+
+def _is_our_export(target: Location) -> bool:
+    try:
+        return json.loads((target / METADATA).read_bytes())["attributes"]["format"] == FORMAT
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return False
 
 
 def _text_files(texts: list[str]) -> dict[str, bytes]:

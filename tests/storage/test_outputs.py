@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 import zarr
@@ -7,6 +9,7 @@ from llc_dask.images.files import image_file
 from llc_dask.storage import exports
 from llc_dask.storage.location import Location
 from llc_dask.storage.outputs import clean, publish
+from tests.support import write_images
 
 
 def files_in(folder):
@@ -19,6 +22,20 @@ def test_someone_elses_file_is_never_replaced(run, images, tmp_path):
     with pytest.raises(UserError, match="did not write it"):
         run(images)
     assert files_in(tmp_path / "out") == {"report.json"}
+
+
+@pytest.mark.parametrize("refusal", ["one class", "an archive of one class", "unreadable"])
+@pytest.mark.parametrize("out", ["photos/bee", "new/deep/out"])
+def test_a_refusal_leaves_nothing(run, tmp_path, refusal, out):
+    write_images(tmp_path / "photos", each=1)
+    source = write_images(tmp_path / "x", ["ant", "bee"][: 1 + (refusal == "unreadable")], each=2)
+    (source / "ant/000.png").write_text("spoilt")
+    if "archive" in refusal:
+        source = shutil.make_archive(tmp_path / "x", "zip", source)
+    before = set(tmp_path.rglob("*"))
+    with pytest.raises(UserError):
+        run(source, tmp_path / out)
+    assert set(tmp_path.rglob("*")) == before
 
 
 def test_a_folder_of_ours_protects_names_that_we_have_not_written(tmp_path):
@@ -82,3 +99,11 @@ def test_an_export_refuses_someone_elses_group_or_matlab_file(tmp_path):
         exports.write_features_zarr(Location.of(tmp_path / "theirs.zarr"), rows("a"), 6)
     with pytest.raises(UserError, match="did not write it"):
         exports.write_features_matlab(Location.of(tmp_path / "theirs.mat"), rows("a"), 6, 1)
+
+
+def test_an_export_spares_the_users_arrays_in_a_runs_folder(tmp_path):
+    publish(Location.of(tmp_path), {"model.npz": b""})
+    zarr.create_array(tmp_path / "features", data=np.arange(3))
+    with pytest.raises(UserError, match="did not write it"):
+        exports.write_features_zarr(Location.of(tmp_path), rows("a"), 6)
+    assert zarr.open_array(tmp_path / "features")[:].tolist() == [0, 1, 2]
