@@ -14,9 +14,9 @@ from ..images.files import ImageFile
 from ..method.augmenting import ORIGINAL, Transform
 from ..settings import Settings
 from ..storage.location import Location
+from .memory import DESCRIPTOR_BYTES, rows_in_budget
 
 _MOST_IMAGES = 192
-_MOST_DESCRIPTOR_BYTES = 160 * 2**20
 _SMALL_IMAGE_BYTES = 200_000  # of descriptors; such images go twice as many to a task
 _LEAST_DEPTH = 3  # eight partitions, so that a small job also uses several cores
 
@@ -72,7 +72,7 @@ def partition_images(images: Sequence[ImageFile], settings: Settings) -> list[Pa
     """
     largest = max(channel.descriptor.most_bytes for channel in settings.channels.values())
     most = _MOST_IMAGES * (2 if largest < _SMALL_IMAGE_BYTES else 1)
-    limit = max(1, min(most, _MOST_DESCRIPTOR_BYTES // largest))
+    limit = max(1, min(most, DESCRIPTOR_BYTES // largest, rows_in_budget(settings.feature_count)))
     # Given test images stay apart, so that adding one cannot even reorder the training rows.
     sides = defaultdict(list)
     for image in images:

@@ -10,6 +10,7 @@ from ..images.decoding import UnreadableImage
 from ..images.files import ImageFile, read_images
 from ..images.splitting import draw_split
 from ..job import Job
+from ..machine import memory_limit
 from ..method.augmenting import copies_by_class
 from ..method.describing import decoding_for
 from ..method.model import pixel_source
@@ -20,6 +21,7 @@ from ..storage.outputs import cached_files
 from .codebook import Encoders
 from .describe import block_of as describe_block
 from .encode import block_of as encode_block
+from .memory import check_memory
 from .packing import pack_image
 from .partitions import Partition, Workspace
 from .split import Experiment
@@ -38,6 +40,8 @@ def check_disk(
     split = draw_split(images, all_readable, **job.protocol, seed=0, index=0, allow_lost=True)
     copies = copies_by_class((image.label for image in split.train), settings.augment)
     copy_count = job.splits * sum(len(copies[image.label]) for image in split.train)
+    (limit,) = workers.call([memory_limit])
+    check_memory(settings, len(split.classes), len(split.train) + copy_count // job.splits, limit)
     cached = _block_bytes(space)
 
     kept = new = 0.0

@@ -9,11 +9,10 @@ from ..kernels.threads import Map
 from ..method.normalising import Normaliser
 from .codebook import Encoders
 from .encode import read_pooled
+from .memory import KEPT_BYTES, rows_in_budget
 from .partitions import Rows, Workspace, bundled, images_in
 
 _BATCH_ROWS = 256
-_BATCH_BYTES = 64 * 2**20
-KEPT_BYTES = 320 * 2**20  # this much stays in memory between epochs; the rest is read again
 
 
 class FeatureStream:
@@ -31,7 +30,7 @@ class FeatureStream:
         self._kept: dict[int, np.ndarray] = {}
         self._room = KEPT_BYTES
 
-        enough = min(_BATCH_ROWS, max(1, _BATCH_BYTES // (4 * self._dimension)))
+        enough = min(_BATCH_ROWS, rows_in_budget(self._dimension))
         self._batches = bundled(groups, enough)
         self.batch_rows = [len(images_in(batch)) for batch in self._batches]
 

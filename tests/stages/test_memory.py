@@ -1,0 +1,48 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from llc_dask.errors import UserError
+from llc_dask.method.learning import learn_codebook, load_k_means
+from llc_dask.presets import resolve
+from llc_dask.stages import memory
+from tests.support import write_images
+
+
+def test_the_projection_holds_what_workers_allocate_for_wide_features(run, client, images):
+    wide = {"pooling.method": "residual", "codebook.words": 512}
+    client.run(load_k_means)
+    client.run(tracemalloc.start)
+    try:
+        outcome = run(images, set=wide)
+        peak = max(peak for _, peak in client.run(tracemalloc.get_traced_memory).values())
+    finally:
+        client.run(tracemalloc.stop)
+    projected = memory.training_bytes(outcome.model.settings, 3, len(outcome.splits[0].train))
+    assert projected / 2.5 < peak < projected
+
+
+def test_the_projection_holds_what_learning_words_allocates():
+    (channel,) = resolve("cvpr2010", {"codebook.words": 32}).channels.values()
+    load_k_means()
+    tracemalloc.start()
+    try:
+        drawn = np.random.default_rng(0).integers(0, 40, (channel.codebook.sample, 128), np.uint8)
+        learn_codebook(drawn.copy(), 1 / 255, channel, seed=0)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert memory.learning_bytes(channel) / 2 < peak < memory.learning_bytes(channel)
+
+
+def test_a_model_that_could_not_be_loaded_is_refused_before_work(run, tmp_path):
+    images = write_images(tmp_path / "images", map(str, range(400)), each=2, size=(4, 4))
+    with pytest.raises(UserError, match=r"400 classes .* limit is 4 GB"):
+        run(images, set={"pooling.method": "residual", "codebook.words": 1024})
+
+
+def test_a_task_that_a_worker_cannot_hold_is_refused():
+    memory.check_memory(resolve(), classes=257, rows=15_000, limit=2 * 2**30)
+    with pytest.raises(UserError, match=r"Training the SVM needs .* a worker has 2\.1 GB"):
+        memory.check_memory(resolve(), classes=5000, rows=15_000, limit=2 * 2**30)
