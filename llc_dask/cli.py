@@ -1,6 +1,7 @@
 """The `llc-dask` command. It only parses and delegates, and imports late so that help is quick."""
 
 import gc
+import os
 import signal
 import sys
 from collections.abc import Callable
@@ -111,7 +112,7 @@ def predict(model: str, images: tuple[str, ...], top: int, **cluster: Any) -> No
     from .storage.tables import csv_bytes
 
     loaded, header, failed = load_model(model), ["path", "predicted", "score", "error"], False
-    with images_named(images) as found:
+    with images_named(images, Progress()) as found:
         # A bar between the rows would garble both.
         progress = Progress(quiet=sys.stdout.isatty())
         for image, scores, error in apply_model(
@@ -227,5 +228,9 @@ def main() -> None:
     except (UserError, JobError) as error:
         click.echo(printable(f"Error: {error}"), err=True)
         sys.exit(2 if isinstance(error, UserError) else 1)
+    except OSError as error:  # storage tells its own failures, so this is most likely the output
+        click.echo(printable(f"Error: {error.strerror or error}."), err=True)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or leaving would try to flush it again
+        sys.exit(1)
     finally:
         gc.freeze()  # or leaving would sweep every library's objects

@@ -39,10 +39,10 @@ class _Batch(NamedTuple):
 
 
 @contextmanager
-def images_named(sources: Sequence[str]) -> Iterator[list[ImageFile]]:
+def images_named(sources: Sequence[str], progress: Progress) -> Iterator[list[ImageFile]]:
     """The images in `sources`; archives stay unpacked until the context ends."""
     with tempfile.TemporaryDirectory(prefix="llc-dask-") as scratch:
-        yield find_images(sources, scratch=Location.of(scratch))
+        yield find_images(sources, scratch=Location.of(scratch), say=progress.say)
 
 
 def apply_model(
@@ -96,7 +96,7 @@ def export_features(
             f"--out must end in .zarr or .mat, not {suffix}: these hold each row's path too. "
             'For a NumPy array, use zarr.open("FEATURES.zarr")["features"][:].'
         )
-    with images_named(sources) as images:
+    with images_named(sources, progress) as images:
         if suffix == ".mat":
             count = write_features_matlab(target, rows(images), dimension, len(images))
         else:
@@ -115,7 +115,7 @@ def apply_to_batch(
         channels = model.settings.channels.values()
         crashers = crashing(batch.images, [decoding_for(one.descriptor) for one in channels])
     results = []
-    for image, data in zip(batch.images, read_images(batch.images), strict=True):
+    for image, data in zip(batch.images, read_images(batch.images, missing_ok=True), strict=True):
         try:
             if image.path in crashers:
                 raise UnreadableImage(crashers[image.path])

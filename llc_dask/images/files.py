@@ -14,6 +14,7 @@ Progress = Callable[[str, int, int], None]
 
 MAX_FILE_BYTES = 500_000_000
 TOO_LARGE = f"over the limit of {MAX_FILE_BYTES // 10**6} MB for a file"
+NO_PERMISSION = "no permission to read the file"
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif"),
     *(".pgm", ".ppm", ".pbm", ".pnm", ".heic", ".heif", ".hif", ".avif"),
@@ -84,10 +85,13 @@ def some_of(names: Iterable[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
-def read_images(images: Sequence[ImageFile]) -> Iterator[bytes | UnreadableImage]:
+def read_images(
+    images: Sequence[ImageFile], *, missing_ok: bool = False
+) -> Iterator[bytes | UnreadableImage]:
     """Each image's bytes, or why that one file cannot be had, in order.
 
-    A listed file that has gone is a `StorageError`: this machine may not share the folder.
+    Unless `missing_ok`, a listed file that has gone is a `StorageError`: training must not
+    depend on the moment at which a folder was away.
     """
     for batch in _batches(images):
         results = read_many(image.location for image in batch if not image.problem)
@@ -97,7 +101,9 @@ def read_images(images: Sequence[ImageFile]) -> Iterator[bytes | UnreadableImage
             elif isinstance(result := next(results), bytes):
                 yield result
             elif isinstance(result, PermissionError):
-                yield UnreadableImage("no permission to read the file")
+                yield UnreadableImage(NO_PERMISSION)
+            elif missing_ok:
+                yield UnreadableImage("no such file")
             else:
                 raise StorageError(
                     f"{image.location} was listed, but is not there now. Either it was removed, "

@@ -14,7 +14,7 @@ from ..kernels.sift import BYTE_SCALE
 from ..method.encoding import ChannelEncoder, Codebook
 from ..method.learning import draw, learn_codebook, load_k_means, quotas, seed_of
 from ..settings import Channel
-from ..storage.blocks import Block, Content, key_of
+from ..storage.blocks import Block, Content, Damaged, key_of, recording
 from ..storage.model_file import codebook_arrays, codebook_from
 from .describe import DescriptorSource, descriptor_key
 from .partitions import Rows, Workspace, bundled, images_in
@@ -51,12 +51,18 @@ def learn_codebooks(
         for experiment in experiments
         for channel in channels
     ]
-    codebooks = iter(workers.run(partial(_start, workers, space), lessons))
+    with recording() as ledger:
+        cached = [_cached(lesson.block) for lesson in lessons]
+    workers.ledger |= {
+        block: entry for block, entry in ledger.items() if block not in workers.ledger
+    }
+    missing = [lesson for lesson, codebook in zip(lessons, cached, strict=True) if not codebook]
+    learned = iter(workers.run(partial(_start, workers, space), missing))
+    codebooks = (codebook or next(learned) for codebook in cached)
     return [tuple(ChannelEncoder(c, next(codebooks)) for c in channels) for _ in experiments]
 
 
-def _start(workers: Workers, space: Workspace, lessons: Sequence[_Lesson]) -> list[Future]:
-    missing = [lesson for lesson in lessons if not lesson.block.is_intact()]
+def _start(workers: Workers, space: Workspace, missing: Sequence[_Lesson]) -> list[Future]:
     futures = {}
     # A lone k-means goes to the worker that has loaded it, at the latest while the others sample.
     engine = workers.once(load_k_means) if len(missing) == 1 else None
@@ -71,10 +77,7 @@ def _start(workers: Workers, space: Workspace, lessons: Sequence[_Lesson]) -> li
             options = {"seed": experiment.seed, "threads": threads, "report": workers.reporter()}
             task = partial(learn, lesson.block, lesson.channel, number, **options)
             futures[lesson.block] = workers.submit(task, *samples, beside=engine)
-    return [
-        futures.get(lesson.block) or workers.submit(partial(reuse, lesson.block))
-        for lesson in lessons
-    ]
+    return [futures[lesson.block] for lesson in missing]
 
 
 def sample_partitions(
@@ -114,8 +117,12 @@ def learn(
     return codebook_from(block.load(make).arrays)
 
 
-def reuse(block: Block) -> Codebook:
-    return codebook_from(block.read().arrays)
+def _cached(block: Block) -> Codebook | None:
+    """Read once, so that no damage can come between a look at the block and its use."""
+    try:
+        return codebook_from(block.read().arrays)
+    except Damaged:
+        return None
 
 
 def _shares(experiment: Experiment, channels: Sequence[Channel]) -> list[list[Share]]:

@@ -4,7 +4,7 @@ A block's facts give each image's `Survey`, or why it is unreadable. `packing` h
 """
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -14,7 +14,7 @@ import numpy as np
 from ..cluster.workers import Workers
 from ..errors import JobError
 from ..images.decoding import UnreadableImage, read_picture
-from ..images.files import read_images
+from ..images.files import NO_PERMISSION, read_images
 from ..images.probing import crashing
 from ..images.survey import Survey
 from ..method.describing import Descriptors, decoding_for, describe
@@ -28,16 +28,13 @@ VERSION = 3
 
 @dataclass(frozen=True)
 class Described:
-    partitions: list[Partition]  # each knowing its unreadable images
+    partitions: list[Partition]  # each knowing which of its images were withheld
+    unreadable: dict[str, str]  # the reason, by path
     surveys: dict[str, Survey]  # of each readable image, by path
 
     @cached_property
     def hashes(self) -> dict[str, str]:
         return {path: survey.hash for path, survey in self.surveys.items()}
-
-    @property
-    def unreadable(self) -> dict[str, str]:
-        return {path: why for part in self.partitions for path, why in part.unreadable.items()}
 
 
 def describe_images(workers: Workers, space: Workspace, partitions: list[Partition]) -> Described:
@@ -49,18 +46,22 @@ def describe_images(workers: Workers, space: Workspace, partitions: list[Partiti
     return Described(
         [
             replace(part, unreadable=lost)
-            for part, (_, lost) in zip(partitions, results, strict=True)
+            for part, (*_, lost) in zip(partitions, results, strict=True)
         ],
-        {path: survey for surveys, _ in results for path, survey in surveys.items()},
+        {path: reason for _, reasons, _ in results for path, reason in reasons.items()},
+        {path: survey for surveys, *_ in results for path, survey in surveys.items()},
     )
 
 
-def describe_partition(space: Workspace, partition: Partition) -> tuple[dict, dict]:
-    """By path: the survey of each readable image, and the reason for each other."""
+def describe_partition(space: Workspace, partition: Partition) -> tuple[dict, dict, Mapping]:
+    """By path: each readable image's survey, each other's reason, and the passing reasons."""
     if partition.suspect:
         crashers = crashing(partition.images, _decodings(space))
         partition = replace(partition, unreadable={**partition.unreadable, **crashers})
     source = DescriptorSource(space, partition)
+    blocks = (block_of(space, partition, c.descriptor) for c in space.settings.channels.values())
+    if not all(block.is_done() for block in blocks):
+        partition = replace(partition, unreadable={**partition.unreadable, **source.withheld()})
     surveys, unreadable = {}, {}
     for channel in space.settings.channels.values():
         block = block_of(space, partition, channel.descriptor)
@@ -70,14 +71,17 @@ def describe_partition(space: Workspace, partition: Partition) -> tuple[dict, di
                 unreadable[image.path] = record["error"]
             else:
                 surveys[image.path] = Survey.from_json(record["survey"])
-    return {path: surveys[path] for path in surveys if path not in unreadable}, unreadable
+    readable = {path: surveys[path] for path in surveys if path not in unreadable}
+    return readable, unreadable, partition.unreadable
 
 
 def block_of(space: Workspace, partition: Partition, descriptor: Descriptor) -> Block:
     identities = [(image.location.url, image.size, image.token) for image in partition.images]
+    # These verdicts can change while the files do not, so they are part of the key.
+    withheld = [partition.unreadable.get(image.path) for image in partition.images]
     # Without stored descriptors, a block only tells which images can be read.
     made = descriptor_key(descriptor) if _stores(space) else decoding_for(descriptor)
-    return Block(space.cache, "describe", key_of(made, partition.treatment, identities))
+    return Block(space.cache, "describe", key_of(made, partition.treatment, identities, withheld))
 
 
 def descriptor_key(descriptor: Descriptor) -> str:
@@ -115,6 +119,15 @@ class DescriptorSource:
                 yield unpack_image(block, position, descriptor)
             else:
                 yield describe(self._pixels(position, descriptor), descriptor)
+
+    def withheld(self) -> dict[str, str]:
+        """The reason, by path, for each file that storage would not give."""
+        paths = (self._partition.images[position].path for position in self._decoded)
+        return {
+            path: reason
+            for path, reason in zip(paths, self._decoded.values(), strict=True)
+            if reason == NO_PERMISSION
+        }
 
     def make_block(self, descriptor: Descriptor) -> Content:
         return pack_partition(self._packed(position, descriptor) for position in self._wanted)

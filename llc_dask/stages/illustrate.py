@@ -19,7 +19,7 @@ from ..method.model import Model, pixel_source
 from ..report.mistakes import pictured_images
 from ..report.outcome import Outcome
 from ..report.pictures import PATCH_PX, THUMBNAIL_PX, Pictures, Vocabulary, Word, jpeg
-from ..storage.blocks import Block, Content, key_of
+from ..storage.blocks import Block, Content, Damaged, key_of
 from ..storage.location import Location
 from .codebook import Encoders
 
@@ -50,8 +50,13 @@ def illustrate(workers: Workers, cache: Location, outcome: Outcome) -> Pictures:
         [[(i.path, i.location.url, i.size, i.token) for i in one] for one in (sample, pictured)],
     )
     block = Block(cache, "report", key)
-    facts = block.ensure(lambda: Content(_draw(workers, sample, pictured, outcome.model).to_json()))
-    return Pictures.from_json(facts)
+    with suppress(Damaged):
+        return Pictures.from_json(block.read().facts)
+    pictures = _draw(workers, sample, pictured, outcome.model)
+    # An image that was away may be back for the next run.
+    if (len(pictures.thumbnails), pictures.sampled_images) == (len(pictured), len(sample)):
+        block.ensure(lambda: Content(pictures.to_json()))
+    return pictures
 
 
 def _draw(
@@ -71,13 +76,14 @@ def _draw(
         for number, encoder in enumerate(encoders)
     ]
     thumbnails = {path: data for task in drawn for path, data in task.items()}
-    return Pictures(thumbnails, vocabularies, len(sample))
+    seen = {sighting.image for task in sighted for channel in task for sighting in channel}
+    return Pictures(thumbnails, vocabularies, len(seen))
 
 
 def draw_thumbnails(ranges: Ranges, images: Sequence[ImageFile]) -> dict[str, bytes]:
     thumbnails = {}
-    for image, data in zip(images, read_images(images), strict=True):
-        # An image that was spoilt since it was scored must not cost the run its results.
+    for image, data in zip(images, read_images(images, missing_ok=True), strict=True):
+        # An image that was spoilt or removed since it was scored must not cost the run its results.
         with suppress(UnreadableImage):
             if isinstance(data, bytes):
                 pixels = decode(data, longest_side=THUMBNAIL_PX, colour=True, ranges=ranges)
@@ -90,7 +96,7 @@ def sight_words(
 ) -> list[list[_Sighting]]:
     """Each channel's sightings."""
     sightings: list[list[_Sighting]] = [[] for _ in encoders]
-    for image, data in zip(images, read_images(images), strict=True):
+    for image, data in zip(images, read_images(images, missing_ok=True), strict=True):
         with suppress(UnreadableImage):
             if isinstance(data, bytes):
                 source = pixel_source(data, ranges)
@@ -108,8 +114,6 @@ def _sight(path: str, pixels: np.ndarray, encoder: ChannelEncoder) -> Iterator[_
     for bin_px in descriptor.bins:
         described = describe(pixels, descriptor.model_copy(update={"bins": (bin_px,)}))
         searched = np.random.default_rng(0).permutation(len(described.values))[:share]
-        if not len(searched):
-            continue
         rows = encoder.prepare(described.values[searched], described.scale)
         words, distances = (column[:, 0] for column in encoder.index.nearest(rows, 1))
         best = {}

@@ -99,9 +99,9 @@ class Block:
                 raise Damaged from None
         return Content(marker["facts"], arrays)
 
-    def is_intact(self) -> bool:
+    def is_done(self) -> bool:
         try:
-            self.read()
+            self._marker()
         except Damaged:
             return False
         return True

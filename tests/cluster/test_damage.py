@@ -39,3 +39,17 @@ def test_damage_in_each_stage_is_recomputed(run, reference, tmp_path, damage, pa
     assert {stage: computed(out)[stage] for stage in STAGES} == dict.fromkeys(STAGES, 1)
     assert (out / "predictions.csv").read_bytes() == reference.predictions
     assert (out / "model.npz").read_bytes() == (reference.out / "model.npz").read_bytes()
+
+
+def test_a_codebook_that_is_damaged_after_it_was_read_costs_nothing(stagehand, reference, tmp_path):
+    out = shutil.copytree(reference.out, tmp_path / "out")
+    (chunk,) = out.glob("cache/codebook/*/words/c/0/0")
+    shutil.rmtree(out / "cache/encode")
+    stagehand.choose("encode")
+    job = stagehand.run(reference.images, out, "--workers", 1)
+    held = stagehand.held(job)
+    flip_a_bit(chunk)
+    held.release()
+    job.finish()
+    assert len(stagehand.log(f"read {chunk}")) == 1
+    assert (out / "predictions.csv").read_bytes() == reference.predictions
