@@ -93,5 +93,5 @@ def _notes(
         if words < channel.codebook.words and not job.codebook
     ]
     if not all(split.svm["converged"] for split in splits):
-        notes.append("The SVM had not converged when it reached its limit. Try a smaller svm.c.")
+        notes.append("The SVM stopped before it had converged. Try a smaller svm.c.")
     return tuple(notes)

@@ -51,11 +51,19 @@ def expecting(images: Sequence[ImageFile], cache: Location | None) -> Iterator[E
     token = cache / f"runs/{os.urandom(16).hex()}" if cache else None
     if token:
         token.write_bytes(b"")
-    yield Expectation(__version__, tuple(readable[:1] + readable[-1:]), token)
+
+    def remove_token() -> None:
+        if token:
+            with suppress(StorageError):
+                token.remove()
+
     # Not after a failure or Ctrl-C, which must not wait for storage that may be away.
-    if token:
-        with suppress(StorageError):
-            token.remove()
+    try:
+        yield Expectation(__version__, tuple(readable[:1] + readable[-1:]), token)
+    except UserError:
+        remove_token()
+        raise
+    remove_token()
 
 
 def check_workers(client: Client, expectation: Expectation) -> None:
