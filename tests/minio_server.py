@@ -85,6 +85,8 @@ class MinioServer:
         return url
 
     def freeze(self):
+        if not hasattr(signal, "SIGSTOP"):
+            pytest.skip("this system cannot freeze a process")
         self.process.send_signal(signal.SIGSTOP)
 
     def thaw(self):

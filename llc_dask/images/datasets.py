@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from llc_dask.errors import StorageError
-from llc_dask.images.archives import archive_contents
-from llc_dask.images.files import Contents, Progress
-from llc_dask.images.unpacking import Member, unpack_once
-from llc_dask.storage.location import Location
+from ..errors import StorageError
+from ..storage.location import Location
+from .archives import archive_contents
+from .files import Contents, Progress
+from .unpacking import Member, unpack_once
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def _archive(download: Download, on_progress: Progress) -> Location:
         source.download(unverified, partial(on_progress, "download"))
         if (found := _sha256(unverified)) != download.sha256:
             raise StorageError(f"{source} has the SHA-256 checksum {found}, not {download.sha256}")
-        unverified.replace(archive.url)
+        Location.of(unverified).move_to(archive)
     except StorageError as error:
         raise StorageError(
             f"{error}. If you have the archive, give its path in place of the name."

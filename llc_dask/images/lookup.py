@@ -7,13 +7,16 @@ from collections import defaultdict
 from collections.abc import Iterable
 from urllib.parse import unquote
 
+from ..storage.addresses import with_slashes
 from ..storage.location import FileInfo, Location
+from ..storage.retrying import StorageRefusal
 from .extras import drop_masks
 from .files import ImageFile, image_file
 from .names import Role, role_of_path
 from .tree import Folder
 
 MISSING = "no such file"
+_ABSOLUTE = re.compile(r"/|\\\\|[A-Za-z]:[/\\]")
 _LABEL_STUDIO = re.compile(r"/data/(?:local-files/\?d=|upload/(?:\d+/)?)(.*)")
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 
@@ -46,8 +49,10 @@ class ImageIndex:
             found = [i for i in found if role_of_image(i) == (role or "train")] or found
         if found:
             return found
-        is_foreign = path.startswith("/") or path[1:3] == ":/"
-        return [i for i in self._within(path) if is_foreign or i.location.url.endswith(f"/{path}")]
+        found = self._within(path)
+        if _ABSOLUTE.match(path):
+            return found
+        return [i for i in found if with_slashes(i.location.url).endswith(f"/{path}")]
 
     def _within(self, path: str) -> list[ImageFile]:
         """The image whose whole path ends a longer one, as from another machine."""
@@ -81,13 +86,23 @@ def at_path(path: str, folder: Location, listed: dict[str, FileInfo]) -> ImageFi
         location = _resolve(spelling, folder)
         # What the listing of a bucket lacks is not worth a request, unless it lies outside.
         is_settled = bool(listed) and location == folder / spelling
-        if info := listed.get(spelling) or (not is_settled and location.info()):
+        if info := listed.get(spelling) or (not is_settled and _info_or_refusal(location)):
             return image_file(path, location, info)
     return image_file(path, _resolve(path, folder), MISSING)
 
 
+def _info_or_refusal(location: Location) -> FileInfo | str | None:
+    try:
+        return location.info()
+    except StorageRefusal as refusal:
+        # A web server refuses one file. A bucket that refuses has the wrong credentials for all.
+        if location.url.startswith(("http://", "https://")):
+            return str(getattr(refusal.__cause__, "strerror", None) or "no permission")
+        raise
+
+
 def _resolve(path: str, folder: Location) -> Location:
-    if "://" in path or path.startswith(("/", "~/")) or path[1:3] == ":/":
+    if "://" in path or path.startswith("~/") or _ABSOLUTE.match(path):
         return Location.of(path)
     while path.startswith("../"):
         folder, path = folder.parent, path[3:]

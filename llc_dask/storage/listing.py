@@ -20,3 +20,10 @@ class Listing:
     folders: list[str] = field(default_factory=list)
     # Entries that cannot be looked into, such as broken links, each with the reason.
     problems: dict[str, str] = field(default_factory=dict)
+    # What to ask an object store for next, while the listing is incomplete.
+    next_page: str = ""
+
+    def add_page(self, page: "Listing") -> None:
+        self.files |= page.files
+        self.folders += page.folders
+        self.next_page = page.next_page

@@ -13,14 +13,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from llc_dask.storage.listing import FileInfo, Listing
+from .listing import FileInfo, Listing
 
 # What a network file system reports while its server is away.
 _TRANSIENT = {errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EAGAIN, errno.ENOTCONN}
 _ABSENT = {errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG}
+_ON_WINDOWS = os.name == "nt"
+_WINDOWS_DENIED, _WINDOWS_IN_USE, _WINDOWS_LOCKED, _WINDOWS_INVALID_NAME = 5, 32, 33, 123
 
 
 def is_transient(error: BaseException) -> bool:
+    if getattr(error, "winerror", None) in (_WINDOWS_IN_USE, _WINDOWS_LOCKED):
+        return True
     return isinstance(error, OSError) and error.errno in _TRANSIENT
 
 
@@ -54,14 +58,14 @@ def write(path: str, data: memoryview) -> None:
     try:
         with open(partial, "xb") as file:
             file.write(data)
-        os.replace(partial, path)
+        _replace(partial, path)
     except BaseException:
         with suppress(OSError):
             os.unlink(partial)
         raise
 
 
-def download(path: str, target: Path, on_progress: Callable[[int, int], None]) -> None:
+def copy(path: str, target: Path) -> None:
     shutil.copyfile(path, target)
 
 
@@ -102,7 +106,8 @@ def listing(root: str, skip: Callable[[str], bool]) -> Listing:
                 continue
             path = prefix + entry.name
             try:
-                status = entry.stat()
+                # On Windows a folder's own record of a file lacks its id, and may be out of date.
+                status = os.stat(entry.path) if _ON_WINDOWS else entry.stat()
             except OSError as error:
                 if is_transient(error):
                     raise
@@ -121,7 +126,7 @@ def listing(root: str, skip: Callable[[str], bool]) -> Listing:
 
 def move(path: str, target: str) -> None:
     os.makedirs(os.path.dirname(target), exist_ok=True)
-    os.replace(path, target)
+    _replace(path, target)
 
 
 def remove(path: str) -> None:
@@ -135,25 +140,40 @@ def remove_tree(path: str) -> None:
 
 
 def free_bytes(path: str) -> int | None:
-    while not os.path.exists(path):
+    while not os.path.exists(path) and path != os.path.dirname(path):  # a drive may be missing
         path = os.path.dirname(path)
     return shutil.disk_usage(path).free
+
+
+def _replace(path: str, target: str) -> None:
+    try:
+        os.replace(path, target)
+    except PermissionError as error:
+        # Windows replaces no file that is open, be it in another worker or in a spreadsheet.
+        if getattr(error, "winerror", None) in (_WINDOWS_DENIED, _WINDOWS_IN_USE):
+            reason = "the file is open in another program, or read-only"
+            raise OSError(errno.EAGAIN, reason, target) from error
+        raise
 
 
 def _status(path: str) -> os.stat_result | None:
     try:
         return os.stat(path)
     except OSError as error:
-        if error.errno in _ABSENT:
+        if error.errno in _ABSENT or getattr(error, "winerror", None) == _WINDOWS_INVALID_NAME:
             return None
         raise
 
 
-def _identity(folder: str | Path) -> tuple[int, int] | None:
+def _identity(folder: str | Path) -> tuple[int, int] | str:
     status = _status(str(folder))
-    return (status.st_dev, status.st_ino) if status else None
+    # Some of Windows's network drives give every folder the id 0.
+    return (status.st_dev, status.st_ino) if status and status.st_ino else os.path.realpath(folder)
 
 
 def _file_info(status: os.stat_result) -> FileInfo:
+    if _ON_WINDOWS:
+        # There ctime is the creation time, which a file inherits from the one that it replaces.
+        return FileInfo(status.st_size, f"{status.st_mtime_ns}+{status.st_ino}")
     # Copying tools restore the modification time, but cannot restore the change time.
     return FileInfo(status.st_size, f"{status.st_mtime_ns}+{status.st_ctime_ns}")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,21 +12,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from llc_dask.errors import UserError
-from llc_dask.storage import local
-from llc_dask.storage.listing import FileInfo, Listing
-from llc_dask.storage.retrying import refusals_as_user_errors, with_retries
+from ..errors import UserError
+from . import addresses, local
+from .listing import FileInfo, Listing
+from .retrying import refusals_as_user_errors, with_retries
 
 __all__ = ["FileInfo", "Location", "read_many", "write_many"]
 
 _REQUESTS_AT_ONCE = 16
-_URL = re.compile(r"[A-Za-z][\w+.:-]+://")
-_SECRET = re.compile(
-    r"://[^/@\[]*:(?!\d+/)[^@]*@"  # user:password@host
-    r"|^https?://[^/]*@"  # token@host
-    r"|[?&][\w-]*(secret|password|token|signature|credential|\bsig|key)[\w-]*=",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,31 +32,24 @@ class Location:
 
     url: str
 
-    def __post_init__(self) -> None:
-        if not self.is_local and _SECRET.search(self.url):
-            raise UserError(
-                "A URL must not hold a password, token or signature. "
-                "For S3, set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE."
-            )
-
     @classmethod
     def of(cls, text_or_path: str | os.PathLike[str] | Location) -> Location:
-        """The location that a user means by a path or URL."""
-        text = str(text_or_path).removeprefix("file://")
-        if not _URL.match(text):
-            return cls(os.path.abspath(os.path.expanduser(text)))
-        protocol, _, rest = text.partition("://")
-        location = cls(f"{protocol.lower()}://{rest.rstrip('/')}")
+        """The location that a user means by a path or URL, which must hold no secret."""
+        if isinstance(text_or_path, Location):
+            return text_or_path
+        location = cls(addresses.as_meant(str(text_or_path)))
+        if location.is_local:
+            return location
         from fsspec import get_filesystem_class
 
         try:
-            get_filesystem_class(protocol.lower())
+            get_filesystem_class(location.url.partition("://")[0])
         except (ImportError, ValueError) as error:
             raise UserError(f"Cannot use {location}: {error}") from None
         return location
 
     def __truediv__(self, relative: str) -> Location:
-        return Location(f"{self.url.removesuffix('/')}/{relative}") if relative else self
+        return Location(addresses.joined(self.url, relative)) if relative else self
 
     def __str__(self) -> str:
         return self.url
@@ -74,17 +59,15 @@ class Location:
 
     @property
     def is_local(self) -> bool:
-        return "://" not in self.url or not _URL.match(self.url)
+        return not addresses.is_url(self.url)
 
     @property
     def name(self) -> str:
-        return os.path.basename(self.url)
+        return addresses.parent_and_name(self.url)[1]
 
     @property
     def parent(self) -> Location:
-        if not self.is_local and self.url.count("/") == 2:
-            return self
-        return Location(os.path.dirname(self.url))
+        return Location(addresses.parent_and_name(self.url)[0])
 
     def is_within(self, other: Location) -> bool:
         """Whether this is `other` or lies below it. Neither has to exist."""
@@ -108,7 +91,14 @@ class Location:
 
     def download(self, target: Path, on_progress: Callable[[int, int], None]) -> None:
         """Copy a file too large for memory to a disk, reporting bytes done and bytes in all."""
-        self._call("download", self._backend.download, target, on_progress)
+        if self.is_local:
+            self._call("download", local.copy, target)
+            return
+        from .downloading import Transfer
+
+        transfer = Transfer(target, on_progress)
+        while not transfer.is_complete:
+            self._call("download", transfer.advance)
 
     def exists(self) -> bool:
         return self._call("look at", self._backend.exists)
@@ -123,7 +113,10 @@ class Location:
 
     def listing(self, skip: Callable[[str], bool] = lambda name: False) -> Listing:
         """Everything below this folder, but for the files and folders whose name `skip` accepts."""
-        return self._call("list", self._backend.listing, skip)
+        found = self._call("list", self._backend.listing, skip)
+        while found.next_page:
+            found.add_page(self._call("list", self._backend.listing, skip, found.next_page))
+        return found
 
     def move_to(self, target: Location) -> None:
         """Rename the file within its storage, replacing `target` whole."""
@@ -135,7 +128,9 @@ class Location:
 
     def remove_tree(self) -> None:
         """Remove the folder and all below it, if it is there. Links are not followed."""
-        self._call("remove", self._backend.remove_tree)
+        next_page = self._call("remove", self._backend.remove_tree)
+        while next_page:
+            next_page = self._call("remove", self._backend.remove_tree, next_page)
 
     def check_writable(self) -> None:
         """Raise a `UserError` unless files can be written in this folder, which is made."""
@@ -151,7 +146,7 @@ class Location:
     @property
     def _backend(self) -> ModuleType:
         # The network libraries take longer to import than a local prediction takes.
-        return local if self.is_local else import_module("llc_dask.storage.remote")
+        return local if self.is_local else import_module(".remote", __package__)
 
     def _call(
         self,

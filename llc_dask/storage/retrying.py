@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from llc_dask.errors import StorageError, UserError
+from ..errors import StorageError, UserError
 
 T = TypeVar("T")
 
@@ -44,13 +44,16 @@ def with_retries(
     is_transient: Callable[[BaseException], bool],
     expected: tuple[type[OSError], ...] = (),
 ) -> T:
-    """Run `operation`. Any failure but an `expected` one ends as a `StorageError`."""
-    started = time.monotonic()
+    """Run `operation`. Any failure but an `expected` one ends as a `StorageError`.
+
+    Patience starts at the first failure. Long work is done in steps, each with its own.
+    """
+    first_failure = None
     pause = 0.1
     while True:
         try:
             return operation()
-        except MemoryError:
+        except (MemoryError, StorageError):
             raise
         except Exception as error:
             transient = is_transient(error)
@@ -61,7 +64,9 @@ def with_retries(
                 read_only = getattr(error, "errno", None) == errno.EROFS
                 refused = read_only or isinstance(error, _REFUSALS)
                 raise (StorageRefusal if refused else StorageError)(message) from error
-            waited = time.monotonic() - started
+            if first_failure is None:
+                first_failure = time.monotonic()
+            waited = time.monotonic() - first_failure
             if waited >= patience_seconds():
                 raise StorageError(f"{message} (tried for {waited:.0f} s)") from error
         time.sleep(pause)

@@ -13,7 +13,7 @@ SCRIPT = Path(__file__).parents[2] / "benchmarks/hosts.py"
 
 @pytest.mark.usefixtures("minio_server")  # for its rule on skipping
 def test_hosts_that_share_no_folder_predict_as_one_machine_does(run, tmp_path):
-    if os.geteuid() or not shutil.which("ip") or subprocess.call(["unshare", "-mn", "true"]):
+    if not shutil.which("ip") or os.geteuid() or subprocess.call(["unshare", "-mn", "true"]):
         pytest.skip("network namespaces need root and iproute2")
     images = write_images(tmp_path / "images", each=34)
     run(images, tmp_path / "out", train_per_class=30)

@@ -15,6 +15,7 @@ from llc_dask.storage.location import Location, read_many, write_many
 from llc_dask.storage.retrying import PATIENCE_VARIABLE
 
 ODD_NAMES = ["a1.jpg", "a[1].jpg", "*.jpg", "a?.jpg", "猫 dog/50% #1+'x'.jpg"]
+ODD_NAMES += ["img.php?id=3&key=7.jpg", "a?token=1.jpg"]
 
 
 @pytest.fixture(params=["disk", "s3"])
@@ -26,6 +27,7 @@ def folder(request, tmp_path):
 def test_paths_are_made_absolute(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE", str(tmp_path))
     spellings = [
         "images",
         "./images/",
@@ -33,7 +35,7 @@ def test_paths_are_made_absolute(tmp_path, monkeypatch):
         tmp_path / "images",
         f"file://{tmp_path}/images",
     ]
-    assert {str(Location.of(text)) for text in spellings} == {f"{tmp_path}/images"}
+    assert {str(Location.of(text)) for text in spellings} == {str(tmp_path / "images")}
 
 
 @pytest.mark.parametrize("root", ["photos", "s3://bucket/photos"])
@@ -64,6 +66,8 @@ def test_parts_of_a_url():
         "s3://key:hunter2/x+y@bucket/a",
         "http://hunter2@127.0.0.1/a.zip",
         "http://127.0.0.1/a.zip?X-Amz-Signature=hunter2",
+        "http://127.0.0.1/a.php?key=hunter2",
+        "http://127.0.0.1/a.php?key=7.jpg&token=hunter2",
     ],
 )
 def test_a_secret_in_a_url_is_refused_without_echo(url):
@@ -76,12 +80,18 @@ def test_an_at_sign_in_a_name_is_no_secret():
     assert Location.of("http://127.0.0.1:9000/icon@2x.png").name == "icon@2x.png"
 
 
+def test_a_key_that_names_an_image_is_no_secret():
+    assert Location.of("s3://bucket/img.php?id=3&key=7.jpg").name == "img.php?id=3&key=7.jpg"
+
+
 def test_an_unknown_protocol_is_the_users_mistake():
     with pytest.raises(UserError, match="s4"):
         Location.of("s4://bucket")
 
 
 def test_names_are_literal(folder):
+    if folder.is_local and os.name == "nt":
+        pytest.skip("Windows forbids such names")
     write_many((folder / name, name.encode()) for name in ODD_NAMES)
     assert list(read_many(folder / name for name in ODD_NAMES)) == [n.encode() for n in ODD_NAMES]
     (folder / "*.jpg").remove()
@@ -128,6 +138,7 @@ def test_a_large_array_is_written_without_a_whole_copy(folder):
     folder.remove_tree()
 
 
+@pytest.mark.skipif(os.name == "nt", reason="needs a limit on the size of files")
 def test_a_write_that_runs_out_of_room_leaves_the_old_file_alone(tmp_path):
     (tmp_path / "file").write_bytes(b"old")
     script = f"""
