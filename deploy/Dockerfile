@@ -6,9 +6,11 @@ COPY pyproject.toml README.md /src/
 COPY llc_dask /src/llc_dask
 RUN pip install --no-cache-dir /src && rm -r /src
 
-# The home folder is where numba keeps the compiled kernels.
-RUN useradd --create-home --uid 1000 llc
+# Any user id will do, and the root may be read-only: all that is written goes to /tmp.
+# Compiled kernels and downloads go below HOME. USER names an id that /etc/passwd lacks.
+ENV HOME=/tmp USER=llc-dask DASK_TEMPORARY_DIRECTORY=/tmp
+VOLUME /tmp
+WORKDIR /tmp
 USER 1000
-WORKDIR /home/llc
 
 CMD ["llc-dask", "--help"]

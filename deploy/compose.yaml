@@ -1,32 +1,35 @@
-# A scheduler, workers and MinIO on one machine. In this folder:
+# A scheduler, workers and SeaweedFS on one machine. In this folder:
 #   export AWS_ACCESS_KEY_ID=llc-dask AWS_SECRET_ACCESS_KEY=$(openssl rand -hex 16)
 #   docker compose up --detach --build
 #   docker compose run --rm client run digits --out s3://llc-dask/digits
 name: llc-dask
 
 x-storage: &storage
-  AWS_ENDPOINT_URL: http://minio:9000
-  AWS_ACCESS_KEY_ID: ${AWS_ACCESS_KEY_ID:?choose a user name for MinIO}
-  AWS_SECRET_ACCESS_KEY: ${AWS_SECRET_ACCESS_KEY:?choose a password for MinIO}
+  AWS_ENDPOINT_URL: http://storage:8333
+  AWS_ACCESS_KEY_ID: ${AWS_ACCESS_KEY_ID:?choose a user name for SeaweedFS}
+  AWS_SECRET_ACCESS_KEY: ${AWS_SECRET_ACCESS_KEY:?choose a password for SeaweedFS}
 
 x-llc-dask: &llc-dask
   build:
     context: ..
     dockerfile: deploy/Dockerfile
   init: true
+  read_only: true
 
 services:
-  minio:
-    image: minio/minio:RELEASE.2025-01-20T14-49-07Z
-    command: server /data
-    environment:
-      MINIO_ROOT_USER: ${AWS_ACCESS_KEY_ID}
-      MINIO_ROOT_PASSWORD: ${AWS_SECRET_ACCESS_KEY}
+  storage:
+    image: chrislusf/seaweedfs:4.18
+    # Only the S3 port asks for credentials, so the others stay inside the container.
+    command: >-
+      server -dir=/data -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false
+      -master.volumeSizeLimitMB=1024 -volume.max=0
+      -s3 -s3.ip.bind=0.0.0.0 -s3.port=8333 -s3.port.iceberg=0
+    environment: *storage # the one account
     healthcheck:
-      test: [CMD, mc, ready, local]
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8333/healthz"]
       interval: 2s
       retries: 30
-    ports: ["127.0.0.1:9000:9000"]
+    ports: ["127.0.0.1:8333:8333"]
     volumes: ["objects:/data"]
 
   bucket:
@@ -34,7 +37,7 @@ services:
     command: [python, -c, "import s3fs; s3fs.S3FileSystem().makedirs('llc-dask', exist_ok=True)"]
     environment: *storage
     depends_on:
-      minio: {condition: service_healthy}
+      storage: {condition: service_healthy}
 
   scheduler:
     <<: *llc-dask

@@ -10,9 +10,12 @@ metadata:
 spec:
   job:
     spec:
-      restartPolicy: OnFailure # the same command resumes
+      # The operator removes the cluster only once this Pod has ended. To resume, apply it anew.
+      restartPolicy: Never
       securityContext: &unprivileged
         runAsNonRoot: true
+      volumes: &scratch
+        - {name: scratch, emptyDir: {}}
       containers:
         - name: job
           image: &image llc-dask:0.3.0
@@ -25,6 +28,11 @@ spec:
           envFrom: &storage
             - secretRef:
                 name: llc-dask-storage
+          securityContext: &read-only
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+          volumeMounts: &tmp
+            - {name: scratch, mountPath: /tmp}
           resources: &one-core
             requests: {cpu: "1", memory: 2Gi}
             limits: {memory: 2Gi}
@@ -34,6 +42,7 @@ spec:
         replicas: 8
         spec:
           securityContext: *unprivileged
+          volumes: *scratch
           containers:
             - name: worker
               image: *image
@@ -47,10 +56,13 @@ spec:
                 - --dashboard-address=127.0.0.1:0
                 - --no-dashboard
               envFrom: *storage
+              securityContext: *read-only
+              volumeMounts: *tmp
               resources: *one-core
       scheduler:
         spec:
           securityContext: *unprivileged
+          volumes: *scratch
           containers:
             - name: scheduler
               image: *image
@@ -61,6 +73,8 @@ spec:
                 - {name: http-dashboard, containerPort: 8787, protocol: TCP}
               readinessProbe:
                 httpGet: {port: http-dashboard, path: /health}
+              securityContext: *read-only
+              volumeMounts: *tmp
               resources: *one-core
         service:
           type: ClusterIP

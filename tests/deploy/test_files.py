@@ -3,8 +3,10 @@
 import importlib.util
 import json
 import os
+import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import jsonschema
@@ -60,6 +62,32 @@ def test_the_dask_job_fits_the_operators_definition():
 
     cluster["worker"]["spec"]["containers"][0]["imgae"] = "misspelt"
     assert not validator.is_valid(job["spec"])
+
+
+def test_a_failed_dask_job_ends_and_its_pods_write_only_to_tmp():
+    spec = yaml.safe_load((DEPLOY / "daskjob.yaml").read_text())["spec"]
+    assert spec["job"]["spec"]["restartPolicy"] == "Never"
+    cluster = spec["cluster"]["spec"]
+    for pod in (spec["job"], cluster["scheduler"], cluster["worker"]):
+        (container,), (volume,) = pod["spec"]["containers"], pod["spec"]["volumes"]
+        assert container["securityContext"]["readOnlyRootFilesystem"]
+        assert container["volumeMounts"] == [{"name": volume["name"], "mountPath": "/tmp"}]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="the image runs Linux")
+def test_the_images_variables_serve_a_user_without_an_account(tmp_path):
+    (line,) = re.findall(r"(?m)^ENV (.*)", (DEPLOY / "Dockerfile").read_text())
+    variables = dict(pair.replace("/tmp", str(tmp_path)).split("=", 1) for pair in line.split())
+    script = """
+import getpass, pwd
+pwd.getpwuid = {}.__getitem__
+import dask
+from llc_dask.images.datasets import download_folder
+getpass.getuser()
+print(download_folder(), dask.config.get("temporary-directory"), sep="\\n")
+"""
+    folders = subprocess.check_output([sys.executable, "-c", script], env=variables, text=True)
+    assert [Path(line).is_relative_to(tmp_path) for line in folders.splitlines()] == [True, True]
 
 
 def test_the_compose_file_is_valid_and_publishes_only_on_loopback():
