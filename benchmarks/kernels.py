@@ -18,10 +18,10 @@ from llc_dask.kernels.int8_product import PANEL, ROWS, score_tile
 from llc_dask.kernels.jit import kernel
 from llc_dask.kernels.neighbours import WordIndex
 from llc_dask.kernels.simd import aligned_scratch
+from llc_dask.method.codebook import learn_codebook
 from llc_dask.method.describing import describe
-from llc_dask.method.encoding import ChannelEncoder
-from llc_dask.method.learning import learn_codebook
-from llc_dask.settings import Channel
+from llc_dask.method.encoder import ChannelEncoder
+from llc_dask.method.settings import Channel
 
 IMAGES = 100
 

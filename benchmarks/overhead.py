@@ -13,15 +13,15 @@ from pathlib import Path
 import psutil
 
 from benchmarks.measuring import print_table
-from llc_dask.cluster.connecting import cluster_for
+from llc_dask.cluster.connection import cluster_for
 
 TIMED = {
     "llc_dask.stages.describe": {"decode": "the method"},
     "llc_dask.stages.packing": {"sift_histograms": "the method", "assemble_sift": "the method"},
-    "llc_dask.method.encoding": {"ChannelEncoder.encode": "the method"},
+    "llc_dask.method.encoder": {"ChannelEncoder.encode": "the method"},
     "llc_dask.stages.codebook": {"draw": "the method", "learn_codebook": "the method"},
-    "llc_dask.method.learning": {"load_k_means": "start-up"},
-    "llc_dask.method.normalising": {"Normaliser.write": "the method"},
+    "llc_dask.method.codebook": {"load_k_means": "start-up"},
+    "llc_dask.method.normaliser": {"Normaliser.write": "the method"},
     "llc_dask.kernels.svm": {"DualSVM.partial_fit": "the method"},
     "llc_dask.method.model": {"Classifier.scores": "the method"},
     "llc_dask.storage.local": {
@@ -62,7 +62,7 @@ def cpu_so_far() -> float:
 
 def main(folder: Path) -> None:
     with cluster_for(None, None) as connect, tempfile.TemporaryDirectory(dir=".") as out:
-        import llc_dask.session
+        import llc_dask.commands.session
 
         cluster = connect()
         cluster.client.wait_for_workers(cluster.size)

@@ -13,7 +13,7 @@ from sklearn.metrics import euclidean_distances
 from threadpoolctl import threadpool_limits
 
 from llc_dask.images.catalogue import catalogue
-from llc_dask.images.splitting import draw_split
+from llc_dask.images.splits import draw_split
 from llc_dask.storage.location import Location
 
 WORDS, NEIGHBOURS, BETA, SAMPLE = 1024, 5, 0.03, 200_000

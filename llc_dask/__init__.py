@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .commands.run import run
     from .errors import JobError, UserError
     from .estimators.classifier import LLCClassifier
     from .estimators.coder import LLCCoder
     from .estimators.encoder import LLCEncoder
     from .estimators.sift import DenseSIFT
     from .estimators.svm import StreamingSVC
-    from .running import run
 
 __version__ = "0.3.0"
 __all__ = [
@@ -33,7 +33,7 @@ _MODULES = {
     "LLCEncoder": "estimators.encoder",
     "StreamingSVC": "estimators.svm",
     "UserError": "errors",
-    "run": "running",
+    "run": "commands.run",
 }
 
 

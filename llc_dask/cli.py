@@ -54,11 +54,11 @@ def _with(options: list[Callable]) -> Callable:
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__, prog_name="llc-dask")
-def commands() -> None:
+def program() -> None:
     """Classify images with dense SIFT, Locality-constrained Linear Coding and a linear SVM."""
 
 
-@commands.command()
+@program.command()
 @_with(_JOB_OPTIONS)
 def run(**flags: Any) -> None:
     """Train a classifier, and score it.
@@ -66,8 +66,8 @@ def run(**flags: Any) -> None:
     IMAGES is a folder of class folders, an archive of one, a CSV table of paths and labels, an
     s3:// URL, or a name: digits, caltech101, caltech256. Running again resumes.
     """
+    from .commands.run import run_job
     from .job import Job
-    from .running import run_job
 
     outcome = run_job(Job.of(_job_options(flags)), Progress())
     from .report.summary import summary
@@ -75,7 +75,7 @@ def run(**flags: Any) -> None:
     click.echo(printable(summary(outcome)))
 
 
-@commands.command()
+@program.command()
 @_with(_JOB_OPTIONS)
 @click.option("--vary", multiple=True, metavar="SECTION.KEY=A,B", help="The values to compare.")
 def compare(vary: tuple[str, ...], **flags: Any) -> None:
@@ -84,7 +84,7 @@ def compare(vary: tuple[str, ...], **flags: Any) -> None:
     Any setting can be varied, and so can train_per_class and preset. Several --vary give every
     combination. Within one value, join a list with +, as in pooling.levels=1+2,1+2+4.
     """
-    from . import comparing
+    from .commands import compare as comparing
     from .job import Job
     from .presets import split_assignment
 
@@ -94,7 +94,7 @@ def compare(vary: tuple[str, ...], **flags: Any) -> None:
     click.echo(printable(comparing.compare(Job.of(options), values, Progress()).summary()))
 
 
-@commands.command()
+@program.command()
 @click.argument("model")
 @click.argument("images", nargs=-1, required=True)
 @click.option("--top", type=click.IntRange(1), default=1, metavar="K", help="K rows an image.")
@@ -106,9 +106,9 @@ def predict(model: str, images: tuple[str, ...], top: int, **cluster: Any) -> No
     be read.
     """
     _check_one_cluster(cluster)
+    from .commands.predict import apply_model, images_named
+    from .formats.model_file import load_model
     from .method.model import Model
-    from .predicting import apply_model, images_named
-    from .storage.model_file import load_model
     from .storage.tables import csv_bytes
 
     loaded, header, failed = load_model(model), ["path", "predicted", "score", "error"], False
@@ -128,7 +128,7 @@ def predict(model: str, images: tuple[str, ...], top: int, **cluster: Any) -> No
     sys.exit(int(failed))
 
 
-@commands.command()
+@program.command()
 @click.argument("model")
 @click.argument("images", nargs=-1, required=True)
 @click.option("--out", required=True, metavar="FILE", help="FEATURES.zarr, or FEATURES.mat.")
@@ -139,40 +139,40 @@ def encode(model: str, images: tuple[str, ...], out: str, **cluster: Any) -> Non
     An image that cannot be read gets no row, and makes the exit status 1.
     """
     _check_one_cluster(cluster)
-    from .predicting import export_features
-    from .storage.model_file import load_model
+    from .commands.predict import export_features
+    from .formats.model_file import load_model
 
     sys.exit(int(not export_features(load_model(model), images, out, Progress(), **cluster)))
 
 
-@commands.command()
+@program.command()
 @click.argument("model")
 @click.argument("image")
 @click.option("--out", required=True, metavar="FILE.png", help="The picture to write.")
 @click.option("--label", "--class", metavar="NAME", help="The class. [the predicted one]")
 def explain(model: str, image: str, out: str, label: str | None) -> None:
     """Show which parts of an image speak for a class, and which against."""
-    from .report.evidence import write_explanation
-    from .storage.model_file import load_model
+    from .commands.explain import write_explanation
+    from .formats.model_file import load_model
 
     click.echo(printable(write_explanation(load_model(model), image, label, out)))
 
 
-@commands.command()
+@program.command()
 @click.argument("model")
 @click.option("--out", required=True, metavar="FILE.mat", help="The MATLAB file to write.")
 def codebook(model: str, out: str) -> None:
     """Write a model's codebook for MATLAB."""
     if not out.lower().endswith(".mat"):
         raise UserError("--out must end in .mat. In Python, numpy.load reads the model itself.")
-    from .storage.exports import write_codebook_matlab
+    from .formats.exports import write_codebook_matlab
+    from .formats.model_file import load_model
     from .storage.location import Location
-    from .storage.model_file import load_model
 
     write_codebook_matlab(Location.of(out), load_model(model))
 
 
-@commands.command()
+@program.command()
 @click.argument("name")
 @click.argument("destination")
 def fetch(name: str, destination: str) -> None:
@@ -187,7 +187,7 @@ def fetch(name: str, destination: str) -> None:
         click.echo(fetch_dataset(name, Location.of(destination), on_progress=on_progress))
 
 
-@commands.command()
+@program.command()
 @click.argument("out")
 def clean(out: str) -> None:
     """Drop a run's cached stages, and keep its results.
@@ -218,7 +218,7 @@ def main() -> None:
     gc.set_threshold(100_000)  # importing makes many objects, and no garbage
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        commands.main(prog_name="llc-dask", standalone_mode=False)
+        program.main(prog_name="llc-dask", standalone_mode=False)
     except click.ClickException as error:
         error.show()
         sys.exit(error.exit_code)

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from .errors import UserError
+from .method.settings import Section, Settings
 from .presets import flatten, resolve, suggestion
-from .settings import Section, Settings
 from .storage.location import Location
 
 PathOrUrl = Annotated[

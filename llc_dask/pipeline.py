@@ -6,7 +6,7 @@ from .cluster.workers import Workers
 from .images.catalogue import Catalogue
 from .images.survey import Survey, remarks, shrinking
 from .job import Job
-from .method.encoding import ChannelEncoder, Codebook
+from .method.encoder import ChannelEncoder, Codebook
 from .method.model import Model
 from .report.outcome import Outcome, SplitOutcome, StageRecord
 from .stages.codebook import get_ready_to_learn, learn_codebooks

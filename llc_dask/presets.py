@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from .errors import UserError
-from .settings import Channel, Settings, as_list
+from .method.settings import Channel, Settings, as_list
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {"channels": {"sift": {}}},

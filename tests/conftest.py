@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 import llc_dask
-from llc_dask.cluster.connecting import cluster_for
+from llc_dask.cluster.connection import cluster_for
+from llc_dask.commands import TASK_MODULES
 from tests.minio_server import bucket, minio_server  # noqa: F401
 from tests.support import SMALL, write_images
 
@@ -30,7 +31,7 @@ def shared_data():
 @pytest.fixture(scope="session")
 def client():
     """A real local cluster, shared by the tests that need not start their own."""
-    with cluster_for(workers=2, scheduler=None) as connect:
+    with cluster_for(workers=2, scheduler=None, preload=TASK_MODULES) as connect:
         client = connect().client
         client.wait_for_workers(2)
         yield client

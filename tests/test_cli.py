@@ -10,7 +10,7 @@ import zarr
 from PIL import Image
 from scipy.io import loadmat
 
-from llc_dask.storage.model_file import load_model
+from llc_dask.formats.model_file import load_model
 from llc_dask.storage.tables import unescape
 from tests.support import COMMAND, SMALL_FLAGS, llc_dask, stripes, table, write_images
 

@@ -5,7 +5,7 @@ import pytest
 import tifffile
 
 from llc_dask import LLCClassifier
-from llc_dask.storage.model_file import load_model
+from llc_dask.formats.model_file import load_model
 from tests.support import SMALL, stripes
 
 GAINS = {"dim": 4, "bright": 16}

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from llc_dask import machine
-from llc_dask.cluster.connecting import default_workers
+from llc_dask.cluster.connection import default_workers
 from llc_dask.kernels.threads import default_threads
 
 VERSION_1, VERSION_2 = "4:memory:/pod/job\n3:cpu,cpuacct:/pod/job", "0::/pod/job"

@@ -8,8 +8,8 @@ from PIL import Image
 
 import llc_dask
 from llc_dask.errors import UserError
+from llc_dask.formats.model_file import load_model
 from llc_dask.stages import stream
-from llc_dask.storage.model_file import load_model
 from tests.support import SMALL, computed, read_report, stripes, table, write_images
 
 CACHED_STAGES = {"describe", "codebook", "encode", "train", "evaluate"}

@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from llc_dask.comparing import _changed, varied_values
+from llc_dask.commands.compare import _changed, varied_values
 from llc_dask.errors import UserError
 from llc_dask.job import Job, merge_options
+from llc_dask.method.settings import Channel, Settings, Whitening
 from llc_dask.presets import PRESETS, keys_of, resolve
-from llc_dask.settings import Channel, Settings, Whitening
 
 ROOT = Path(__file__).parent.parent
 

@@ -19,8 +19,9 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from typing import Any
 
 _MAX_DEATHS_A_MINUTE = 100  # for each worker; more means that none can start
@@ -48,10 +49,10 @@ LIGHT_DASK = {
 
 
 @contextmanager
-def start_foreman() -> Iterator[subprocess.Popen]:
-    """Start the foreman. It then waits for a line: how many workers, and their scheduler."""
+def start_foreman(preload: Sequence[str] = ()) -> Iterator[subprocess.Popen]:
+    """Start the foreman, which imports `preload` and waits for its workers' number and scheduler."""
     process = subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__, _START_METHOD],
+        [sys.executable, "-P", "-m", __name__, _START_METHOD, *preload],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         env=os.environ | _ENVIRONMENT,
@@ -82,7 +83,7 @@ def _take_standard_input() -> int:
     return pipe
 
 
-def _supervise(start_method: str) -> None:
+def _supervise(start_method: str, preload: Sequence[str]) -> None:
     """Keep the workers running until standard input closes."""
     pipe = _take_standard_input()
     lines: list[str] = []
@@ -99,7 +100,7 @@ def _supervise(start_method: str) -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     if start_method == "fork":
-        _preload()
+        _preload(preload)
     told.wait()
     size, scheduler = lines[0].split()
     count = int(size)
@@ -107,7 +108,7 @@ def _supervise(start_method: str) -> None:
     workers: list[multiprocessing.process.BaseProcess] = []
     starts: list[float] = []
     with tempfile.TemporaryDirectory(prefix="llc-dask-", ignore_cleanup_errors=True) as scratch:
-        orders = scheduler, scratch, start_method
+        orders = scheduler, scratch, start_method, preload
         while not dismissed.is_set() and len(starts) < _MAX_DEATHS_A_MINUTE * count:
             workers = [worker for worker in workers if worker.is_alive()]
             starts = [moment for moment in starts if moment > time.monotonic() - 60]
@@ -122,20 +123,21 @@ def _supervise(start_method: str) -> None:
             worker.join()
 
 
-def _preload() -> None:
+def _preload(modules: Sequence[str]) -> None:
     gc.disable()
     import numpy as np
 
-    from .. import pipeline  # noqa: F401
     from ..kernels.pooling import pyramid_cells
 
+    for module in modules:
+        import_module(module)
     pyramid_cells(np.zeros((1, 2)), (1, 1), [(1, 1)])  # numba sets itself up on its first call
     gc.freeze()
     gc.set_threshold(100_000)  # a worker still has dask-ml to import
     gc.enable()
 
 
-def _work(scheduler: str, scratch: str, start_method: str) -> None:
+def _work(scheduler: str, scratch: str, start_method: str, preload: Sequence[str]) -> None:
     import dask
     from distributed import Worker
 
@@ -159,11 +161,11 @@ def _work(scheduler: str, scratch: str, start_method: str) -> None:
     logging.disable(logging.CRITICAL)  # failures reach the user through the client
     threading.Thread(target=leave_with_foreman, daemon=True).start()
     if start_method != "fork":
-        _preload()
+        _preload(preload)
     with dask.config.set(LIGHT_DASK):
         asyncio.run(serve())
 
 
 if __name__ == "__main__":
-    _supervise(sys.argv[1])
+    _supervise(sys.argv[1], sys.argv[2:])
     os._exit(0)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from distributed.protocol import pickle
 
-from ..storage.blocks import Ledger, recording
+from ..cache.blocks import Ledger, recording
 from .checks import Expectation, prepare_worker
 
 

@@ -15,13 +15,13 @@ import dask.bag as db
 from dask.delayed import Delayed, delayed
 from distributed import Future, KilledWorker, futures_of, get_worker
 
+from ..cache.blocks import Ledger
 from ..errors import JobError
 from ..progress import Progress, Update
-from ..storage.blocks import Ledger
 from .checks import Expectation, check_workers
-from .connecting import Cluster
+from .connection import Cluster
 from .tasks import Sealed, Task, objects, opened
-from .waiting import watched
+from .watch import watched
 
 _ROUNDS = 3  # Dask itself gives a task four workers in each
 _SECONDS_UNTIL_WAITING_IS_TOLD = 10

@@ -13,12 +13,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
 from ..errors import UserError
+from ..formats.model_file import load_model_and_labels, model_bytes
 from ..method.model import Classifier, Model
-from ..method.normalising import join
+from ..method.normaliser import join
 from ..storage.location import Location
-from ..storage.model_file import load_model_and_labels, model_bytes
 from . import fitting
-from .images import Images, Row, on_threads, opened, ranges_of, rows_of
+from .images import Example, Images, on_threads, opened, ranges_of, rows_of
 from .parameters import RandomState, changes_for, seed_from, settings_of
 
 
@@ -145,7 +145,7 @@ class LLCClassifier(ClassifierMixin, BaseEstimator):
     def _scores(self, X: Images) -> np.ndarray:
         check_is_fitted(self)
 
-        def scores(row: Row) -> np.ndarray:
+        def scores(row: Example) -> np.ndarray:
             with opened(row) as image:
                 return self.model_.scores(image)
 

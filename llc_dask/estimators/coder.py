@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ..errors import UserError
 from ..kernels.llc import llc_codes
 from ..kernels.neighbours import WordIndex
-from ..method.learning import draw, learn_codebook
+from ..method.codebook import draw, learn_codebook
+from ..method.settings import Channel
 from ..presets import resolve
-from ..settings import Channel
 from .parameters import RandomState, seed_from
 from .svm import FLOATS
 

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
-from ..method.normalising import join
+from ..method.normaliser import join
 from ..presets import flatten
 from .fitting import learn_encoders, learn_normalisers, pooled_batches
 from .images import Images, ranges_of, rows_of

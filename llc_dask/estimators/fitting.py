@@ -6,13 +6,13 @@ import numpy as np
 
 from ..images.depth import Ranges
 from ..kernels.svm import LinearModel, fit_stream
-from ..method.augmenting import ORIGINAL, copies_by_class
-from ..method.encoding import ChannelEncoder
-from ..method.learning import draw, learn_codebook, quotas, seed_of
-from ..method.normalising import Normaliser, learn_normaliser
-from ..method.validating import CANDIDATES, assign_folds, row_weights, validate
-from ..settings import Augment, Settings, Svm
-from .images import Row, on_threads, thread_count
+from ..method.augmentation import ORIGINAL, copies_by_class
+from ..method.codebook import draw, learn_codebook, quotas, seed_of
+from ..method.encoder import ChannelEncoder
+from ..method.normaliser import Normaliser, learn_normaliser
+from ..method.settings import Augment, Settings, Svm
+from ..method.training import CANDIDATES, assign_folds, row_weights, validate
+from .images import Example, on_threads, thread_count
 from .sift import describe_row
 
 Encoders = tuple[ChannelEncoder, ...]
@@ -20,7 +20,7 @@ _BATCH_ROWS = 256
 
 
 def learn_encoders(
-    rows: Sequence[Row],
+    rows: Sequence[Example],
     labels: Sequence[str],
     settings: Settings,
     ranges: Ranges,
@@ -31,7 +31,7 @@ def learn_encoders(
     channels = list(settings.channels.values())
     counts = [quotas(labels, channel.codebook.sample) for channel in channels]
 
-    def sample(row: Row) -> list[tuple[np.ndarray, float]]:
+    def sample(row: Example) -> list[tuple[np.ndarray, float]]:
         described = describe_row(row, [channel.descriptor for channel in channels], ranges)
         return [
             (draw(one.values, count[row.number], seed=seed_of(seed, row.number)), one.scale)
@@ -48,7 +48,7 @@ def learn_encoders(
     return tuple(encoders)
 
 
-def with_copies(rows: Sequence[Row], labels: Sequence[str], augment: Augment) -> list[Row]:
+def with_copies(rows: Sequence[Example], labels: Sequence[str], augment: Augment) -> list[Example]:
     copies = copies_by_class(labels, augment)
     return [
         row._replace(transform=transform)
@@ -58,11 +58,11 @@ def with_copies(rows: Sequence[Row], labels: Sequence[str], augment: Augment) ->
 
 
 def pooled_batches(
-    rows: Sequence[Row], encoders: Encoders, ranges: Ranges, threads: int | None
+    rows: Sequence[Example], encoders: Encoders, ranges: Ranges, threads: int | None
 ) -> Iterator[list[np.ndarray]]:
     """For each batch of rows, each channel's pooled vectors (rows, dimension)."""
 
-    def pool(row: Row) -> list[np.ndarray]:
+    def pool(row: Example) -> list[np.ndarray]:
         described = describe_row(row, [encoder.settings.descriptor for encoder in encoders], ranges)
         return [encoder.encode(one) for encoder, one in zip(encoders, described, strict=True)]
 
@@ -84,7 +84,7 @@ def learn_normalisers(
 
 
 def choose_c(
-    batches: Sequence[np.ndarray], rows: Sequence[Row], labels: np.ndarray, svm: Svm, seed: int
+    batches: Sequence[np.ndarray], rows: Sequence[Example], labels: np.ndarray, svm: Svm, seed: int
 ) -> float:
     if svm.c != "auto":
         return svm.c

@@ -13,7 +13,7 @@ from ..errors import UserError
 from ..images.decoding import Source, UnreadableImage, read_picture
 from ..images.depth import Extent, Ranges, shared_ranges
 from ..kernels.threads import default_threads, map_on
-from ..method.augmenting import ORIGINAL, Transform
+from ..method.augmentation import ORIGINAL, Transform
 from ..storage.location import Location
 
 Images = Iterable[Any]  # paths, URLs, open files, files' bytes, Pillow images or arrays
@@ -21,7 +21,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class Row(NamedTuple):
+class Example(NamedTuple):
     """One of the given images, or an altered copy of it."""
 
     number: int
@@ -29,7 +29,7 @@ class Row(NamedTuple):
     transform: Transform = ORIGINAL
 
 
-def rows_of(images: Images) -> list[Row]:
+def rows_of(images: Images) -> list[Example]:
     shape: Sequence[int] = getattr(images, "shape", ())
     is_one_array = len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
     if is_one_array or isinstance(images, str | bytes | os.PathLike | PIL.Image.Image | IOBase):
@@ -38,13 +38,13 @@ def rows_of(images: Images) -> list[Row]:
             f"Expected a list of images, or an array (n, height, width[, channels]), not {given}. "
             "Put a single image in a list."
         )
-    if not (rows := [Row(number, _rereadable(one)) for number, one in enumerate(images)]):
+    if not (rows := [Example(number, _rereadable(one)) for number, one in enumerate(images)]):
         raise UserError("No images were given.")
     return rows
 
 
 @contextmanager
-def opened(row: Row) -> Iterator[Source]:
+def opened(row: Example) -> Iterator[Source]:
     """The image's bytes or pixels. If it proves unreadable in this context, the error names it."""
     is_file = isinstance(row.source, str | os.PathLike)
     try:
@@ -54,10 +54,10 @@ def opened(row: Row) -> Iterator[Source]:
         raise UserError(f"Cannot read {name}: {error}.") from None
 
 
-def ranges_of(rows: Sequence[Row], threads: int | None) -> Ranges:
+def ranges_of(rows: Sequence[Example], threads: int | None) -> Ranges:
     """The ranges that the deep ones among these images share."""
 
-    def extent(row: Row) -> Extent | None:
+    def extent(row: Example) -> Extent | None:
         with opened(row) as image:
             return read_picture(image, longest_side=1).extent
 

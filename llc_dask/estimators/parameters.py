@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from ..method.settings import Settings
 from ..presets import flatten, resolve
-from ..settings import Settings
 
 RandomState = int | np.random.RandomState | None
 

@@ -13,8 +13,8 @@ from ..images.depth import Ranges
 from ..method.describing import Descriptors, decoding_for, describe
 from ..method.model import pixel_source
 from ..method.preparing import appearance
-from ..settings import Descriptor
-from .images import Images, Row, on_threads, opened, rows_of
+from ..method.settings import Descriptor
+from .images import Example, Images, on_threads, opened, rows_of
 from .parameters import settings_of
 
 
@@ -104,7 +104,7 @@ class DenseSIFT(TransformerMixin, BaseEstimator):
         return tags
 
 
-def describe_row(row: Row, wanted: Sequence[Descriptor], ranges: Ranges) -> list[Descriptors]:
+def describe_row(row: Example, wanted: Sequence[Descriptor], ranges: Ranges) -> list[Descriptors]:
     """Each of the `wanted` kinds of descriptors, from an image or from its `Patches`."""
     if isinstance(row.source, Patches):
         if any(settings != row.source.settings for settings in wanted):

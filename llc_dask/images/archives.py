@@ -20,7 +20,7 @@ from .files import (
     MAX_FILE_BYTES,
     TOO_LARGE,
     Contents,
-    Progress,
+    OnProgress,
     has_image_suffix,
     is_litter,
 )
@@ -59,13 +59,13 @@ class _Allowance:
 
 
 def archive_contents(
-    archive: Location, identity: str, scratch: Location, on_progress: Progress
+    archive: Location, identity: str, scratch: Location, on_progress: OnProgress
 ) -> Contents:
     """Unpack an archive's images below `scratch`, unless those of `identity` are there."""
     return unpack_once(scratch, identity, lambda: _members(archive, on_progress))
 
 
-def _members(archive: Location, on_progress: Progress) -> Iterator[Member]:
+def _members(archive: Location, on_progress: OnProgress) -> Iterator[Member]:
     try:
         with ExitStack() as stack:
             path = Path(archive.url)

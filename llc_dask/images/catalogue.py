@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from ..errors import UserError
 from ..storage.location import Location, write_many
-from ..storage.retrying import StorageRefusal, refusals_as_user_errors
+from ..storage.retries import StorageRefusal, refusals_as_user_errors
 from . import datasets
 from .decoding import UnreadableImage
-from .files import Contents, ImageFile, Progress, image_file, read_images, some_of
+from .files import Contents, ImageFile, OnProgress, image_file, read_images, some_of
 from .layout import label_by_folder
 from .sources import WHAT_TO_GIVE, Reader, require_images
 
@@ -38,7 +38,7 @@ def catalogue(
     test_source: str | None = None,
     scratch: Location,
     exclude: Sequence[Location] = (),
-    on_progress: Progress | None = None,
+    on_progress: OnProgress | None = None,
 ) -> Catalogue:
     """List and label the images of a folder, archive, table or named data set.
 
@@ -106,7 +106,7 @@ def find_images(
 
 
 @refusals_as_user_errors()
-def fetch(name: str, destination: Location, *, on_progress: Progress | None = None) -> Location:
+def fetch(name: str, destination: Location, *, on_progress: OnProgress | None = None) -> Location:
     """Write a named data set's class folders into `destination`, and return it.
 
     Files that are there already are left alone; if one differs, nothing is written.
@@ -124,7 +124,7 @@ def fetch(name: str, destination: Location, *, on_progress: Progress | None = No
     return destination
 
 
-def _copy(images: list[ImageFile], destination: Location, on_progress: Progress) -> None:
+def _copy(images: list[ImageFile], destination: Location, on_progress: OnProgress) -> None:
     listing = destination.listing()
     present = listing.files | listing.problems
     kept = [image for image in images if image.path in present]

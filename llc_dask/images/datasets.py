@@ -14,7 +14,7 @@ from PIL import Image
 from ..errors import StorageError
 from ..storage.location import Location
 from .archives import archive_contents
-from .files import Contents, Progress
+from .files import Contents, OnProgress
 from .unpacking import Member, unpack_once
 
 
@@ -38,7 +38,7 @@ NAMES = ("digits", *DOWNLOADS)
 DIGIT_SIDE = 40
 
 
-def dataset_contents(name: str, scratch: Location, on_progress: Progress) -> Contents:
+def dataset_contents(name: str, scratch: Location, on_progress: OnProgress) -> Contents:
     """A named data set's images, stored below `scratch`."""
     if name == "digits":
         return unpack_once(scratch, f"digits at {DIGIT_SIDE} pixels", _digits)
@@ -62,7 +62,7 @@ def _digits() -> Iterator[Member]:
         yield Member(f"{label}/{index:04}.png", file.getvalue())
 
 
-def _archive(download: Download, on_progress: Progress) -> Location:
+def _archive(download: Download, on_progress: OnProgress) -> Location:
     source = Location(download.url)
     archive = download_folder() / source.name
     if archive.info() and _sha256(Path(archive.url)) == download.sha256:

@@ -10,7 +10,7 @@ from .decoding import UnreadableImage
 
 Side = Literal["train", "test"]
 # Called with the activity, the amount done, and the amount in all (0 if unknown).
-Progress = Callable[[str, int, int], None]
+OnProgress = Callable[[str, int, int], None]
 
 MAX_FILE_BYTES = 500_000_000
 TOO_LARGE = f"over the limit of {MAX_FILE_BYTES // 10**6} MB for a file"

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from ..storage.addresses import with_slashes
 from ..storage.location import FileInfo, Location
-from ..storage.retrying import StorageRefusal
+from ..storage.retries import StorageRefusal
 from .extras import drop_masks
 from .files import ImageFile, image_file
 from .names import Role, role_of_path

@@ -9,9 +9,9 @@ from ..errors import UserError
 from ..storage.location import Location
 from . import datasets
 from .archives import ARCHIVE_SUFFIXES, archive_contents
-from .files import Contents, Progress, Side, some_of
+from .files import Contents, OnProgress, Side, some_of
 from .folders import folder_contents
-from .labelling import label
+from .labels import label
 from .layout import label_by_folder
 from .names import SHARD_SUFFIXES, TABLE_SUFFIXES
 from .tables import table_contents
@@ -28,7 +28,7 @@ class Reader:
 
     scratch: Location
     exclude: Sequence[Location]
-    on_progress: Progress
+    on_progress: OnProgress
 
     def contents(self, source: str) -> Contents | None:
         """What a folder, archive, table or name holds; None for any other file, or for nothing."""

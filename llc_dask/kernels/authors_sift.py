@@ -26,7 +26,7 @@ fastest: both are MATLAB's order.
 import cv2
 import numpy as np
 
-from llc_dask.kernels.jit import summing_kernel
+from .jit import summing_kernel
 
 BINS = 4
 ORIENTATIONS = 8

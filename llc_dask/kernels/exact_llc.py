@@ -25,7 +25,7 @@ Freedoms span many orders of magnitude, so the work is in float64.
 
 import numpy as np
 
-from llc_dask.kernels.jit import summing_kernel
+from .jit import summing_kernel
 
 # The bound on the error of a weight at which conjugate gradients stop.
 TOLERANCE = 1e-5

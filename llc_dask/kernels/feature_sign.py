@@ -23,7 +23,7 @@ puts the solution far out in that direction, so step 2 makes just that exchange.
 
 import numpy as np
 
-from llc_dask.kernels.jit import inlined_kernel, summing_kernel
+from .jit import inlined_kernel, summing_kernel
 
 # A correlation must pass λ/2 by more than its float32 rounding, or twin words would take turns.
 TOLERANCE = 1e-6

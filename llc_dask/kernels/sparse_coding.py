@@ -23,9 +23,9 @@ words. A word that goes unused is replaced by one of the descriptors that are co
 
 import numpy as np
 
-from llc_dask.kernels.feature_sign import feature_sign
-from llc_dask.kernels.jit import summing_kernel
-from llc_dask.kernels.simd import aligned_zeros
+from .feature_sign import feature_sign
+from .jit import summing_kernel
+from .simd import aligned_zeros
 
 # Few enough that their products with the words stay in the cache.
 BLOCK_DESCRIPTORS = 256

@@ -17,7 +17,7 @@ achieves, and falls back towards 1 when epochs solve their problem with ease.
 
 import numpy as np
 
-from llc_dask.kernels.jit import kernel, summing_kernel
+from .jit import kernel, summing_kernel
 
 # A gap that keeps this share of itself from one epoch to the next is closing too slowly.
 SLOW = 0.8

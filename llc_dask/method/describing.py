@@ -11,7 +11,7 @@ from ..kernels.authors_sift import authors_sift
 from ..kernels.patches import group_neighbours, pixel_patches
 from ..kernels.positions import with_positions
 from ..kernels.sift import BYTE_SCALE, DenseSift, tonal_range
-from ..settings import Descriptor
+from .settings import Descriptor
 
 Patches = tuple[np.ndarray, np.ndarray, np.ndarray]  # values, centres, whether strong
 

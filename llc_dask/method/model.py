@@ -8,10 +8,10 @@ import numpy as np
 
 from ..images.decoding import Source, decode
 from ..images.depth import Ranges
-from ..settings import Settings
 from .describing import decoding_for, describe
-from .encoding import ChannelEncoder
-from .normalising import Normaliser, join
+from .encoder import ChannelEncoder
+from .normaliser import Normaliser, join
+from .settings import Settings
 
 
 @dataclass(frozen=True)

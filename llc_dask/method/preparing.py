@@ -5,7 +5,7 @@ import numpy as np
 from ..kernels.patches import normalise_contrast, weigh_tints
 from ..kernels.positions import with_weighted_positions
 from ..kernels.whitening import Projection, to_unit_length
-from ..settings import Channel, Descriptor
+from .settings import Channel, Descriptor
 
 
 def appearance(values: np.ndarray, scale: float, settings: Descriptor) -> np.ndarray:

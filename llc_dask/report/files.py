@@ -7,7 +7,7 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 from .. import __version__
-from ..storage.model_file import model_bytes
+from ..formats.model_file import model_bytes
 from ..storage.tables import csv_bytes
 from .outcome import Outcome, SplitOutcome
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..images.splitting import DEFAULT_TEST_FRACTION
+from ..images.splits import DEFAULT_TEST_FRACTION
 from ..job import as_typed
 from ..kernels.svm import TOLERANCE
 from ..presets import flatten

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from distributed import Future
 
+from ..cache.blocks import Block, Damaged, Payload, key_of, recording
 from ..cluster.workers import Workers
+from ..formats.model_file import codebook_arrays, codebook_from
 from ..kernels.sift import BYTE_SCALE
-from ..method.encoding import ChannelEncoder, Codebook
-from ..method.learning import draw, learn_codebook, load_k_means, quotas, seed_of
-from ..settings import Channel
-from ..storage.blocks import Block, Content, Damaged, key_of, recording
-from ..storage.model_file import codebook_arrays, codebook_from
+from ..method.codebook import draw, learn_codebook, load_k_means, quotas, seed_of
+from ..method.encoder import ChannelEncoder, Codebook
+from ..method.settings import Channel
 from .describe import DescriptorSource, descriptor_key
 from .partitions import Rows, Workspace, bundled, images_in
 from .split import Experiment
@@ -109,10 +109,10 @@ def _sample_rows(
 def learn(
     block: Block, channel: Channel, number: int, *samples: list[np.ndarray], **options: Any
 ) -> Codebook:
-    def make() -> Content:
+    def make() -> Payload:
         values = np.concatenate([sample[number] for sample in samples])
         codebook = learn_codebook(values, BYTE_SCALE, channel, **options)
-        return Content({"sample": len(values)}, codebook_arrays(codebook))
+        return Payload({"sample": len(values)}, codebook_arrays(codebook))
 
     return codebook_from(block.load(make).arrays)
 

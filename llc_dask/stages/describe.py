@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
+from ..cache.blocks import Block, Payload, key_of
 from ..cluster.workers import Workers
 from ..errors import JobError
+from ..images.crashes import crashing
 from ..images.decoding import UnreadableImage, read_picture
 from ..images.files import NO_PERMISSION, read_images
-from ..images.probing import crashing
 from ..images.survey import Survey
 from ..method.describing import Descriptors, decoding_for, describe
-from ..settings import Descriptor
-from ..storage.blocks import Block, Content, key_of
+from ..method.settings import Descriptor
 from .packing import pack_image, pack_partition, unpack_image
 from .partitions import Partition, Rows, Workspace
 
@@ -106,7 +106,7 @@ class DescriptorSource:
         self._space, self._partition = space, partition
         everything = range(len(partition.images))
         self._wanted = everything if _stores(space) or not wanted else sorted(wanted)
-        self._loaded: tuple[Descriptor, Content] | None = None
+        self._loaded: tuple[Descriptor, Payload] | None = None
 
     def read(self, rows: Rows, descriptor: Descriptor) -> Iterator[Descriptors]:
         block = self._load(descriptor) if _stores(self._space) else None
@@ -129,22 +129,22 @@ class DescriptorSource:
             if reason == NO_PERMISSION
         }
 
-    def make_block(self, descriptor: Descriptor) -> Content:
+    def make_block(self, descriptor: Descriptor) -> Payload:
         return pack_partition(self._packed(position, descriptor) for position in self._wanted)
 
-    def _load(self, descriptor: Descriptor) -> Content:
+    def _load(self, descriptor: Descriptor) -> Payload:
         if not self._loaded or self._loaded[0] != descriptor:
             self._loaded = None  # one block in memory at a time
             block = block_of(self._space, self._partition, descriptor)
             self._loaded = descriptor, block.load(partial(self.make_block, descriptor))
         return self._loaded[1]
 
-    def _packed(self, position: int, descriptor: Descriptor) -> Content:
+    def _packed(self, position: int, descriptor: Descriptor) -> Payload:
         record = self._record(position)
         if "error" in record or not _stores(self._space):
-            return Content(record)
+            return Payload(record)
         packed = pack_image(self._pixels(position, descriptor), descriptor)
-        return Content(record | packed.facts, packed.arrays)
+        return Payload(record | packed.facts, packed.arrays)
 
     def _record(self, position: int) -> dict[str, Any]:
         image = self._decoded[position]

@@ -10,9 +10,9 @@ from functools import partial
 
 import numpy as np
 
+from ..cache.blocks import Block, Payload, key_of
 from ..cluster.workers import Workers
-from ..method.encoding import ChannelEncoder
-from ..storage.blocks import Block, Content, key_of
+from ..method.encoder import ChannelEncoder
 from .codebook import Encoders
 from .describe import DescriptorSource, descriptor_key
 from .partitions import Rows, Workspace
@@ -52,8 +52,8 @@ def block_of(space: Workspace, rows: Rows, encoder: ChannelEncoder) -> Block:
     return Block(space.cache, "encode", key_of(made_by, rows.partition.treatment, rows.hashes))
 
 
-def _pool(source: DescriptorSource, rows: Rows, encoder: ChannelEncoder) -> Content:
+def _pool(source: DescriptorSource, rows: Rows, encoder: ChannelEncoder) -> Payload:
     features = np.empty((len(rows.positions), encoder.dimension), np.float32)
     for row, descriptors in enumerate(source.read(rows, encoder.settings.descriptor)):
         features[row] = encoder.encode(descriptors)
-    return Content(arrays={"features": features})
+    return Payload(arrays={"features": features})

@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
+from ..cache.blocks import Block, Payload, key_of
 from ..cluster.workers import Workers
 from ..method.model import Classifier
-from ..method.normalising import join
+from ..method.normaliser import join
 from ..report.outcome import Prediction, SplitOutcome
-from ..storage.blocks import Block, Content, key_of
 from . import encode
 from .codebook import Encoders
 from .partitions import Rows, Workspace, bundled, images_in
@@ -52,13 +52,13 @@ def score_rows(
 ) -> list[tuple[int, float]]:
     """The number of each row's winning class, and its score."""
 
-    def make() -> Content:
+    def make() -> Payload:
         winners: list[tuple[int, float]] = []
         for rows in groups:
             pooled = [encode.read_pooled(space, rows, encoder) for encoder in encoders]
             scores = classifier.scores(join(classifier.normalisers, pooled))
             winners += zip(np.argmax(scores, 1).tolist(), np.max(scores, 1).tolist(), strict=True)
-        return Content({"winners": winners})
+        return Payload({"winners": winners})
 
     key = key_of(VERSION, trained, [(rows.hashes, rows.partition.treatment) for rows in groups])
     return Block(space.cache, "evaluate", key).ensure(make)["winners"]

@@ -9,17 +9,17 @@ from functools import partial
 import cv2
 import numpy as np
 
+from ..cache.blocks import Block, Damaged, Payload, key_of
 from ..cluster.workers import Workers
 from ..images.decoding import UnreadableImage, decode
 from ..images.depth import Ranges
 from ..images.files import ImageFile, read_images
 from ..method.describing import decoding_for, describe
-from ..method.encoding import ChannelEncoder
+from ..method.encoder import ChannelEncoder
 from ..method.model import Model, pixel_source
 from ..report.mistakes import pictured_images
 from ..report.outcome import Outcome
 from ..report.pictures import PATCH_PX, THUMBNAIL_PX, Pictures, Vocabulary, Word, jpeg
-from ..storage.blocks import Block, Content, Damaged, key_of
 from ..storage.location import Location
 from .codebook import Encoders
 
@@ -55,7 +55,7 @@ def illustrate(workers: Workers, cache: Location, outcome: Outcome) -> Pictures:
     pictures = _draw(workers, sample, pictured, outcome.model)
     # An image that was away may be back for the next run.
     if (len(pictures.thumbnails), pictures.sampled_images) == (len(pictured), len(sample)):
-        block.ensure(lambda: Content(pictures.to_json()))
+        block.ensure(lambda: Payload(pictures.to_json()))
     return pictures
 
 

@@ -1,9 +1,9 @@
 """The memory that a job will need: batches are cut to budgets, and what cannot fit is refused."""
 
 from ..errors import UserError
+from ..formats.model_file import MAX_MODEL_BYTES
+from ..method.settings import Channel, Settings
 from ..progress import in_units
-from ..settings import Channel, Settings
-from ..storage.model_file import MAX_MODEL_BYTES
 
 DESCRIPTOR_BYTES = 160 * 2**20  # in one block
 BATCH_BYTES = 64 * 2**20  # of features in one block, and in one of the SVM's batches

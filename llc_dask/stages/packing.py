@@ -11,22 +11,22 @@ from typing import Any
 
 import numpy as np
 
+from ..cache.blocks import Payload
 from ..kernels.sift import BYTE_SCALE
 from ..method.describing import Descriptors, assemble_sift, describe, sift_histograms
-from ..settings import Descriptor
-from ..storage.blocks import Content
+from ..method.settings import Descriptor
 
 
-def pack_image(pixels: np.ndarray, descriptor: Descriptor) -> Content:
+def pack_image(pixels: np.ndarray, descriptor: Descriptor) -> Payload:
     facts: dict[str, Any] = {"size": pixels.shape[:2]}
     if _shares_histograms(descriptor):
         histograms, facts["tonal_range"] = sift_histograms(pixels, descriptor)
-        return Content(facts, dict(zip(_histogram_names(descriptor), histograms, strict=True)))
+        return Payload(facts, dict(zip(_histogram_names(descriptor), histograms, strict=True)))
     described = describe(pixels, descriptor)
-    return Content(facts, {"descriptors": described.values, "positions": described.centres})
+    return Payload(facts, {"descriptors": described.values, "positions": described.centres})
 
 
-def pack_partition(images: Iterable[Content]) -> Content:
+def pack_partition(images: Iterable[Payload]) -> Payload:
     """Join images' arrays by name. Each one's facts gain the `spans` of its rows in them."""
     records, parts, ends = [], defaultdict(list), Counter[str]()
     for image in images:
@@ -36,10 +36,10 @@ def pack_partition(images: Iterable[Content]) -> Content:
             parts[name].append(array)
             ends[name] += len(array)
     arrays = {name: np.concatenate(pieces) for name, pieces in parts.items()}
-    return Content({"images": records, "scale": BYTE_SCALE}, arrays)
+    return Payload({"images": records, "scale": BYTE_SCALE}, arrays)
 
 
-def unpack_image(partition: Content, position: int, descriptor: Descriptor) -> Descriptors:
+def unpack_image(partition: Payload, position: int, descriptor: Descriptor) -> Descriptors:
     record = partition.facts["images"][position]
     arrays = {name: partition.arrays[name][slice(*span)] for name, span in record["spans"].items()}
     size = tuple(record["size"])

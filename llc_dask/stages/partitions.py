@@ -11,8 +11,8 @@ from typing import Any
 
 from ..images.depth import Ranges
 from ..images.files import ImageFile
-from ..method.augmenting import ORIGINAL, Transform
-from ..settings import Settings
+from ..method.augmentation import ORIGINAL, Transform
+from ..method.settings import Settings
 from ..storage.location import Location
 from .memory import DESCRIPTOR_BYTES, rows_in_budget
 

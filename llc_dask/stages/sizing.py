@@ -4,19 +4,19 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cache, partial
 
+from ..cache.arrays import METADATA
 from ..cluster.workers import Workers
 from ..errors import UserError
 from ..images.decoding import UnreadableImage
 from ..images.files import ImageFile, read_images
-from ..images.splitting import draw_split
+from ..images.splits import draw_split
 from ..job import Job
 from ..machine import memory_limit
-from ..method.augmenting import copies_by_class
+from ..method.augmentation import copies_by_class
 from ..method.describing import decoding_for
 from ..method.model import pixel_source
+from ..method.settings import Settings
 from ..progress import in_units
-from ..settings import Settings
-from ..storage.arrays import METADATA
 from ..storage.outputs import cached_files
 from .codebook import Encoders
 from .describe import block_of as describe_block

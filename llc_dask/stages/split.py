@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 from ..images.depth import Ranges, shared_ranges
 from ..images.files import ImageFile
-from ..images.splitting import Split, draw_split
+from ..images.splits import Split, draw_split
 from ..job import Job
-from ..method.augmenting import ORIGINAL, copies_by_class
-from ..method.learning import seed_of
-from ..settings import Augment
+from ..method.augmentation import ORIGINAL, copies_by_class
+from ..method.codebook import seed_of
+from ..method.settings import Augment
 from .describe import Described
 from .partitions import Partition, Rows, rows_of
 

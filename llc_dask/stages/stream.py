@@ -6,7 +6,7 @@ from itertools import accumulate
 import numpy as np
 
 from ..kernels.threads import Map
-from ..method.normalising import Normaliser
+from ..method.normaliser import Normaliser
 from .codebook import Encoders
 from .encode import read_pooled
 from .memory import KEPT_BYTES, rows_in_budget

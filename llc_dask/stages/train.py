@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from dask.delayed import Delayed
 
+from ..cache.blocks import Block, Payload, key_of
 from ..cluster.workers import Workers
+from ..formats.model_file import classifier_arrays, classifier_from
 from ..kernels.svm import TOLERANCE, Epoch, fit_stream
 from ..kernels.threads import Map, map_on
 from ..method.model import Classifier
-from ..method.normalising import Normaliser, learn_normaliser
-from ..method.validating import CANDIDATES, assign_folds, row_weights, validate
+from ..method.normaliser import Normaliser, learn_normaliser
+from ..method.training import CANDIDATES, assign_folds, row_weights, validate
 from ..progress import Update
-from ..storage.blocks import Block, Content, key_of
-from ..storage.model_file import classifier_arrays, classifier_from
 from . import encode
 from .codebook import Encoders
 from .partitions import Workspace, images_in
@@ -58,16 +58,16 @@ class Training:
         return classifier_from(content.arrays, self.space.settings)
 
     def validation_accuracy(self) -> float:
-        def make() -> Content:
+        def make() -> Payload:
             stream, labels = self._stream(self._normalisers()), self._labels()
             hashes = [content for rows in self.experiment.train for content in rows.hashes]
             data = stream.read, stream.batch_rows, labels, assign_folds(hashes, labels)
             svm, seed = self.space.settings.svm, self.experiment.seed
-            return Content({"accuracy": validate(*data, svm, c=self.c, seed=seed)})
+            return Payload({"accuracy": validate(*data, svm, c=self.c, seed=seed)})
 
         return Block(self.space.cache, "train", key_of("folds", self.key)).ensure(make)["accuracy"]
 
-    def _fit(self, report: Update, each: Map = map) -> Content:
+    def _fit(self, report: Update, each: Map = map) -> Payload:
         def on_epoch(epoch: Epoch) -> None:
             # The gap falls by a like factor each epoch, from about 1 to the tolerance.
             report(math.log(min(max(epoch.gap, TOLERANCE), 1), TOLERANCE))
@@ -91,7 +91,7 @@ class Training:
             "objective": [epoch.objective for epoch in svm.history],
             "gap": [epoch.gap for epoch in svm.history],
         }
-        return Content(facts, classifier_arrays(Classifier(normalisers, svm.weights, svm.bias)))
+        return Payload(facts, classifier_arrays(Classifier(normalisers, svm.weights, svm.bias)))
 
     def _labels(self) -> np.ndarray:
         numbers = {name: number for number, name in enumerate(self.experiment.classes)}

@@ -1,1 +1,1 @@
-"""Everything that is written and read back: files, cached partitions, models."""
+"""Files on a disk or behind a URL, and the folders that we write into."""

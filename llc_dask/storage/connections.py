@@ -11,7 +11,7 @@ import botocore.exceptions
 import botocore.session
 import fsspec
 
-from .retrying import patience_seconds
+from .retries import patience_seconds
 
 T = TypeVar("T")
 

@@ -15,7 +15,7 @@ from typing import Any
 from ..errors import UserError
 from . import addresses, local
 from .listing import FileInfo, Listing
-from .retrying import refusals_as_user_errors, with_retries
+from .retries import refusals_as_user_errors, with_retries
 
 __all__ = ["FileInfo", "Location", "read_many", "write_many"]
 
@@ -94,7 +94,7 @@ class Location:
         if self.is_local:
             self._call("download", local.copy, target)
             return
-        from .downloading import Transfer
+        from .downloads import Transfer
 
         transfer = Transfer(target, on_progress)
         while not transfer.is_complete:

@@ -10,7 +10,7 @@ import botocore.exceptions
 
 from .connections import request, timeout_seconds
 from .listing import FileInfo, Listing
-from .retrying import with_retries
+from .retries import with_retries
 
 _PART_BYTES = 8 * 2**20
 _SLOWEST_UPLOAD_BYTES_PER_SECOND = 100_000

@@ -11,7 +11,7 @@ import time
 import pytest
 
 from llc_dask.errors import UserError
-from llc_dask.images.probing import CRASHES
+from llc_dask.images.crashes import CRASHES
 from llc_dask.report.files import NAMES
 from llc_dask.storage.location import Location
 from llc_dask.storage.outputs import publish

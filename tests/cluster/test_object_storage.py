@@ -13,7 +13,7 @@ from aiobotocore.client import AioBaseClient
 from click.testing import CliRunner
 
 from llc_dask import pipeline
-from llc_dask.cli import commands
+from llc_dask.cli import program
 from llc_dask.errors import UserError
 from llc_dask.job import Job, merge_options
 from llc_dask.storage.location import Location
@@ -69,7 +69,7 @@ def requests(client):
 
 
 def command(*arguments):
-    result = CliRunner().invoke(commands, list(map(str, arguments)), catch_exceptions=False)
+    result = CliRunner().invoke(program, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == 0
     return result.stdout
 

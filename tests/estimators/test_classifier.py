@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 
 from llc_dask import DenseSIFT, LLCClassifier, LLCEncoder, StreamingSVC, UserError
 from llc_dask.estimators import fitting
-from llc_dask.method.validating import CANDIDATES
+from llc_dask.method.training import CANDIDATES
 from tests.support import llc_dask, stripes, table
 
 KINDS = np.repeat([0, 1, 2], 6)

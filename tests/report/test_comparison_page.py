@@ -3,7 +3,7 @@ from itertools import product
 
 import pytest
 
-from llc_dask.comparing import compare
+from llc_dask.commands.compare import compare
 from llc_dask.job import Job
 from llc_dask.progress import Progress
 from llc_dask.report.comparison import Comparison, Variant

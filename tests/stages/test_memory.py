@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from llc_dask.errors import UserError
-from llc_dask.method.learning import learn_codebook, load_k_means
+from llc_dask.method.codebook import learn_codebook, load_k_means
 from llc_dask.presets import resolve
 from llc_dask.stages import memory
 from tests.support import write_images

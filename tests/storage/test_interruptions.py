@@ -13,7 +13,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 from llc_dask.errors import StorageError
 from llc_dask.images.lookup import at_path
-from llc_dask.storage import connections, retrying
+from llc_dask.storage import connections, retries
 from llc_dask.storage.location import Location, write_many
 
 OLD, NEW = (random.Random(seed).randbytes(6_000_000) for seed in (1, 2))
@@ -73,7 +73,7 @@ def clock(monkeypatch):
     """Time that passes only when it is told to."""
     pauses = []
     clock = SimpleNamespace(monotonic=lambda: sum(pauses), sleep=pauses.append)
-    monkeypatch.setattr(retrying, "time", clock)
+    monkeypatch.setattr(retries, "time", clock)
     return clock
 
 
@@ -84,7 +84,7 @@ def test_patience_starts_at_the_first_failure(clock):
         raise ConnectionError
 
     with pytest.raises(StorageError, match=r"tried for 6\d s"):
-        retrying.with_retries(operation, action="read", is_transient=lambda error: True)
+        retries.with_retries(operation, action="read", is_transient=lambda error: True)
 
 
 def test_a_download_goes_on_after_every_cut(download, server):

@@ -12,7 +12,7 @@ from aiobotocore.client import AioBaseClient
 
 from llc_dask.errors import StorageError, UserError
 from llc_dask.storage.location import Location, read_many, write_many
-from llc_dask.storage.retrying import PATIENCE_VARIABLE
+from llc_dask.storage.retries import PATIENCE_VARIABLE
 
 ODD_NAMES = ["a1.jpg", "a[1].jpg", "*.jpg", "a?.jpg", "猫 dog/50% #1+'x'.jpg"]
 ODD_NAMES += ["img.php?id=3&key=7.jpg", "a?token=1.jpg"]

@@ -5,8 +5,8 @@ import pytest
 import zarr
 
 from llc_dask.errors import UserError
+from llc_dask.formats import exports
 from llc_dask.images.files import image_file
-from llc_dask.storage import exports
 from llc_dask.storage.location import Location
 from llc_dask.storage.outputs import clean, publish
 from tests.support import write_images

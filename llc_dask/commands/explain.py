@@ -7,12 +7,12 @@ import numpy as np
 from PIL import Image, PngImagePlugin
 
 from ..errors import UserError
+from ..formats.exports import check_replaceable
 from ..images.decoding import UnreadableImage, decode
 from ..images.files import image_file, read_images
-from ..method.explaining import Evidence, explain
+from ..method.evidence import Evidence, explain
 from ..method.model import Model
 from ..presets import suggestion
-from ..storage.exports import check_replaceable
 from ..storage.location import Location
 
 _SIDE_PX = 800

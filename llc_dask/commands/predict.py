@@ -11,16 +11,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .cluster.connecting import cluster_for
-from .errors import JobError, UserError
-from .images.catalogue import find_images
-from .images.decoding import UnreadableImage
-from .images.files import ImageFile, read_images
-from .kernels.threads import default_threads
-from .method.describing import decoding_for
-from .method.model import Model
-from .progress import Progress
-from .storage.location import Location
+from ..cluster.connection import cluster_for
+from ..errors import JobError, UserError
+from ..images.catalogue import find_images
+from ..images.decoding import UnreadableImage
+from ..images.files import ImageFile, read_images
+from ..kernels.threads import default_threads
+from ..method.describing import decoding_for
+from ..method.model import Model
+from ..progress import Progress
+from ..storage.location import Location
 
 _BATCH_IMAGES = 32
 _BATCH_BYTES = 32 * 2**20  # of results
@@ -74,7 +74,7 @@ def export_features(
     model: Model, sources: Sequence[str], out: str, progress: Progress, **cluster: Any
 ) -> bool:
     """Write the features of the images in `sources`, and return whether all could be read."""
-    from .storage.exports import write_features_matlab, write_features_zarr
+    from ..formats.exports import write_features_matlab, write_features_zarr
 
     def rows(images: Sequence[ImageFile]) -> Iterator[tuple[ImageFile, np.ndarray]]:
         readable = 0
@@ -110,7 +110,7 @@ def apply_to_batch(
 ) -> list[Result]:
     crashers = {}
     if batch.suspect:
-        from .images.probing import crashing
+        from ..images.crashes import crashing
 
         channels = model.settings.channels.values()
         crashers = crashing(batch.images, [decoding_for(one.descriptor) for one in channels])
@@ -155,8 +155,8 @@ def _on_cluster(
     stack: ExitStack,
 ) -> Iterator[list[Result]]:
     connect = stack.enter_context(cluster_for(count, scheduler))
-    from .cluster.checks import expecting
-    from .cluster.workers import Workers
+    from ..cluster.checks import expecting
+    from ..cluster.workers import Workers
 
     images = [image for batch in batches for image in batch.images]
     workers = Workers(connect(), stack.enter_context(expecting(images, None)), progress)

@@ -9,9 +9,9 @@ from scipy.io import savemat
 
 import llc_dask
 from llc_dask.errors import UserError
+from llc_dask.formats.codebook_file import load_codebooks
+from llc_dask.formats.model_file import load_model
 from llc_dask.presets import resolve
-from llc_dask.storage.codebook_file import load_codebooks
-from llc_dask.storage.model_file import load_model
 from tests.support import SMALL, computed, stripes, write_images
 
 

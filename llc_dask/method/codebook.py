@@ -15,9 +15,9 @@ from ..kernels.threads import map_on
 from ..kernels.whitening import learn_whitening
 from ..kernels.words import race_starts, repair
 from ..progress import Update
-from ..settings import Channel
-from .encoding import Codebook
+from .encoder import Codebook
 from .preparing import appearance, prepare
+from .settings import Channel
 
 # Fixed, so that the order of the sums does not depend on the number of threads.
 _KMEANS_CHUNKS = 8

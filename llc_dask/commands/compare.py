@@ -5,14 +5,15 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from .cluster.connecting import cluster_for
-from .errors import UserError
-from .job import Job, as_typed
-from .presets import flatten
-from .progress import Progress
+from ..cluster.connection import cluster_for
+from ..errors import UserError
+from ..job import Job, as_typed
+from ..presets import flatten
+from ..progress import Progress
+from . import TASK_MODULES
 
 if TYPE_CHECKING:
-    from .report.comparison import Comparison
+    from ..report.comparison import Comparison
 
 DEFAULT_SPLITS = 3
 MAX_VARIANTS = 200
@@ -49,11 +50,11 @@ def compare(job: Job, vary: dict[str, list[str]], progress: Progress) -> "Compar
     changes = [dict(zip(vary, values, strict=True)) for values in combinations]
     jobs = [_changed(job, change) for change in changes]
 
-    with cluster_for(job.workers, job.scheduler) as connect:
-        from .report.comparison import NAMES, Comparison, Variant
-        from .report.comparison_page import PAGE, comparison_page
+    with cluster_for(job.workers, job.scheduler, preload=TASK_MODULES) as connect:
+        from ..report.comparison import NAMES, Comparison, Variant
+        from ..report.comparison_page import PAGE, comparison_page
+        from ..storage.outputs import publish
         from .session import open_session
-        from .storage.outputs import publish
 
         with open_session(jobs, (*NAMES, PAGE), connect, progress) as session:
             variants = []

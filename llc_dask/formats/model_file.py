@@ -12,11 +12,11 @@ from pydantic import FiniteFloat, TypeAdapter
 from .. import __version__
 from ..errors import UserError
 from ..kernels.whitening import Projection
-from ..method.encoding import ChannelEncoder, Codebook
+from ..method.encoder import ChannelEncoder, Codebook
 from ..method.model import Classifier, Model
-from ..method.normalising import Normaliser
-from ..settings import Channel, Settings
-from .location import Location
+from ..method.normaliser import Normaliser
+from ..method.settings import Channel, Settings
+from ..storage.location import Location
 
 FORMAT, VERSION = "llc-dask model", 3
 MAX_MODEL_BYTES = 4 * 2**30

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from ..cache.arrays import METADATA, chunk, metadata, written_by_zarr
 from ..errors import UserError
 from ..images.files import ImageFile
 from ..method.model import Model
-from .arrays import METADATA, chunk, metadata, written_by_zarr
-from .location import Location
-from .outputs import not_ours
+from ..storage.location import Location
+from ..storage.outputs import not_ours
 
 FORMAT, VERSION = "llc-dask features", 1
 MAX_MATLAB_BYTES = 2**31 - 2**20  # of one variable, in the format that SciPy writes

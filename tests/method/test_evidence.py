@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from llc_dask.method.explaining import explain
-from llc_dask.report.evidence import evidence_map
+from llc_dask.commands.explain import evidence_map
+from llc_dask.method.evidence import explain
 from tests.support import stripes
 
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from llc_dask.cache.blocks import Block, Payload
 from llc_dask.method.describing import describe
-from llc_dask.settings import Descriptor
+from llc_dask.method.settings import Descriptor
 from llc_dask.stages.packing import pack_image, pack_partition, unpack_image
-from llc_dask.storage.blocks import Block, Content
 from llc_dask.storage.location import Location
 from tests.support import stripes
 
@@ -26,7 +26,7 @@ def test_stored_descriptors_are_the_computed_ones(tmp_path, settings):
     descriptor = Descriptor(**settings)
     packed = [pack_image(image, descriptor) for image in IMAGES]
     block = Block(Location.of(tmp_path), "describe", "key")
-    block.ensure(lambda: pack_partition([packed[0], Content({"error": "empty"}), *packed[1:]]))
+    block.ensure(lambda: pack_partition([packed[0], Payload({"error": "empty"}), *packed[1:]]))
     for position, image in zip([0, 2, 3, 4], IMAGES, strict=True):
         stored = unpack_image(block.read(), position, descriptor)
         np.testing.assert_equal(vars(stored), vars(describe(image, descriptor)))

@@ -4,12 +4,12 @@ from scipy.io import loadmat
 
 from llc_dask.kernels.authors_sift import authors_sift
 from llc_dask.kernels.residuals import damp_residuals
+from llc_dask.method.codebook import learn_codebook
 from llc_dask.method.describing import Descriptors, describe
-from llc_dask.method.encoding import ChannelEncoder, Codebook
-from llc_dask.method.learning import learn_codebook
-from llc_dask.method.normalising import join, learn_normaliser
+from llc_dask.method.encoder import ChannelEncoder, Codebook
+from llc_dask.method.normaliser import join, learn_normaliser
+from llc_dask.method.settings import Pooling
 from llc_dask.presets import resolve
-from llc_dask.settings import Pooling
 from tests.support import SMALL, stripes
 
 REFERENCES = ["accordion", "airplanes", "faces", "yin_yang"]

@@ -13,9 +13,9 @@ import numpy as np
 from ..images.decoding import Source
 from ..kernels.pooling import pyramid_cells
 from .describing import Descriptors, decoding_for, describe, patch_sides
-from .encoding import ChannelEncoder, Codes
+from .encoder import ChannelEncoder, Codes
 from .model import Model, pixel_source
-from .normalising import Normaliser
+from .normaliser import Normaliser
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,15 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any
 
-from .cluster.connecting import cluster_for
-from .job import Job, merge_options
-from .progress import Progress
+from ..cluster.connection import cluster_for
+from ..job import Job, merge_options
+from ..progress import Progress
+from . import TASK_MODULES
 
 if TYPE_CHECKING:
     from distributed import Client
 
-    from .report.outcome import Outcome
+    from ..report.outcome import Outcome
 
 
 def run(
@@ -57,12 +58,12 @@ def run(
 
 
 def run_job(job: Job, progress: Progress, client: Client | None = None) -> Outcome:
-    with cluster_for(job.workers, job.scheduler, client) as connect:
+    with cluster_for(job.workers, job.scheduler, client, preload=TASK_MODULES) as connect:
         # Imported only now, while the local workers import the same.
-        from .report import files, page
+        from ..report import files, page
+        from ..stages.illustrate import illustrate
+        from ..storage.outputs import publish
         from .session import open_session
-        from .stages.illustrate import illustrate
-        from .storage.outputs import publish
 
         with open_session([job], files.NAMES + page.NAMES, connect, progress) as session:
             (outcome,) = session.outcomes

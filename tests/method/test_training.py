@@ -1,8 +1,8 @@
 import numpy as np
 
-from llc_dask.method.augmenting import Transform, copies_by_class
-from llc_dask.method.validating import assign_folds, row_weights, validate
-from llc_dask.settings import Augment, Svm
+from llc_dask.method.augmentation import Transform, copies_by_class
+from llc_dask.method.settings import Augment, Svm
+from llc_dask.method.training import assign_folds, row_weights, validate
 
 
 def test_an_image_and_its_copies_share_a_fold_and_a_lone_image_always_trains():

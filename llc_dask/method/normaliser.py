@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..kernels.jit import summing_kernel
-from ..settings import Pooling
+from .settings import Pooling
 
 # No dimension is magnified more than ten times as much as a typical one.
 _LEAST_DEVIATION = 0.1

@@ -12,8 +12,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from llc_dask.errors import UserError
-from llc_dask.images.files import ImageFile, some_of
+from ..errors import UserError
+from .files import ImageFile, some_of
 
 DEFAULT_TEST_FRACTION = 0.3
 MAX_LOST_FRACTION = 0.1

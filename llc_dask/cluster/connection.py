@@ -7,7 +7,7 @@ import logging
 import os
 import re
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -33,9 +33,13 @@ class Cluster:
 
 @contextmanager
 def cluster_for(
-    workers: int | None, scheduler: str | None, client: Client | None = None
+    workers: int | None,
+    scheduler: str | None,
+    client: Client | None = None,
+    *,
+    preload: Sequence[str] = (),
 ) -> Iterator[Callable[[], Cluster]]:
-    """Yields a function that connects. Local workers start loading before it is called."""
+    """Yields a function that connects. Local workers start to `preload` before it is called."""
     if workers is None and client is None:
         scheduler = scheduler or os.environ.get("DASK_SCHEDULER_ADDRESS")
     with ExitStack() as stack:
@@ -44,7 +48,7 @@ def cluster_for(
         elif scheduler:
             yield cache(lambda: Cluster(_remote_client(scheduler, stack)))
         else:
-            foreman = stack.enter_context(start_foreman())
+            foreman = stack.enter_context(start_foreman(preload))
             size = workers or default_workers()
             yield cache(lambda: Cluster(_local_client(foreman, size, stack), foreman, size))
 

@@ -14,9 +14,9 @@ from ..kernels.pooling import pool_maximum, pool_sum, pyramid_cells
 from ..kernels.residuals import damp_residuals, pool_residuals
 from ..kernels.sparse_coding import SparseCoder
 from ..kernels.whitening import Projection
-from ..settings import Channel
 from .describing import Descriptors
 from .preparing import prepare
+from .settings import Channel
 
 Codes = tuple[np.ndarray, np.ndarray]  # each descriptor's words (n, k) and their weights (n, k)
 _BLOCK = 1024  # descriptors in flight: few enough to stay in the cache from search to pooling

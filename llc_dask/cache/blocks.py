@@ -19,12 +19,12 @@ from pydantic import BaseModel
 
 from .. import __version__
 from ..errors import JobError
+from ..storage.location import Location
 from .arrays import METADATA, from_files, to_files
-from .location import Location
 
 
 @dataclass(frozen=True)
-class Content:
+class Payload:
     """What a block holds: `facts` that JSON can carry, and `arrays`."""
 
     facts: dict[str, Any] = field(default_factory=dict)
@@ -70,7 +70,7 @@ class Block:
     stage: str
     key: str
 
-    def ensure(self, make: Callable[[], Content]) -> dict[str, Any]:
+    def ensure(self, make: Callable[[], Payload]) -> dict[str, Any]:
         """The block's facts, making it if it is not marked as done. Its chunks are not read."""
         try:
             return self._marker()["facts"]
@@ -78,7 +78,7 @@ class Block:
             pass
         return self._make(make).facts
 
-    def load(self, make: Callable[[], Content]) -> Content:
+    def load(self, make: Callable[[], Payload]) -> Payload:
         """The block's content, making it again if any part of it is damaged."""
         try:
             return self.read()
@@ -86,7 +86,7 @@ class Block:
             pass
         return self._make(make)
 
-    def read(self) -> Content:
+    def read(self) -> Payload:
         marker = self._marker()
         arrays = {}
         for name, array in marker["arrays"].items():
@@ -97,7 +97,7 @@ class Block:
                 arrays[name] = from_files(files | {METADATA: array["metadata"].encode()})
             except ValueError:
                 raise Damaged from None
-        return Content(marker["facts"], arrays)
+        return Payload(marker["facts"], arrays)
 
     def is_done(self) -> bool:
         try:
@@ -106,7 +106,7 @@ class Block:
             return False
         return True
 
-    def _make(self, make: Callable[[], Content]) -> Content:
+    def _make(self, make: Callable[[], Payload]) -> Payload:
         started = time.perf_counter()
         content = make()
         arrays = {}

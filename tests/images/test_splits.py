@@ -4,7 +4,7 @@ import pytest
 
 from llc_dask.errors import UserError
 from llc_dask.images.catalogue import ImageFile
-from llc_dask.images.splitting import check_split_possible, draw_split
+from llc_dask.images.splits import check_split_possible, draw_split
 from llc_dask.storage.location import Location
 
 PROTOCOL = {"train_per_class": None, "test_per_class": None, "test_fraction": None}

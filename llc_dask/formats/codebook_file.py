@@ -5,10 +5,10 @@ import io
 import numpy as np
 
 from ..errors import UserError
-from ..method.encoding import Codebook
+from ..method.encoder import Codebook
+from ..method.settings import MAX_FEATURES, Channel, Settings
 from ..presets import flatten
-from ..settings import MAX_FEATURES, Channel, Settings
-from .location import Location
+from ..storage.location import Location
 from .model_file import load_model
 
 MAX_CODEBOOK_BYTES = 2**28

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import zarr
 
-from llc_dask.storage.arrays import from_files, to_files, written_by_zarr
+from llc_dask.cache.arrays import from_files, to_files, written_by_zarr
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])

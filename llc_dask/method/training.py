@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ..kernels.svm import balanced_weights, fit_stream
-from ..settings import Svm
+from .settings import Svm
 
 CANDIDATES = (10.0, 1.0, 100.0, 0.1)  # a tie goes to the earlier one
 FOLDS = 3

@@ -87,7 +87,7 @@ class Whitening(Section):
         self.__dict__.setdefault("unit_length", False)
 
 
-class Codebook(Section):
+class CodebookSettings(Section):
     words: int = Field(1024, ge=2, le=65536)
     sample: int = Field(200_000, ge=2, le=2_000_000)
     restarts: int = Field(3, ge=1, le=100)
@@ -119,7 +119,7 @@ class Channel(Section):
 
     descriptor: Descriptor = Descriptor()
     whitening: Whitening = Whitening()
-    codebook: Codebook = Codebook()
+    codebook: CodebookSettings = CodebookSettings()
     coding: Coding = Coding()
     pooling: Pooling = Pooling()
     weight: Positive = 1.0

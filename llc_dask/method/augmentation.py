@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from ..settings import Augment
+from .settings import Augment
 
 
 @dataclass(frozen=True)

@@ -8,24 +8,24 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from .cluster.checks import expecting
-from .cluster.connecting import Cluster
-from .cluster.workers import Workers
-from .errors import UserError
-from .images.catalogue import Catalogue, catalogue, check_exists
-from .images.files import has_image_suffix
-from .images.splitting import check_split_possible
-from .job import Job
-from .pipeline import run_stages
-from .progress import Progress
-from .stages.memory import check_model_fits
-from .storage.codebook_file import load_codebooks
-from .storage.location import Location
-from .storage.markers import our_files
-from .storage.outputs import claimed
+from ..cluster.checks import expecting
+from ..cluster.connection import Cluster
+from ..cluster.workers import Workers
+from ..errors import UserError
+from ..formats.codebook_file import load_codebooks
+from ..images.catalogue import Catalogue, catalogue, check_exists
+from ..images.files import has_image_suffix
+from ..images.splits import check_split_possible
+from ..job import Job
+from ..pipeline import run_stages
+from ..progress import Progress
+from ..stages.memory import check_model_fits
+from ..storage.location import Location
+from ..storage.markers import our_files
+from ..storage.outputs import claimed
 
 if TYPE_CHECKING:
-    from .report.outcome import Outcome
+    from ..report.outcome import Outcome
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""What tasks store and read back: partitions, descriptors, features and scores."""

@@ -1,0 +1,1 @@
+"""The files that users keep: models, codebooks and exported features."""
