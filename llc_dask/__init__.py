@@ -3,24 +3,28 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from .version import __version__
+
 if TYPE_CHECKING:
     from .commands.run import run
     from .errors import JobError, UserError
     from .estimators.classifier import LLCClassifier
     from .estimators.coder import LLCCoder
     from .estimators.encoder import LLCEncoder
+    from .estimators.patches import Patches
     from .estimators.sift import DenseSIFT
     from .estimators.svm import StreamingSVC
 
-__version__ = "0.3.0"
 __all__ = [
     "DenseSIFT",
     "JobError",
     "LLCClassifier",
     "LLCCoder",
     "LLCEncoder",
+    "Patches",
     "StreamingSVC",
     "UserError",
+    "__version__",
     "run",
 ]
 
@@ -31,6 +35,7 @@ _MODULES = {
     "LLCClassifier": "estimators.classifier",
     "LLCCoder": "estimators.coder",
     "LLCEncoder": "estimators.encoder",
+    "Patches": "estimators.patches",
     "StreamingSVC": "estimators.svm",
     "UserError": "errors",
     "run": "commands.run",

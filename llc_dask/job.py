@@ -3,14 +3,16 @@
 import os
 import tomllib
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from .errors import UserError
-from .method.settings import Section, Settings
-from .presets import flatten, resolve, suggestion
+from .options import Section, as_typed, flatten, suggestion
 from .storage.location import Location
+
+if TYPE_CHECKING:
+    from .method.settings import Settings
 
 PathOrUrl = Annotated[
     str,
@@ -57,13 +59,13 @@ class Job(Section):
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:
-        """Check the options and the settings, naming the first that is wrong."""
+        """Check the options, naming the first that is wrong."""
         for name in options.keys() - cls.model_fields.keys():
             raise UserError(f"There is no option {name}.{suggestion(name, cls.model_fields)}")
         if options.get("train") and "images" not in options:
             options = {**options, "images": options["train"]}
         try:
-            job = cls.model_validate(options)
+            return cls.model_validate(options)
         except ValidationError as error:
             problem = error.errors()[0]
             reason = problem["msg"].removeprefix("Value error, ")
@@ -73,11 +75,11 @@ class Job(Section):
             if problem["type"] == "missing":
                 raise UserError(f"{flag} is missing. Give it here or in a job file.") from None
             raise UserError(f"{flag} cannot be {problem['input']!r}: {reason.lower()}.") from None
-        resolve(job.preset, job.set)
-        return job
 
     @property
-    def settings(self) -> Settings:
+    def settings(self) -> "Settings":
+        from .presets import resolve  # It loads the kernels, which can wait until workers start.
+
         return resolve(self.preset, self.set)
 
     @property
@@ -100,16 +102,6 @@ class Job(Section):
         for key, value in flatten(self.set).items():
             words += ["--set", f"{key}={as_typed(value)}"]
         return words
-
-
-def as_typed(value: Any) -> str:
-    """A setting's value as `--set` and `--vary` read it."""
-    if isinstance(value, list | tuple):
-        return "+".join(
-            "x".join(map(str, item)) if isinstance(item, list | tuple) else str(item)
-            for item in value
-        )
-    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def merge_options(job_file: str | None, flags: Mapping[str, Any]) -> dict[str, Any]:

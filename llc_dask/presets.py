@@ -1,14 +1,16 @@
 """Named settings, and the `SECTION.KEY=VALUE` changes that users make to them."""
 
 import copy
-import difflib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from .errors import UserError
-from .method.settings import Channel, Settings, as_list
+from .method.descriptors import DESCRIPTORS
+from .method.poolings import POOLINGS
+from .method.settings import Channel, Settings
+from .options import as_list, flatten, suggestion
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {"channels": {"sift": {}}},
@@ -133,41 +135,23 @@ def resolve(preset: str = "default", changes: Mapping[str, Any] | None = None) -
         raise UserError(_explain(error, several=len(tree["channels"]) > 1)) from None
 
 
-def flatten(tree: Mapping[str, Any]) -> dict[str, Any]:
-    """Nested tables as dotted keys."""
-    flat: dict[str, Any] = {}
-    for name, value in tree.items():
-        if isinstance(value, Mapping):
-            flat |= {f"{name}.{key}": leaf for key, leaf in flatten(value).items()}
-        else:
-            flat[name] = value
-    return flat
-
-
-def split_assignment(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not equals or not value.strip():
-        raise UserError(f"{text!r} is not of the form SECTION.KEY=VALUE.")
-    return key.strip(), value.strip()
-
-
-def suggestion(key: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(key, list(known), n=1)
-    return f" Did you mean {close[0]}?" if close else ""
-
-
-def keys_of(section: type[BaseModel]) -> Iterator[str]:
+def keys_of(section: type[BaseModel]) -> list[str]:
+    """Its settings, with those that only some kinds of descriptor or pooling have."""
+    variants: dict[str, Mapping] = {"descriptor": DESCRIPTORS, "pooling": POOLINGS}
+    keys: list[str] = []
     for name, field in section.model_fields.items():
         if isinstance(field.default, BaseModel):
-            yield from (f"{name}.{key}" for key in keys_of(type(field.default)))
+            kinds = variants[name].values() if name in variants else [type(field.default)]
+            keys += (f"{name}.{key}" for kind in kinds for key in keys_of(kind))
         elif name != "channels":
-            yield name
+            keys.append(name)
+    return list(dict.fromkeys(keys))
 
 
 def _paths(key: str, channels: Iterable[str]) -> list[list[str]]:
     """Where in the settings' tree a key leads."""
     parts = key.split(".")
-    channel_keys, other_keys = list(keys_of(Channel)), list(keys_of(Settings))
+    channel_keys, other_keys = keys_of(Channel), keys_of(Settings)
     if key in channel_keys:
         return [["channels", name, *parts] for name in channels]
     if key in other_keys:
@@ -189,6 +173,6 @@ def _explain(error: ValidationError, *, several: bool) -> str:
     channel, path = (path[1], path[2:]) if path[0] == "channels" and path[1:] else ("", path)
     where = f" in channel {channel}" if channel and several else ""
     reason = problem["msg"].removeprefix("Value error, ")
-    if not path:
+    if not path or isinstance(problem["input"], dict):
         return f"Impossible settings{where}: {reason}."
     return f"{'.'.join(path[:2])}{where} cannot be {problem['input']!r}: {reason.lower()}."

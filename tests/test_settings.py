@@ -1,4 +1,3 @@
-import pickle
 from pathlib import Path
 
 import pytest
@@ -6,7 +5,7 @@ import pytest
 from llc_dask.commands.compare import _changed, varied_values
 from llc_dask.errors import UserError
 from llc_dask.job import Job, merge_options
-from llc_dask.method.settings import Channel, Settings, Whitening
+from llc_dask.method.settings import Channel, Settings
 from llc_dask.presets import PRESETS, keys_of, resolve
 
 ROOT = Path(__file__).parent.parent
@@ -98,16 +97,11 @@ def test_the_job_files_are_valid(path):
     vary = options.pop("vary", None)
     job = Job.of(options)
     for key, values in varied_values(vary).items() if vary else ():
-        assert len({_changed(job, {key: value}).model_dump_json() for value in values}) > 1
-    assert job.out
+        variants = [_changed(job, {key: value}) for value in values]
+        assert len({repr((one.settings, one.protocol)) for one in variants}) > 1
+    assert job.settings.channels
 
 
 def test_every_setting_is_documented():
     page = (ROOT / "docs/settings.md").read_text()
     assert [key for key in [*keys_of(Channel), *keys_of(Settings)] if f"`{key}`" not in page] == []
-
-
-def test_settings_pickled_without_unit_length_still_work():
-    whitening = Whitening(enabled=True)
-    del whitening.__dict__["unit_length"]
-    assert pickle.loads(pickle.dumps(whitening)) == Whitening(enabled=True)

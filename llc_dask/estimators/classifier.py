@@ -14,11 +14,19 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 
 from ..errors import UserError
 from ..formats.model_file import load_model_and_labels, model_bytes
-from ..method.model import Classifier, Model
-from ..method.normaliser import join
+from ..method.augmentation import ORIGINAL, copies_by_class
+from ..method.model import Head, Model
+from ..method.training import (
+    Training,
+    assign_folds,
+    candidates,
+    choose_c,
+    mean_class_accuracy,
+    standardised,
+)
 from ..storage.location import Location
-from . import fitting
-from .images import Example, Images, on_threads, opened, ranges_of, rows_of
+from .batches import EncodedExamples, KeptExamples, learn_embedding
+from .images import Images, examples_of
 from .parameters import RandomState, changes_for, seed_from, settings_of
 
 
@@ -90,32 +98,36 @@ class LLCClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Images, y: ArrayLike) -> Self:
         """Train on n images and their labels (n,). Memory holds one feature vector for each."""
         settings, seed = settings_of(self.get_params()), seed_from(self.random_state)
-        rows, targets = rows_of(X), column_or_1d(y, warn=True)
-        check_consistent_length(rows, targets)
+        examples, targets = examples_of(X), column_or_1d(y, warn=True)
+        check_consistent_length(examples, targets)
         check_classification_targets(targets)
         classes, labels = np.unique(targets, return_inverse=True)
         if len(classes) < 2:
             raise UserError("Training needs at least two classes, but got only one class.")
         names = [str(target) for target in targets]
 
-        ranges = ranges_of(rows, self.threads)
-        encoders = fitting.learn_encoders(rows, names, settings, ranges, seed, self.threads)
-        rows = fitting.with_copies(rows, names, settings.augment)
+        embedding = learn_embedding(examples, names, settings, seed, self.threads)
+        copies = copies_by_class(names, settings.augment)
+        examples = [
+            example._replace(transform=transform)
+            for example in examples
+            for transform in [ORIGINAL, *copies[names[example.number]]]
+        ]
         # The SVM needs the classes mixed in every batch.
-        rows = [rows[index] for index in np.random.default_rng(seed).permutation(len(rows))]
-        labels = labels[[row.number for row in rows]]
-        pooled = list(fitting.pooled_batches(rows, encoders, ranges, self.threads))
-        normalisers = fitting.learn_normalisers(pooled, settings)
-        # Each batch is let go once it is normalised, so that the features are not held twice.
-        batches = [join(normalisers, pooled.pop(0)) for _ in range(len(pooled))]
-        c = fitting.choose_c(batches, rows, labels, settings.svm, seed)
-        svm = fitting.learn_svm(batches, labels, settings.svm, c, seed)
+        examples = [examples[n] for n in np.random.default_rng(seed).permutation(len(examples))]
+        labels = labels[[example.number for example in examples]]
+        folds = assign_folds([str(example.number) for example in examples], labels)
+        batches = KeptExamples(examples, embedding, self.threads)
+
+        training = Training(standardised(embedding, batches), batches, labels, folds, seed)
+        out_of_fold = map(training.out_of_fold, candidates(settings.svm))
+        c = choose_c(settings.svm, [mean_class_accuracy(one, labels) for one in out_of_fold])
+        svm = training.fit(c)
         if not svm.converged:
             warnings.warn("The SVM did not converge. Lower C.", ConvergenceWarning, stacklevel=2)
 
-        classifier = Classifier(normalisers, svm.weights, svm.bias)
-        self.model_ = Model(tuple(map(str, classes)), settings, encoders, classifier, ranges)
-        self.classes_, self.C_ = classes, c
+        head = Head(tuple(map(str, classes)), svm.weights, svm.bias)
+        self.model_, self.classes_, self.C_ = Model(training.embedding, head), classes, c
         return self
 
     def decision_function(self, X: Images) -> np.ndarray:
@@ -139,14 +151,11 @@ class LLCClassifier(ClassifierMixin, BaseEstimator):
         """Read a model file, or the one in a run's folder. Its settings become the parameters."""
         model, labels = load_model_and_labels(path)
         classifier = cls(settings=changes_for(model.settings))
-        classifier.model_, classifier.classes_ = model, np.array(labels)
+        classifier.model_ = Model(model.embedding, model.classifier)  # refuses one with no head
+        classifier.classes_ = np.array(labels)
         return classifier
 
     def _scores(self, X: Images) -> np.ndarray:
         check_is_fitted(self)
-
-        def scores(row: Example) -> np.ndarray:
-            with opened(row) as image:
-                return self.model_.scores(image)
-
-        return np.stack(on_threads(scores, rows_of(X), self.threads))
+        batches = EncodedExamples(examples_of(X), self.model_.embedding, self.threads)
+        return np.concatenate(list(map(self.model_.classifier.scores, batches.features())))

@@ -12,8 +12,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ..errors import UserError
 from ..kernels.llc import llc_codes
 from ..kernels.neighbours import WordIndex
-from ..method.codebook import draw, learn_codebook
 from ..method.settings import Channel
+from ..method.vocabulary import draw, learn_words
 from ..presets import resolve
 from .parameters import RandomState, seed_from
 from .svm import FLOATS
@@ -76,7 +76,7 @@ class LLCCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
             seed = seed_from(self.random_state)
             sample = draw(rows, channel.codebook.sample, seed=seed)
             self._measure(sample)
-            words = learn_codebook(self._to_unit(sample), 1, channel, seed=seed).words
+            words = learn_words(self._to_unit(sample), channel.codebook, seed=seed)
             self.codebook_ = words.astype(np.float64) * self._spread + self._origin
         else:
             self.codebook_ = check_array(self.codebook, dtype=np.float64, copy=True)

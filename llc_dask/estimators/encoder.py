@@ -1,5 +1,6 @@
 """The pooled image encoder as a scikit-learn transformer."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -7,23 +8,29 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
-from ..method.normaliser import join
-from ..presets import flatten
-from .fitting import learn_encoders, learn_normalisers, pooled_batches
-from .images import Images, ranges_of, rows_of
-from .parameters import RandomState, seed_from, settings_of
-from .sift import Patches
+from ..formats.model_file import load_model, model_bytes
+from ..method.encoder import ChannelEncoder
+from ..method.model import Model
+from ..method.settings import Settings
+from ..method.training import standardised
+from ..options import flatten
+from ..storage.location import Location
+from .batches import EncodedExamples, learn_embedding
+from .images import Images, examples_of
+from .parameters import RandomState, changes_for, seed_from, settings_of
+from .patches import Patches
 
 
 class LLCEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Turn each image into one vector: describe, code, pool and normalise.
 
-    It takes images as `LLCClassifier` does, or the `Patches` of `DenseSIFT`, whose descriptor
-    settings it then adopts. The parameters are those of `LLCClassifier`, without `C`; the `svm`
-    and `augment` settings do not concern it.
+    It takes images as `LLCClassifier` does, or their `Patches`: your own descriptors, or those of
+    `DenseSIFT`, whose settings it then adopts. The parameters are those of `LLCClassifier`,
+    without `C`; the `svm` and `augment` settings do not concern it.
 
     Attributes
     ----------
+    embedding_ : Embedding
     settings_ : Settings
     encoders_ : tuple of ChannelEncoder
         One for each channel; `encoders_[0].codebook.words` is (words, d).
@@ -58,31 +65,51 @@ class LLCEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
 
     def fit(self, X: Images, y: Sequence[Any] | None = None) -> Self:
         """Learn the codebooks from n images; with labels y (n,), every class has an equal say."""
-        rows, parameters = rows_of(X), self.get_params()
-        labels = [""] * len(rows) if y is None else [str(label) for label in y]
-        check_consistent_length(rows, labels)
-        if isinstance(first := rows[0].source, Patches):
-            adopted = flatten({"descriptor": first.settings.model_dump()})
-            parameters["settings"] = adopted | flatten(self.settings or {})
+        examples, parameters = examples_of(X), self.get_params()
+        labels = [""] * len(examples) if y is None else [str(label) for label in y]
+        check_consistent_length(examples, labels)
+        if given := [one.source for one in examples if isinstance(one.source, Patches)]:
+            adopted = given[0].descriptor_for(given).model_dump()
+            parameters["settings"] = flatten({"descriptor": adopted}) | flatten(self.settings or {})
         settings, seed = settings_of(parameters), seed_from(self.random_state)
 
-        self._ranges = {} if isinstance(first, Patches) else ranges_of(rows, self.threads)
-        encoders = learn_encoders(rows, labels, settings, self._ranges, seed, self.threads)
-        standardises = any(encoder.settings.pooling.standardise for encoder in encoders)
-        pooled = (
-            list(pooled_batches(rows, encoders, self._ranges, self.threads)) if standardises else []
+        embedding = learn_embedding(examples, labels, settings, seed, self.threads)
+        self.embedding_ = standardised(
+            embedding, EncodedExamples(examples, embedding, self.threads)
         )
-        self._normalisers = learn_normalisers(pooled, settings)
-        self.settings_, self.encoders_ = settings, encoders
-        self._n_features_out = sum(encoder.dimension for encoder in encoders)
         return self
 
     def transform(self, X: Images) -> np.ndarray:
         """float32 (n, dimension), each row of length 1, as the SVM sees it."""
         check_is_fitted(self)
-        rows, done = rows_of(X), 0
-        features = np.empty((len(rows), self._n_features_out), np.float32)
-        for pooled in pooled_batches(rows, self.encoders_, self._ranges, self.threads):
-            features[done : done + len(pooled[0])] = join(self._normalisers, pooled)
-            done += len(pooled[0])
+        examples, done = examples_of(X), 0
+        features = np.empty((len(examples), self.embedding_.dimension), np.float32)
+        for batch in EncodedExamples(examples, self.embedding_, self.threads).features():
+            features[done : done + len(batch)] = batch
+            done += len(batch)
         return features
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a model with no classes, which `llc-dask encode` and `--codebook` read."""
+        check_is_fitted(self)
+        Location.of(path).write_bytes(model_bytes(Model(self.embedding_)))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read the embedding of any model file. Its settings become the parameters."""
+        embedding = load_model(path).embedding
+        encoder = cls(settings=changes_for(embedding.settings))
+        encoder.embedding_ = embedding
+        return encoder
+
+    @property
+    def settings_(self) -> Settings:
+        return self.embedding_.settings
+
+    @property
+    def encoders_(self) -> tuple[ChannelEncoder, ...]:
+        return self.embedding_.encoders
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.embedding_.dimension

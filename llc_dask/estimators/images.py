@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from io import IOBase
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import PIL.Image
 from threadpoolctl import threadpool_limits
 
@@ -17,6 +18,7 @@ from ..method.augmentation import ORIGINAL, Transform
 from ..storage.location import Location
 
 Images = Iterable[Any]  # paths, URLs, open files, files' bytes, Pillow images or arrays
+_LEAST_LIKENESS = 0.5  # the correlation of neighbouring pixels; in photographs it is over 0.8
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -29,7 +31,7 @@ class Example(NamedTuple):
     transform: Transform = ORIGINAL
 
 
-def rows_of(images: Images) -> list[Example]:
+def examples_of(images: Images) -> list[Example]:
     shape: Sequence[int] = getattr(images, "shape", ())
     is_one_array = len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
     if is_one_array or isinstance(images, str | bytes | os.PathLike | PIL.Image.Image | IOBase):
@@ -38,30 +40,36 @@ def rows_of(images: Images) -> list[Example]:
             f"Expected a list of images, or an array (n, height, width[, channels]), not {given}. "
             "Put a single image in a list."
         )
-    if not (rows := [Example(number, _rereadable(one)) for number, one in enumerate(images)]):
+    if not (examples := [Example(number, _rereadable(one)) for number, one in enumerate(images)]):
         raise UserError("No images were given.")
-    return rows
+    if _look_like_descriptors([example.source for example in examples]):
+        raise UserError(
+            "These arrays look like local descriptors, not grey images. Give LLCEncoder "
+            "Patches(descriptors, centres, size) for each image. If they are images, give each "
+            "the shape (height, width, 1)."
+        )
+    return examples
 
 
 @contextmanager
-def opened(row: Example) -> Iterator[Source]:
+def opened(example: Example) -> Iterator[Source]:
     """The image's bytes or pixels. If it proves unreadable in this context, the error names it."""
-    is_file = isinstance(row.source, str | os.PathLike)
+    is_file = isinstance(example.source, str | os.PathLike)
     try:
-        yield _read(row.source) if is_file else row.source
+        yield _read(example.source) if is_file else example.source
     except UnreadableImage as error:
-        name = row.source if is_file else f"the image at index {row.number}"
+        name = example.source if is_file else f"the image at index {example.number}"
         raise UserError(f"Cannot read {name}: {error}.") from None
 
 
-def ranges_of(rows: Sequence[Example], threads: int | None) -> Ranges:
+def ranges_of(examples: Sequence[Example], threads: int | None) -> Ranges:
     """The ranges that the deep ones among these images share."""
 
-    def extent(row: Example) -> Extent | None:
-        with opened(row) as image:
+    def extent(example: Example) -> Extent | None:
+        with opened(example) as image:
             return read_picture(image, longest_side=1).extent
 
-    return shared_ranges(filter(None, on_threads(extent, rows, threads)))
+    return shared_ranges(filter(None, on_threads(extent, examples, threads)))
 
 
 def thread_count(threads: int | None) -> int:
@@ -74,10 +82,24 @@ def on_threads(
     task: Callable[[Item], Result], items: Sequence[Item], threads: int | None
 ) -> list[Result]:
     """The kernels release the interpreter's lock, so threads use the cores."""
-    if (count := min(thread_count(threads), len(items))) == 1:
+    if (count := min(thread_count(threads), len(items))) <= 1:
         return [task(item) for item in items]
     with threadpool_limits(1), map_on(count) as each:
         return list(each(task, items))
+
+
+def _look_like_descriptors(sources: Sequence[Any]) -> bool:
+    """Tables of one width and many heights, whose neighbouring columns are unalike."""
+    if not all(
+        isinstance(one, np.ndarray) and one.ndim == 2 and one.dtype.kind in "uif" for one in sources
+    ):
+        return False
+    heights, widths = map(set, zip(*(one.shape for one in sources), strict=True))
+    if len(widths) > 1 or (len(heights) == 1 and max(heights) <= 2 * max(widths)):
+        return False
+    rows = np.concatenate([one[:256] for one in sources[:16]]).astype(np.float64)
+    rows -= rows.mean(axis=1, keepdims=True)
+    return bool((rows[:, 1:] * rows[:, :-1]).sum() < _LEAST_LIKENESS * np.square(rows).sum())
 
 
 def _read(path: str | os.PathLike[str]) -> bytes:

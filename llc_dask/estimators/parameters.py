@@ -7,7 +7,9 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from ..method.settings import Settings
-from ..presets import flatten, resolve
+from ..method.vocabulary import seed_of
+from ..options import flatten
+from ..presets import resolve
 
 RandomState = int | np.random.RandomState | None
 
@@ -46,6 +48,9 @@ def changes_for(settings: Settings) -> dict[str, Any]:
 
 
 def seed_from(random_state: RandomState) -> int:
+    """A number gives the seed that `run` gives its first split."""
+    if isinstance(random_state, int | np.integer):
+        return seed_of(int(random_state), 0)
     return int(check_random_state(random_state).randint(2**31 - 1))
 
 

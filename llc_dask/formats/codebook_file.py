@@ -5,9 +5,9 @@ import io
 import numpy as np
 
 from ..errors import UserError
-from ..method.encoder import Codebook
+from ..method.codebook import Codebook
 from ..method.settings import MAX_FEATURES, Channel, Settings
-from ..presets import flatten
+from ..options import flatten
 from ..storage.location import Location
 from .model_file import load_model
 
@@ -39,7 +39,7 @@ def load_codebooks(path: str, settings: Settings) -> list[Codebook]:
 
 
 def _from_model(location: Location, channels: list[Channel]) -> list[Codebook]:
-    encoders = load_model(location).encoders
+    encoders = load_model(location).embedding.encoders
     if len(encoders) != len(channels):
         raise UserError(
             f"{location} has {len(encoders)} channels, and these settings have {len(channels)}. "

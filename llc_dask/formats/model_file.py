@@ -4,19 +4,18 @@ import io
 import json
 import os
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from pydantic import FiniteFloat, TypeAdapter
 
-from .. import __version__
 from ..errors import UserError
-from ..kernels.whitening import Projection
-from ..method.encoder import ChannelEncoder, Codebook
-from ..method.model import Classifier, Model
-from ..method.normaliser import Normaliser
-from ..method.settings import Channel, Settings
+from ..method.codebook import Codebook
+from ..method.model import Embedding, Head, Model
+from ..method.settings import Settings
 from ..storage.location import Location
+from ..version import __version__
 
 FORMAT, VERSION = "llc-dask model", 3
 MAX_MODEL_BYTES = 4 * 2**30
@@ -26,19 +25,20 @@ _RANGES = TypeAdapter(dict[str, tuple[FiniteFloat, FiniteFloat]])
 
 def model_bytes(model: Model, *, labels: Sequence[float] | None = None) -> bytes:
     """`labels` are the numbers or booleans that the classes' names stand for, if they do."""
+    embedding, head = model.embedding, model.head
     header = {
         "format": FORMAT,
         "version": VERSION,
         "written_by": __version__,
-        "classes": model.classes,
+        "classes": head.classes if head else [],
         "settings": model.settings.model_dump(mode="json", exclude={"cache"}),
-        "ranges": dict(model.ranges),
+        "ranges": dict(embedding.ranges),
     }
     if labels is not None:
         header["labels"] = labels
-    arrays = classifier_arrays(model.classifier)
-    for number, encoder in enumerate(model.encoders):
-        arrays |= codebook_arrays(encoder.codebook, f"_{number}")
+    arrays = ({"weights": head.weights, "bias": head.bias} if head else {}) | embedding.scaling()
+    for number, encoder in enumerate(embedding.encoders):
+        arrays |= {f"{name}_{number}": array for name, array in encoder.codebook.arrays().items()}
     file = io.BytesIO()
     np.savez(file, allow_pickle=False, header=np.array(json.dumps(header)), **arrays)
     return file.getvalue()
@@ -71,38 +71,6 @@ def load_model_and_labels(path: str | os.PathLike[str] | Location) -> tuple[Mode
         raise UserError(f"{location} is damaged, or not an llc-dask model ({cause}).") from None
 
 
-def codebook_arrays(codebook: Codebook, suffix: str = "") -> dict[str, np.ndarray]:
-    arrays = {"words": codebook.words}
-    if codebook.projection:
-        arrays |= {"centre": codebook.projection.mean, "axes": codebook.projection.axes}
-    return {name + suffix: array for name, array in arrays.items()}
-
-
-def codebook_from(arrays: Mapping[str, np.ndarray], suffix: str = "") -> Codebook:
-    words = arrays[f"words{suffix}"].copy()  # numba would compile anew for a read-only array
-    if f"axes{suffix}" not in arrays:
-        return Codebook(words)
-    projection = Projection(arrays[f"centre{suffix}"], arrays[f"axes{suffix}"])
-    return Codebook(words, projection)
-
-
-def classifier_arrays(classifier: Classifier) -> dict[str, np.ndarray]:
-    arrays = {"weights": classifier.weights, "bias": classifier.bias}
-    for number, normaliser in enumerate(classifier.normalisers):
-        arrays |= {f"mean_{number}": normaliser.mean, f"gain_{number}": normaliser.gain}
-    return arrays
-
-
-def classifier_from(arrays: Mapping[str, np.ndarray], settings: Settings) -> Classifier:
-    normalisers = tuple(
-        Normaliser(channel.pooling.sqrt, length, arrays[f"mean_{n}"], arrays[f"gain_{n}"])
-        for n, (channel, length) in enumerate(
-            zip(settings.channels.values(), settings.channel_lengths, strict=True)
-        )
-    )
-    return Classifier(normalisers, arrays["weights"], arrays["bias"])
-
-
 def _parse(content: bytes, location: Location) -> tuple[Model, list]:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         unpacked = sum(entry.file_size for entry in archive.infolist())
@@ -122,14 +90,17 @@ def _parse(content: bytes, location: Location) -> tuple[Model, list]:
         if array.dtype != np.float32 or not np.isfinite(array).all():
             raise ValueError(f"{name} is not all finite float32")
 
-    settings = Settings.model_validate(header["settings"])
-    encoders = tuple(
-        ChannelEncoder(channel, codebook_from(arrays, f"_{number}"))
-        for number, channel in enumerate(settings.channels.values())
-    )
-    classes = tuple(map(str, header["classes"]))
+    settings = Settings.model_validate(_upgraded(header))
+    by_channel: list[dict[str, np.ndarray]] = [{} for _ in settings.channels]
+    for key, array in arrays.items():
+        name, _, number = key.rpartition("_")
+        if name and name not in ("mean", "gain"):
+            by_channel[int(number)][name] = array
+    codebooks = list(map(Codebook.from_arrays, by_channel))
     ranges = _RANGES.validate_python(header.get("ranges", {}))
-    model = Model(classes, settings, encoders, classifier_from(arrays, settings), ranges)
+    embedding = Embedding.of(settings, codebooks, ranges).with_scaling(arrays)
+    classes = tuple(map(str, header["classes"]))
+    model = Model(embedding, Head(classes, arrays["weights"], arrays["bias"]) if classes else None)
     if not _shapes_agree(model):
         raise ValueError("its arrays do not fit together")
     labels = list(header.get("labels", classes))
@@ -138,25 +109,24 @@ def _parse(content: bytes, location: Location) -> tuple[Model, list]:
     return model, labels
 
 
+def _upgraded(header: dict[str, Any]) -> dict[str, Any]:
+    """The settings, with those that an earlier format had no need to state."""
+    if header["version"] < 3:
+        for channel in header["settings"]["channels"].values():
+            channel["pooling"]["bits"] = 32
+    return header["settings"]
+
+
 def _shapes_agree(model: Model) -> bool:
     """The compiled kernels check no bounds, so a file must not be able to mislead them."""
-    classifier, count = model.classifier, len(model.classes)
-    return (
-        classifier.weights.shape == (count, sum(encoder.dimension for encoder in model.encoders))
-        and classifier.bias.shape == (count,)
-        and all(
-            _codebook_fits(encoder.codebook, encoder.settings)
-            and normaliser.mean.shape == normaliser.gain.shape
-            and normaliser.mean.shape == (encoder.dimension * encoder.settings.pooling.standardise,)
-            for encoder, normaliser in zip(model.encoders, classifier.normalisers, strict=True)
-        )
+    embedding, head = model.embedding, model.head
+    for encoder, normaliser in zip(embedding.encoders, embedding.normalisers, strict=True):
+        learned = (encoder.dimension * encoder.settings.pooling.standardise,)
+        if not encoder.codebook.fits(encoder.settings):
+            return False
+        if not normaliser.mean.shape == normaliser.gain.shape == learned:
+            return False
+    return head is None or (
+        head.weights.shape == (len(head.classes), embedding.dimension)
+        and head.bias.shape == (len(head.classes),)
     )
-
-
-def _codebook_fits(codebook: Codebook, channel: Channel) -> bool:
-    (count, width), projection = codebook.words.shape, codebook.projection
-    dimension = channel.descriptor.dimension
-    shapes = projection and (projection.mean.shape, projection.axes.shape)
-    wanted = (dimension,), (dimension, channel.whitening.components or dimension)
-    fits = shapes == (wanted if channel.whitening.enabled else None)
-    return fits and count > 0 and width == channel.word_width

@@ -31,13 +31,14 @@ def llc_codes(
     """
     rows = whole_lanes(descriptors)
     nearest, distances = index.nearest(rows, neighbours)
-    return nearest, _solve_weights(rows, index.words, nearest, distances, beta)
+    return nearest, llc_weights(rows, index.words, nearest, distances, beta)
 
 
 @kernel
-def _solve_weights(
+def llc_weights(
     rows: np.ndarray, words: np.ndarray, nearest: np.ndarray, distances: np.ndarray, beta: float
 ) -> np.ndarray:
+    """The weights (n, k) of the `nearest` words. Rows and words are `whole_lanes` wide."""
     count, k = nearest.shape
     weights = np.empty((count, k), np.float32)
     # The systems are tiny, so a block of them is solved side by side, one to a lane.

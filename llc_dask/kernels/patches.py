@@ -18,7 +18,7 @@ _TINT_WEIGHTS = np.tile(np.array([0.5, 1.5, 1.5], np.float32), 4)
 def pixel_patches(
     pixels: np.ndarray, *, side: int, step_px: int, bin_px: int, padding_px: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Patches of `side` × `side` bins of uint8 `pixels` (H, W, 3), each bin its mean colour.
+    """Patches of `side` × `side` bins of uint8 `pixels` (H, W, planes), each bin their mean.
 
     Examples
     --------
@@ -31,7 +31,7 @@ def pixel_patches(
     top, left = (max(padding_px, -((length - span) // 2)) for length in pixels.shape[:2])
     padded = cv2.copyMakeBorder(pixels, top, top, left, left, cv2.BORDER_REPLICATE)
     means = cv2.blur(padded, (bin_px, bin_px), anchor=(0, 0))
-    windows = sliding_window_view(means, (span, span, 3))[::step_px, ::step_px, 0]
+    windows = sliding_window_view(means, (span, span, pixels.shape[2]))[::step_px, ::step_px, 0]
     rows, columns = windows.shape[:2]
     values = windows[:, :, ::bin_px, ::bin_px].reshape(rows, columns, -1)
     middle = (span - 1) / 2

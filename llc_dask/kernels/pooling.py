@@ -16,10 +16,6 @@ from .jit import kernel
 Level = tuple[int, int]  # rows, columns
 
 
-def cell_count(levels: Sequence[Level]) -> int:
-    return sum(rows * columns for rows, columns in levels)
-
-
 def pyramid_cells(
     centres: np.ndarray, size: tuple[int, int], levels: Sequence[Level]
 ) -> np.ndarray:

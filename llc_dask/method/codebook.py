@@ -1,110 +1,63 @@
-"""Learning a channel's codebook from a sample of training descriptors."""
+"""What a channel learns, and the space in which its words lie."""
 
-import hashlib
-import threading
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Self
 
-import dask
-import dask.array as da
 import numpy as np
 
-from ..errors import UserError
-from ..kernels.sparse_coding import learn_dictionary
-from ..kernels.threads import map_on
-from ..kernels.whitening import learn_whitening
-from ..kernels.words import race_starts, repair
-from ..progress import Update
-from .encoder import Codebook
-from .preparing import appearance, prepare
+from ..kernels.positions import with_weighted_positions
+from ..kernels.sift import BYTE_SCALE
+from ..kernels.whitening import Projection, to_unit_length
+from .coding import Statistics
 from .settings import Channel
 
-# Fixed, so that the order of the sums does not depend on the number of threads.
-_KMEANS_CHUNKS = 8
-_ROWS_AT_ONCE = 8192
-_dask_config_lock = threading.Lock()
+
+@dataclass(frozen=True)
+class Codebook:
+    """`words` (M, d) in the space that `projection` leads to, and what pooling knows of them."""
+
+    words: np.ndarray
+    projection: Projection | None = None
+    statistics: Statistics = field(default_factory=dict)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        arrays = {"words": self.words, **self.statistics}
+        if self.projection:
+            arrays |= {"centre": self.projection.mean, "axes": self.projection.axes}
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, stored: Mapping[str, np.ndarray]) -> Self:
+        # Copied, since numba would compile anew for read-only arrays.
+        arrays = {name: array.copy() for name, array in stored.items()}
+        is_whitened = "axes" in arrays
+        projection = Projection(arrays.pop("centre"), arrays.pop("axes")) if is_whitened else None
+        return cls(arrays.pop("words"), projection, arrays)
+
+    def fits(self, channel: Channel) -> bool:
+        """The compiled kernels check no bounds, so a file must not be able to mislead them."""
+        count, dimension = len(self.words), channel.descriptor.dimension
+        wanted: dict[str, tuple[int, ...]] = {"words": (count, channel.word_width)}
+        wanted |= channel.pooling.learned_shapes(count, channel.word_width)
+        if channel.whitening.enabled:
+            components = channel.whitening.components or dimension
+            wanted |= {"centre": (dimension,), "axes": (dimension, components)}
+        return count > 0 and {name: array.shape for name, array in self.arrays().items()} == wanted
 
 
-def quotas(labels: Sequence[str], total: int) -> list[int]:
-    """How many descriptors each image gives: `total` in all, evenly over classes and their images.
-
-    Examples
-    --------
-    >>> quotas(["a", "a", "a", "b"], 8)
-    [1, 1, 2, 4]
-    """
-    counts, seen = Counter(labels), Counter[str]()
-    shares = []
-    for label in labels:
-        share, number = max(total // len(counts), 1), seen[label]
-        shares.append((number + 1) * share // counts[label] - number * share // counts[label])
-        seen[label] += 1
-    return shares
+def appearance(values: np.ndarray, channel: Channel) -> np.ndarray:
+    """What stored patches (n, d) look like; their positions are left out."""
+    return channel.descriptor.appearance(values[:, : channel.descriptor.dimension])
 
 
-def draw(values: np.ndarray, count: int, *, seed: int) -> np.ndarray:
-    """`count` of one image's descriptors (n, d), or all of them if it has fewer."""
-    if count >= len(values):
-        return values.copy()
-    return values[np.random.default_rng(seed).choice(len(values), count, replace=False)]
-
-
-def seed_of(*parts: object) -> int:
-    return int.from_bytes(hashlib.blake2b(ascii(parts).encode(), digest_size=4).digest())
-
-
-def learn_codebook(
-    values: np.ndarray,
-    scale: float,
-    channel: Channel,
-    *,
-    seed: int,
-    threads: int = 1,
-    report: Update = lambda share: None,
-) -> Codebook:
-    """Whitening, k-means and repair, on strong descriptors (n, d) stored in steps of `scale`."""
-    if not len(values):
-        raise UserError(
-            "The training images are blank: no patch has enough contrast to learn words from. "
-            "If they are only very faint, lower descriptor.min_contrast."
-        )
-    parts = np.array_split(values, -(-len(values) // _ROWS_AT_ONCE))
-    whitening, projection = channel.whitening, None
-    if whitening.enabled:
-        looks = (appearance(part, scale, channel.descriptor) for part in parts)
-        projection = learn_whitening(
-            looks, components=whitening.components, strength=whitening.strength
-        )
-    # Filled in place: the sample is a task's largest array.
-    sample = np.empty((len(values), prepare(values[:1], scale, channel, projection).shape[1]), "f4")
-    for part, place in zip(parts, np.array_split(sample, len(parts)), strict=True):
-        place[:] = prepare(part, scale, channel, projection)
-
-    settings = channel.codebook
-    report(0.3)
-    with map_on(threads) as each:
-        start = race_starts(sample, settings.words, starts=settings.restarts, seed=seed, each=each)
-    report(0.5)
-    words = repair(sample, _k_means(sample, start, settings.passes, threads))
-    report(0.6 if channel.coding.method == "sparse" else 1)
-    if channel.coding.method == "sparse":
-        words = learn_dictionary(sample, words, penalty=channel.coding.sparsity, seed=seed)
-    return Codebook(words, projection)
-
-
-def load_k_means() -> None:
-    """Import dask-ml and have it compile its kernel, which takes as long as several passes."""
-    rows = np.eye(2, dtype=np.float32)
-    _k_means(rows, rows, passes=1, threads=1)
-
-
-def _k_means(sample: np.ndarray, start: np.ndarray, passes: int, threads: int) -> np.ndarray:
-    # Slow to import, and only this task needs it. Unlike the KMeans class, the function leaves
-    # the final labels and inertia uncomputed, which saves a pass.
-    from dask_ml.cluster.k_means import k_means
-
-    rows = da.from_array(sample, chunks=(-(-len(sample) // _KMEANS_CHUNKS), -1), name=False)
-    # The sample is bounded and already here, so its passes stay in this process.
-    with _dask_config_lock, dask.config.set(scheduler="threads", num_workers=threads):
-        _, words, _ = k_means(rows, len(start), init=start, max_iter=passes, tol=0)
-    return np.ascontiguousarray(words, np.float32)
+def prepare(values: np.ndarray, channel: Channel, projection: Projection | None) -> np.ndarray:
+    """Appearance, whitened if there is a `projection`, and then position if it counts."""
+    rows = appearance(values, channel)
+    if projection:
+        rows = projection.apply(rows)
+        if channel.whitening.unit_length:
+            to_unit_length(rows)
+    if weight := channel.descriptor.position:
+        rows = with_weighted_positions(rows, values, np.float32(weight * BYTE_SCALE))
+    return rows

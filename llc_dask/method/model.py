@@ -1,69 +1,118 @@
-"""A trained model: all that it takes to go from an image to its scores."""
+"""A trained model: an embedding from images to features, and perhaps a head that scores them."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import Self
 
 import numpy as np
 
-from ..images.decoding import Source, decode
+from ..errors import UserError
+from ..images.decoding import Source, read_pictures
 from ..images.depth import Ranges
-from .describing import decoding_for, describe
+from ..kernels.threads import Map
+from .codebook import Codebook
+from .descriptors.base import Descriptors
 from .encoder import ChannelEncoder
-from .normaliser import Normaliser, join
+from .normaliser import Normaliser, Pooled
 from .settings import Settings
+
+Batch = Sequence[Sequence[Pooled]]  # runs of rows, one below another; in each, every channel's
 
 
 @dataclass(frozen=True)
-class Classifier:
-    """What is learned after pooling: a normaliser for each channel, and the SVM."""
+class Embedding:
+    """All that is learned without labels, a codebook and a normaliser for each channel."""
 
+    settings: Settings
+    encoders: tuple[ChannelEncoder, ...]
     normalisers: tuple[Normaliser, ...]
+    ranges: Ranges  # of the deep images that it was learned from
+
+    @classmethod
+    def of(cls, settings: Settings, codebooks: Sequence[Codebook], ranges: Ranges) -> Self:
+        """An embedding that does not standardise yet."""
+        channels = settings.channels.values()
+        roots = [channel.pooling.sqrt for channel in channels]
+        normalisers = map(Normaliser, roots, settings.channel_lengths)
+        encoders = map(ChannelEncoder, channels, codebooks)
+        return cls(settings, tuple(encoders), tuple(normalisers), ranges)
+
+    @property
+    def dimension(self) -> int:
+        return sum(encoder.dimension for encoder in self.encoders)
+
+    def scaling(self) -> dict[str, np.ndarray]:
+        """What standardising has learned, by name."""
+        arrays: dict[str, np.ndarray] = {}
+        for number, normaliser in enumerate(self.normalisers):
+            arrays |= {f"mean_{number}": normaliser.mean, f"gain_{number}": normaliser.gain}
+        return arrays
+
+    def with_scaling(self, arrays: Mapping[str, np.ndarray]) -> Self:
+        # Copied, since numba would compile anew for read-only arrays.
+        normalisers = (
+            replace(normaliser, mean=arrays[f"mean_{n}"].copy(), gain=arrays[f"gain_{n}"].copy())
+            for n, normaliser in enumerate(self.normalisers)
+        )
+        return replace(self, normalisers=tuple(normalisers))
+
+    def features(self, image: Source) -> np.ndarray:
+        """The image's vector (dimension,), as the SVM sees it."""
+        pictures = read_pictures(image, self.settings.decodings, self.ranges)
+        pixels = [picture.pixels for picture in pictures]
+        return self.join([self.pool(self.settings.describe(pixels))])[0]
+
+    def pool(self, image: Sequence[Descriptors]) -> list[Pooled]:
+        """One row for each channel, from its descriptors of an image."""
+        return [encoder.pool([one], 1) for encoder, one in zip(self.encoders, image, strict=True)]
+
+    def join(self, batch: Batch, each: Map = map) -> np.ndarray:
+        """The rows (n, dimension), normalised and with their channels side by side."""
+        starts = list(accumulate((len(run[0].steps) for run in batch), initial=0))
+        features = np.empty((starts[-1], self.dimension), np.float32)
+
+        def fill(run: Sequence[Pooled], row: int) -> None:
+            column = 0
+            for normaliser, pooled in zip(self.normalisers, run, strict=True):
+                normaliser.write(pooled, features, row, column)
+                column += pooled.levels.shape[1]
+
+        list(each(fill, batch, starts))
+        return features
+
+
+@dataclass(frozen=True)
+class Head:
+    """The SVM."""
+
+    classes: tuple[str, ...]
     weights: np.ndarray  # (classes, dimension)
     bias: np.ndarray  # (classes,)
 
     def scores(self, features: np.ndarray) -> np.ndarray:
-        """(n, classes), from normalised `features` (n, dimension)."""
+        """(n, classes), from `features` (n, dimension). The highest wins."""
         return features @ self.weights.T + self.bias
 
 
 @dataclass(frozen=True)
 class Model:
-    classes: tuple[str, ...]
-    settings: Settings
-    encoders: tuple[ChannelEncoder, ...]
-    classifier: Classifier
-    ranges: Ranges = field(default_factory=dict)  # of the deep images that it was trained on
+    embedding: Embedding
+    head: Head | None = None
 
-    def features(self, image: Source) -> np.ndarray:
-        """The image's vector (dimension,), normalised as the SVM sees it."""
-        pooled = [part[None] for part in pool_image(image, self.encoders, self.ranges)]
-        return join(self.classifier.normalisers, pooled)[0]
+    @property
+    def settings(self) -> Settings:
+        return self.embedding.settings
+
+    @property
+    def classifier(self) -> Head:
+        """The head, for work that needs one."""
+        if self.head is None:
+            raise UserError(
+                "This model was learned without labels, so it gives features but no classes. "
+                "Use it with encode, or give it to run as --codebook."
+            )
+        return self.head
 
     def scores(self, image: Source) -> np.ndarray:
-        """One score for each class; the highest wins, and above 0 the class claims the image."""
-        return self.classifier.scores(self.features(image))
-
-
-def pixel_source(image: Source, ranges: Ranges | None = None) -> Callable[..., np.ndarray]:
-    """`decode` bound to the image, done once for channels that ask alike."""
-    made: dict[tuple, np.ndarray] = {}
-
-    def pixels(**how: Any) -> np.ndarray:
-        if (key := tuple(how.items())) not in made:
-            made[key] = decode(image, **how, ranges=ranges)
-        return made[key]
-
-    return pixels
-
-
-def pool_image(
-    image: Source, encoders: Sequence[ChannelEncoder], ranges: Ranges
-) -> list[np.ndarray]:
-    """Each channel's pooled vector."""
-    pixels = pixel_source(image, ranges)
-    descriptors = [encoder.settings.descriptor for encoder in encoders]
-    return [
-        encoder.encode(describe(pixels(**decoding_for(descriptor)), descriptor))
-        for encoder, descriptor in zip(encoders, descriptors, strict=True)
-    ]
+        return self.classifier.scores(self.embedding.features(image))

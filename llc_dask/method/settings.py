@@ -1,78 +1,47 @@
 """Every choice of the method, typed and checked. docs/settings.md explains them."""
 
 import math
-import re
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+import numpy as np
+from pydantic import BeforeValidator, Field, PositiveFloat, SerializeAsAny, model_validator
+
+from ..images.decoding import Decoding
+from ..options import Section
+from .coding import Coding
+from .descriptors import DESCRIPTORS
+from .descriptors.base import Descriptor, Descriptors
+from .descriptors.sift import Sift
+from .poolings import POOLINGS
+from .poolings.base import Pooling
+from .poolings.codes import MaxPooling
 
 MAX_FEATURES = 4_000_000  # of one image; one class's weights alone are then 16 MB
-
-
-def as_list(value: Any) -> Any:
-    """Accept `4`, `4,8`, `[4, 8]` and `4+8` as people type lists."""
-    if isinstance(value, str):
-        value = re.sub(r"(?<=.)\[\s*(\d+)\s*,\s*(\d+)\s*\](?=.*\])", r"\1x\2", value)  # [1, [3, 1]]
-        return [item for item in re.split(r"""[\s,+\[\]()"']+""", value) if item]
-    return [value] if isinstance(value, int) else value
 
 
 def _none_if_said(value: Any) -> Any:
     return None if value in ("none", "all") else value
 
 
-def _as_level(value: Any) -> Any:
-    """`4` is 4 × 4 cells, and `3x1` is three rows of one."""
-    if isinstance(value, str):
-        sides = re.split("[xX×]", value)
-        return sides * 2 if len(sides) == 1 else sides
-    return (value, value) if isinstance(value, int) else value
+def _variant(table: Mapping[str, type[Section]], key: str, given: Any) -> Any:
+    """A section as the class that its `key` names in `table`, by default the first."""
+    if not isinstance(given, dict):
+        return given
+    field = key.partition(".")[2]
+    name = given.get(field, next(iter(table)))
+    if not isinstance(name, str) or name not in table:
+        raise ValueError(f"{key} cannot be {name!r}; choose from {', '.join(table)}")
+    return table[name].model_validate(given | {field: name})
 
 
-Positive = Annotated[float, Field(gt=0)]
-Side = Annotated[int, Field(ge=1, le=32)]
-Levels = Annotated[
-    tuple[Annotated[tuple[Side, Side], BeforeValidator(_as_level)], ...],
-    BeforeValidator(as_list),
-    Field(min_length=1),
+AnyDescriptor = Annotated[
+    SerializeAsAny[Descriptor], BeforeValidator(partial(_variant, DESCRIPTORS, "descriptor.kind"))
 ]
-Sizes = Annotated[
-    tuple[Annotated[int, Field(ge=1, le=64)], ...], BeforeValidator(as_list), Field(min_length=1)
+AnyPooling = Annotated[
+    SerializeAsAny[Pooling], BeforeValidator(partial(_variant, POOLINGS, "pooling.method"))
 ]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class Descriptor(Section):
-    kind: Literal["sift", "cvpr2010", "groups", "colour", "tint"] = "sift"
-    longest_side: int = Field(300, ge=16, le=2000)
-    step: int = Field(4, ge=1, le=256)
-    bins: Sizes = (4,)
-    padding: int = Field(8, ge=0, le=256)
-    smooth: bool = True
-    min_contrast: float = Field(0.02, ge=0, lt=1)
-    root: bool = False
-    position: float = Field(0.0, ge=0, le=100)
-
-    @property
-    def dimension(self) -> int:
-        """Of a patch's appearance."""
-        return {"groups": 512, "colour": 108, "tint": 12}.get(self.kind, 128)
-
-    @property
-    def colour(self) -> bool:
-        return self.kind in ("colour", "tint")
-
-    def patch_px(self, bin_px: int) -> int:
-        return bin_px * {"groups": 6, "colour": 6, "tint": 2}.get(self.kind, 4)
-
-    @property
-    def most_bytes(self) -> int:
-        """Of one image's descriptors."""
-        patches = ((self.longest_side + 2 * self.padding) // self.step + 1) ** 2 * len(self.bins)
-        return patches * self.dimension
 
 
 class Whitening(Section):
@@ -80,11 +49,6 @@ class Whitening(Section):
     components: Annotated[int | None, BeforeValidator(_none_if_said)] = Field(None, ge=1)
     strength: float = Field(1.0, ge=0, le=1)
     unit_length: bool = False
-
-    def __setstate__(self, state: dict[Any, Any]) -> None:
-        """An estimator may have been pickled without `unit_length`."""
-        super().__setstate__(state)
-        self.__dict__.setdefault("unit_length", False)
 
 
 class CodebookSettings(Section):
@@ -94,35 +58,23 @@ class CodebookSettings(Section):
     passes: int = Field(2, ge=1, le=300)
 
 
-class Coding(Section):
-    method: Literal["llc", "llc-exact", "vq", "sparse"] = "llc"
-    neighbours: int = Field(5, ge=1, le=128)
-    beta: float = Field(0.03, ge=1e-6)
-    locality: Positive = 1e4
-    sigma: Positive = 0.1
-    sparsity: Positive = 0.3
-
-
-class Pooling(Section):
-    method: Literal["max", "mean", "residual"] = "max"
-    levels: Levels = ((1, 1), (2, 2), (4, 4))
-    sqrt: bool = False
-    standardise: bool = False
-
-    @property
-    def cells(self) -> int:
-        return sum(rows * columns for rows, columns in self.levels)
-
-
 class Channel(Section):
     """One way of turning an image into a vector."""
 
-    descriptor: Descriptor = Descriptor()
+    descriptor: AnyDescriptor = Sift()
     whitening: Whitening = Whitening()
     codebook: CodebookSettings = CodebookSettings()
     coding: Coding = Coding()
-    pooling: Pooling = Pooling()
-    weight: Positive = 1.0
+    pooling: AnyPooling = MaxPooling()
+    weight: PositiveFloat = 1.0
+
+    @property
+    def learned_settings(self) -> list:
+        """All that decides its codebook, beside the sample."""
+        sparsity = self.coding.sparsity if self.coding.method == "sparse" else None
+        shapes = self.pooling.learned_shapes(self.codebook.words, self.word_width)
+        pooling = [self.coding, shapes] if shapes else None
+        return [self.descriptor, self.whitening, self.codebook, sparsity, pooling]
 
     @property
     def word_width(self) -> int:
@@ -132,8 +84,7 @@ class Channel(Section):
 
     def feature_count(self, words: int | None = None) -> int:
         """The length of the pooled vector, with a codebook of that many `words`."""
-        each = self.word_width if self.pooling.method == "residual" else 1
-        return self.pooling.cells * (words or self.codebook.words) * each
+        return self.pooling.dimension(words or self.codebook.words, self.word_width)
 
     @model_validator(mode="before")
     @classmethod
@@ -141,8 +92,9 @@ class Channel(Section):
         """Hard assignment is at its best as the root of counts, so that is its default."""
         if isinstance(given, dict) and isinstance(coding := given.get("coding"), dict):
             pooling = given.get("pooling", {})
-            counts = isinstance(pooling, dict) and pooling.get("method") != "residual"
-            if coding.get("method") == "vq" and counts:
+            if coding.get("method") != "vq" or not isinstance(pooling, dict):
+                return given
+            if POOLINGS.get(str(pooling.get("method")), MaxPooling).POOLS_CODES:
                 return given | {"pooling": {"method": "mean", "sqrt": True} | pooling}
         return given
 
@@ -161,10 +113,6 @@ class Channel(Section):
             raise ValueError(
                 f"codebook.words and pooling.levels give over {MAX_FEATURES:,} features"
             )
-        if self.descriptor.colour and self.descriptor.root:
-            raise ValueError("descriptor.root is for SIFT, not for colour")
-        if not self.descriptor.colour and min(self.descriptor.bins) < 2:
-            raise ValueError("descriptor.bins must be at least 2 for SIFT")
         if self.descriptor.most_bytes > 2**27:
             raise ValueError(
                 "one image could have over 128 MB of descriptors; raise descriptor.step or lower "
@@ -203,3 +151,18 @@ class Settings(Section):
     @property
     def feature_count(self) -> int:
         return sum(channel.feature_count() for channel in self.channels.values())
+
+    @property
+    def feature_bytes(self) -> int:
+        """Of one image's rounded features."""
+        return sum(one.feature_count() * one.pooling.bits // 8 for one in self.channels.values())
+
+    @property
+    def decodings(self) -> list[Decoding]:
+        """How each channel wants an image read."""
+        return [channel.descriptor.decoding for channel in self.channels.values()]
+
+    def describe(self, pixels: Sequence[np.ndarray]) -> list[Descriptors]:
+        """Each channel's descriptors, from an image read by each of the `decodings`."""
+        pairs = zip(self.channels.values(), pixels, strict=True)
+        return [channel.descriptor.describe(its_pixels) for channel, its_pixels in pairs]

@@ -13,7 +13,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from llc_dask import DenseSIFT, LLCClassifier, LLCEncoder, StreamingSVC, UserError
-from llc_dask.estimators import fitting
+from llc_dask.estimators import batches
 from llc_dask.method.training import CANDIDATES
 from tests.support import llc_dask, stripes, table
 
@@ -85,7 +85,10 @@ def test_all_settings_work_together_and_survive_the_file(tmp_path):
         "augment.mirror": False,
     }
     trained = LLCClassifier(words=8, levels=[1], C="auto", settings=settings).fit(TRAIN, NAMES)
-    assert [e.codebook.words.shape for e in trained.model_.encoders] == [(8, 12), (8, 128)]
+    assert [e.codebook.words.shape for e in trained.model_.embedding.encoders] == [
+        (8, 12),
+        (8, 128),
+    ]
     assert trained.C_ in CANDIDATES
     assert trained.score(TEST, NAMES) > 0.9
 
@@ -96,7 +99,7 @@ def test_all_settings_work_together_and_survive_the_file(tmp_path):
             other.decision_function(TEST), trained.decision_function(TEST), atol=1e-5
         )
     smaller = loaded.set_params(words=6).fit(TRAIN, NAMES)
-    assert [len(e.codebook.words) for e in smaller.model_.encoders] == [6, 6]
+    assert [len(e.codebook.words) for e in smaller.model_.embedding.encoders] == [6, 6]
 
 
 def test_augmenting_teaches_mirror_images():
@@ -111,7 +114,7 @@ def test_augmenting_teaches_mirror_images():
 
 def test_batches_keep_rows_and_labels_together(monkeypatch):
     whole = LLCEncoder(words=8).fit_transform(TRAIN)
-    monkeypatch.setattr(fitting, "_BATCH_ROWS", 7)
+    monkeypatch.setattr(batches, "BATCH_ROWS", 7)
     np.testing.assert_array_equal(LLCEncoder(words=8).fit_transform(TRAIN), whole)
     assert LLCClassifier(words=16).fit(TRAIN, NAMES).score(TEST, NAMES) == 1
 
@@ -175,7 +178,9 @@ def test_mistakes_are_told(fitted):
 
 def test_the_encoder_gives_the_features_that_the_classifier_sees(fitted):
     features = LLCEncoder(words=16).fit(TRAIN, NAMES).transform(TEST)
-    np.testing.assert_allclose(features, [fitted.model_.features(one) for one in TEST], atol=1e-6)
+    np.testing.assert_allclose(
+        features, [fitted.model_.embedding.features(one) for one in TEST], atol=1e-6
+    )
 
 
 def test_patches_encode_as_their_images_do():

@@ -4,11 +4,11 @@ from scipy.io import loadmat
 
 from llc_dask.kernels.authors_sift import authors_sift
 from llc_dask.kernels.residuals import damp_residuals
-from llc_dask.method.codebook import learn_codebook
-from llc_dask.method.describing import Descriptors, describe
-from llc_dask.method.encoder import ChannelEncoder, Codebook
-from llc_dask.method.normaliser import join, learn_normaliser
-from llc_dask.method.settings import Pooling
+from llc_dask.method.codebook import Codebook
+from llc_dask.method.descriptors.base import Descriptors
+from llc_dask.method.encoder import ChannelEncoder
+from llc_dask.method.normaliser import Normaliser, Pooled
+from llc_dask.method.vocabulary import learn_codebook
 from llc_dask.presets import resolve
 from tests.support import SMALL, stripes
 
@@ -27,8 +27,8 @@ def half_blank():
 
 def trained(**changes):
     settings = channel(**SMALL, **changes)
-    descriptors = describe(half_blank(), settings.descriptor)
-    codebook = learn_codebook(descriptors.values, descriptors.scale, settings, seed=0)
+    descriptors = settings.descriptor.describe(half_blank())
+    codebook = learn_codebook(descriptors.values, settings, seed=0)
     return ChannelEncoder(settings, codebook), descriptors
 
 
@@ -37,9 +37,10 @@ def dense_codes(encoder, descriptors):
     values = np.zeros((len(descriptors.centres), descriptors.values.shape[1]), np.uint8)
     values[: len(descriptors.values)] = descriptors.values
     codes = np.zeros((len(values), len(encoder.codebook.words)))
-    explicit = Descriptors(values, descriptors.scale, descriptors.centres, descriptors.size)
-    for patches, (words, weights) in encoder.codes(explicit):
-        np.add.at(codes, (np.arange(len(codes))[patches, None], words), weights)
+    explicit = Descriptors(values, descriptors.centres, descriptors.size)
+    for block in encoder.coded(explicit).blocks():
+        words, weights = block.codes
+        np.add.at(codes, (np.arange(len(codes))[block.patches, None], words), weights)
     return codes
 
 
@@ -69,8 +70,8 @@ def test_residuals_go_to_the_words_that_a_code_weighs_most(coding, count):
         coding={"method": coding, "neighbours": 3}, pooling={"method": "residual", "levels": 1}
     )
     # Another image, since k-means makes its own sample's residuals cancel.
-    descriptors = describe(stripes(0, 1, (80, 90)), encoder.settings.descriptor)
-    rows, words = descriptors.values * descriptors.scale, encoder.codebook.words
+    descriptors = encoder.settings.descriptor.describe(stripes(0, 1, (80, 90)))
+    rows, words = descriptors.values / 255, encoder.codebook.words
     expected = np.zeros((1, *words.shape), np.float32)
     for row, code in zip(rows, dense_codes(encoder, descriptors), strict=False):
         used = np.flatnonzero(code) if coding == "llc" else np.flatnonzero(code > 0)
@@ -85,7 +86,7 @@ def test_residuals_go_to_the_words_that_a_code_weighs_most(coding, count):
 
 def test_hard_assignment_is_the_best_single_word():
     encoder, descriptors = trained(coding={"method": "vq"})
-    rows = descriptors.values * descriptors.scale
+    rows = descriptors.values / 255
     errors = np.square(rows[:, None] - encoder.codebook.words).sum(axis=2)
     np.testing.assert_array_equal(
         dense_codes(encoder, descriptors)[: len(rows)], np.eye(32)[errors.argmin(1)]
@@ -101,40 +102,60 @@ def test_the_sparse_dictionary_has_unit_words():
 def test_unit_length_scales_the_whitened_look_and_not_the_position():
     whitening = {"enabled": True, "components": 10, "unit_length": True}
     encoder, descriptors = trained(whitening=whitening, descriptor={"position": 2})
-    looks, places = np.split(descriptors.values * descriptors.scale, [128], axis=1)
+    looks, places = np.split(descriptors.values / 255, [128], axis=1)
     whitened = (looks - encoder.codebook.projection.mean) @ encoder.codebook.projection.axes
     expected = np.hstack([whitened / np.linalg.norm(whitened, axis=1, keepdims=True), 2 * places])
-    rows = encoder.prepare(descriptors.values, descriptors.scale)
+    rows = encoder.prepare(descriptors.values)
     np.testing.assert_allclose(rows, expected, atol=1e-4)
 
 
 def test_root_sift_is_the_root_of_each_share():
     encoder, descriptors = trained(descriptor={"root": True})
     shares = descriptors.values / descriptors.values.sum(axis=1, keepdims=True)
-    np.testing.assert_allclose(encoder.prepare(descriptors.values, 1), np.sqrt(shares), atol=1e-6)
+    np.testing.assert_allclose(encoder.prepare(descriptors.values), np.sqrt(shares), atol=1e-6)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (30, 30)])
 @pytest.mark.parametrize("coding", ["llc", "llc-exact", "vq", "sparse"])
 def test_a_blank_image_has_a_finite_feature(coding, shape):
     encoder, _ = trained(coding={"method": coding}, pooling={"method": "mean"})
-    pooled = encoder.encode(describe(np.zeros(shape, np.uint8), encoder.settings.descriptor))
-    assert np.isfinite(join([learn_normaliser(Pooling(), 1, [])], [pooled[None]])).all()
+    pooled = encoder.encode(encoder.settings.descriptor.describe(np.zeros(shape, np.uint8)))
+    assert np.isfinite(normalised(Normaliser(False, 1), pooled[None])).all()
+
+
+def rounded(vectors, bits=32):
+    return Pooled.of(vectors, vectors.shape, bits)
+
+
+def normalised(normaliser, vectors):
+    out = np.empty_like(vectors)
+    normaliser.write(rounded(vectors), out)
+    return out
+
+
+@pytest.mark.parametrize(("bits", "highest"), [(8, 127), (16, 32767), (32, 2**24)])
+def test_rounding_keeps_each_root_to_half_a_level(bits, highest):
+    vectors = np.random.default_rng(0).normal(size=(4, 99)).astype(np.float32) ** 3
+    vectors[1], vectors[2] = 0, -np.abs(vectors[2]) / 1e6
+    back = rounded(vectors, bits).values()
+    roots = [np.sign(part) * np.sqrt(np.abs(part)) for part in (vectors, back)]
+    peaks = np.abs(roots[0]).max(axis=1, keepdims=True)
+    assert (np.abs(roots[0] - roots[1]) <= peaks * (0.5 / highest + 1e-6)).all()
 
 
 def test_the_root_then_standardising_then_l2():
     pooled = np.random.default_rng(0).random((30, 9), np.float32)
-    normaliser = learn_normaliser(Pooling(sqrt=True, standardise=True), 1, np.split(pooled, 3))
+    normaliser = Normaliser(True, 1).standardising(map(rounded, np.split(pooled, 3)))
     expected = (np.sqrt(pooled) - np.sqrt(pooled).mean(axis=0)) / np.sqrt(pooled).std(axis=0)
     expected /= np.linalg.norm(expected, axis=1, keepdims=True)
-    np.testing.assert_allclose(join([normaliser], [pooled]), expected, atol=1e-5)
+    np.testing.assert_allclose(normalised(normaliser, pooled), expected, atol=1e-5)
 
 
 def test_a_dimension_that_was_constant_in_training_does_not_explode():
     pooled = np.random.default_rng(0).random((30, 9), np.float32)
     pooled[:, :2] = 0, 0.3
-    normaliser = learn_normaliser(Pooling(standardise=True), 1, [pooled])
-    assert not join([normaliser], [np.ones((1, 9), np.float32)])[0, :2].any()
+    normaliser = Normaliser(False, 1).standardising([rounded(pooled)])
+    assert not normalised(normaliser, np.ones((1, 9), np.float32))[0, :2].any()
 
 
 @pytest.fixture(scope="module")
@@ -151,9 +172,9 @@ def unit(vector):
 def test_codes_and_feature_match_the_authors_release(shared_data, authors_encoder, name):
     reference = np.load(shared_data / f"reference/authors_{name}.npz")
     values, centres = reference["descriptors"], np.c_[reference["x"], reference["y"]]
-    descriptors = Descriptors(values, 1, centres, reference["image"].shape)
+    descriptors = Descriptors(255 * values, centres, reference["image"].shape)
     words, weights = map(
-        np.vstack, zip(*(c for _, c in authors_encoder.codes(descriptors)), strict=True)
+        np.vstack, zip(*(b.codes for b in authors_encoder.coded(descriptors).blocks()), strict=True)
     )
     order = words.argsort(axis=1)
     words, weights = (np.take_along_axis(part, order, 1) for part in (words, weights))
@@ -172,13 +193,13 @@ def test_codes_and_feature_match_the_authors_release(shared_data, authors_encode
 @pytest.mark.parametrize("name", REFERENCES)
 def test_the_preset_meets_the_authors_release_from_pixels(shared_data, authors_encoder, name):
     reference = np.load(shared_data / f"reference/authors_{name}.npz")
-    rounded = describe(reference["image"], authors_encoder.settings.descriptor)
+    rounded = authors_encoder.settings.descriptor.describe(reference["image"])
     stored = np.zeros((len(rounded.centres), 128))
-    stored[: len(rounded.values)] = rounded.values * rounded.scale
+    stored[: len(rounded.values)] = rounded.values / 255
     by_position = np.lexsort(rounded.centres.T[::-1])
     np.testing.assert_allclose(stored[by_position], reference["descriptors"], atol=0.51 / 255)
     assert unit(authors_encoder.encode(rounded)) @ reference["feature"] >= 0.99
 
     values, centres = authors_sift(reference["image"] / np.float32(255))
-    unrounded = Descriptors(values, 1, centres, rounded.size)
+    unrounded = Descriptors(255 * values, centres, rounded.size)
     assert unit(authors_encoder.encode(unrounded)) @ reference["feature"] >= 0.9999

@@ -1,0 +1,16 @@
+"""The kinds of descriptor. A new one is a subclass of `Descriptor`, and a line here."""
+
+from .authors import AuthorsSift
+from .base import Descriptor
+from .colour import ColourPatches, Tints
+from .given import Given
+from .sift import Sift, SiftGroups
+
+DESCRIPTORS: dict[str, type[Descriptor]] = {
+    "sift": Sift,
+    "cvpr2010": AuthorsSift,
+    "groups": SiftGroups,
+    "colour": ColourPatches,
+    "tint": Tints,
+    "given": Given,
+}

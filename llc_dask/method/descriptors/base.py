@@ -1,0 +1,125 @@
+"""What every kind of descriptor has: a grid of patches at each bin size, stored as bytes."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from ...images.decoding import Decoding
+from ...kernels.positions import with_positions
+from ...kernels.sift import BYTE_SCALE
+from ...options import Section, as_list
+
+Sizes = Annotated[
+    tuple[Annotated[int, Field(ge=1, le=64)], ...], BeforeValidator(as_list), Field(min_length=1)
+]
+Packed = tuple[dict[str, Any], dict[str, np.ndarray]]  # facts that JSON can carry, and arrays
+
+
+class Grid(NamedTuple):
+    """The patches of one bin size."""
+
+    values: np.ndarray  # uint8 (strong patches, d)
+    centres: np.ndarray  # float32 (..., 2) of all patches, as x and y
+    strong: np.ndarray  # bool (...)
+
+
+@dataclass(frozen=True)
+class Descriptors:
+    """One image's patches. Weak ones all count as the zero vector, so only their centres are kept.
+
+    Attributes
+    ----------
+    values : (n, d) of the strong patches, as stored. If `descriptor.position` is set, x and y
+        are two further columns.
+    centres : float32 (n + weak, 2) as x and y, the strong patches first.
+    size : the image's height and width.
+    """
+
+    values: np.ndarray
+    centres: np.ndarray
+    size: tuple[int, int]
+
+
+class Descriptor(Section):
+    """The `descriptor.*` settings, and what they do. A kind needs only its shape and `grid`."""
+
+    BINS_ACROSS: ClassVar[int]
+    VALUES_PER_BIN: ClassVar[int]
+    IN_COLOUR: ClassVar[bool] = False
+    VERSION: ClassVar[int] = 1  # raise it when the output changes, so that caches are made anew
+
+    kind: str
+    longest_side: int = Field(300, ge=16, le=2000)
+    step: int = Field(4, ge=1, le=256)
+    bins: Sizes = (4,)
+    padding: int = Field(8, ge=0, le=256)
+    smooth: bool = True
+    min_contrast: float = Field(0.02, ge=0, lt=1)
+    root: bool = False
+    position: float = Field(0.0, ge=0, le=100)
+
+    @abstractmethod
+    def grid(self, pixels: np.ndarray, bin_px: int) -> Grid:
+        """Describe uint8 `pixels`, (height, width) or with `IN_COLOUR` (height, width, 3)."""
+
+    def appearance(self, values: np.ndarray) -> np.ndarray:
+        """Stored `values` (n, d), without their positions, as float32 of about unit length."""
+        return np.multiply(values, BYTE_SCALE, dtype=np.float32)
+
+    @property
+    def dimension(self) -> int:
+        """Of a patch's appearance."""
+        return self.BINS_ACROSS**2 * self.VALUES_PER_BIN
+
+    @property
+    def decoding(self) -> Decoding:
+        return Decoding(self.longest_side, self.IN_COLOUR)
+
+    @property
+    def most_bytes(self) -> int:
+        """Of one image's descriptors."""
+        patches = ((self.longest_side + 2 * self.padding) // self.step + 1) ** 2 * len(self.bins)
+        return patches * self.dimension
+
+    @property
+    def stored_settings(self) -> dict[str, Any]:
+        """All that decides `pack`. The root and the weight of position are applied on reading."""
+        settings = self.model_dump(exclude={"root"})
+        return settings | {"position": bool(self.position), "version": self.VERSION}
+
+    def describe(self, pixels: np.ndarray) -> Descriptors:
+        """The patches of all bin sizes, from `pixels` that were read as `decoding` says."""
+        return self.joined([self.grid(pixels, bin_px) for bin_px in self.bins], pixels.shape[:2])
+
+    def pack(self, pixels: np.ndarray) -> Packed:
+        """What the cache keeps of an image, for `unpack` to give the same as `describe`."""
+        described = self.describe(pixels)
+        arrays = {"descriptors": described.values, "positions": described.centres}
+        return {"size": described.size}, arrays
+
+    def unpack(self, facts: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Descriptors:
+        return Descriptors(arrays["descriptors"], arrays["positions"], tuple(facts["size"]))
+
+    def patch_sides(self, pixels: np.ndarray) -> np.ndarray:
+        """The side in pixels of each patch of `describe`, in the order of its centres."""
+        grids = [self.grid(pixels, bin_px) for bin_px in self.bins]
+        sides = [self.BINS_ACROSS * bin_px for bin_px in self.bins]
+        strong = [len(grid.values) for grid in grids]
+        weak = [0 if self.position else grid.strong.size - len(grid.values) for grid in grids]
+        return np.repeat(sides + sides, strong + weak)
+
+    def joined(self, grids: Sequence[Grid], size: Sequence[int]) -> Descriptors:
+        values = np.concatenate([one.values for one in grids]) if grids[1:] else grids[0].values
+        centres = np.concatenate([grid.centres.reshape(-1, 2) for grid in grids])
+        strong = np.concatenate([grid.strong.ravel() for grid in grids])
+        kept = centres.compress(strong, axis=0)
+        if self.position:
+            # Weak patches would no longer share one code, so they are dropped.
+            values = with_positions(values, kept, *size)
+        else:
+            kept = np.concatenate([kept, centres.compress(~strong, axis=0)])
+        return Descriptors(values, kept, (size[0], size[1]))

@@ -1,0 +1,98 @@
+"""Descriptors of gradient orientations: dense SIFT, and groups of its patches."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from ...kernels.patches import group_neighbours
+from ...kernels.sift import BINS, ORIENTATIONS, DenseSift, tonal_range
+from .base import Descriptor, Descriptors, Grid, Packed
+
+
+class Gradients(Descriptor):
+    """What the kinds of SIFT have in common."""
+
+    BINS_ACROSS, VALUES_PER_BIN = BINS, ORIENTATIONS
+
+    @model_validator(mode="after")
+    def _check_bins(self) -> Self:
+        if min(self.bins) < 2:
+            raise ValueError("descriptor.bins must be at least 2 for SIFT")
+        return self
+
+    def appearance(self, values: np.ndarray) -> np.ndarray:
+        if not self.root:
+            return super().appearance(values)
+        shares = values.astype(np.float32)
+        shares /= np.maximum(shares.sum(axis=1, keepdims=True), np.float32(1e-9))
+        return np.sqrt(shares, out=shares)
+
+    def dense_sift(self, bin_px: int, more_padding_px: int = 0) -> DenseSift:
+        return DenseSift(
+            step_px=self.step,
+            bin_px=bin_px,
+            padding_px=self.padding + more_padding_px,
+            smooth=self.smooth,
+            min_contrast=self.min_contrast,
+        )
+
+
+class Sift(Gradients):
+    """Dense SIFT, as VLFeat's.
+
+    Where patches are no further apart than bins, each bin's histogram is part of sixteen
+    descriptors. The cache then keeps the histograms, in a third of the bytes.
+    """
+
+    kind: str = "sift"
+
+    def grid(self, pixels: np.ndarray, bin_px: int) -> Grid:
+        image, sift = as_fractions(pixels), self.dense_sift(bin_px)
+        return Grid(*sift.assemble(sift.histograms(image), image.shape, tonal_range(image)))
+
+    def pack(self, pixels: np.ndarray) -> Packed:
+        if not self._shares_histograms:
+            return super().pack(pixels)
+        image = as_fractions(pixels)
+        arrays = {f"histograms_{px}": self.dense_sift(px).histograms(image) for px in self.bins}
+        return {"size": image.shape, "tonal_range": tonal_range(image)}, arrays
+
+    def unpack(self, facts: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Descriptors:
+        if not self._shares_histograms:
+            return super().unpack(facts, arrays)
+        size, tones = facts["size"], facts["tonal_range"]
+        grids = [
+            Grid(*self.dense_sift(px).assemble(arrays[f"histograms_{px}"], size, tones))
+            for px in self.bins
+        ]
+        return self.joined(grids, size)
+
+    @property
+    def _shares_histograms(self) -> bool:
+        """With any other step, the lattice has several points for each patch, and is the larger."""
+        return not any(bin_px % self.step for bin_px in self.bins)
+
+
+class SiftGroups(Gradients):
+    """Four SIFT patches, each overlapping its neighbours by half."""
+
+    BINS_ACROSS = 6
+
+    @property
+    def dimension(self) -> int:
+        return 4 * BINS * BINS * ORIENTATIONS
+
+    def grid(self, pixels: np.ndarray, bin_px: int) -> Grid:
+        single = self.dense_sift(bin_px, more_padding_px=bin_px)(as_fractions(pixels))
+        apart = max(1, round(2 * bin_px / self.step))
+        values, centres, strong = group_neighbours(*single, apart=apart)
+        return Grid(values[strong], centres, strong)
+
+    def appearance(self, values: np.ndarray) -> np.ndarray:
+        return super().appearance(values) / (1 if self.root else 2)
+
+
+def as_fractions(pixels: np.ndarray) -> np.ndarray:
+    return np.multiply(pixels, 1 / 255, dtype=np.float32)

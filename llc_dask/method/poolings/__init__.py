@@ -1,0 +1,11 @@
+"""The ways of pooling. A new one is a subclass of `Pooling`, and a line here."""
+
+from .base import Pooling
+from .codes import MaxPooling, MeanPooling
+from .residuals import ResidualPooling
+
+POOLINGS: dict[str, type[Pooling]] = {
+    "max": MaxPooling,
+    "mean": MeanPooling,
+    "residual": ResidualPooling,
+}

@@ -1,0 +1,114 @@
+"""What every way of pooling has: a pyramid of cells, each with some values for every word."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from ...kernels.pooling import pyramid_cells
+from ...options import Section, as_list
+from ..coding import Coded, CodedImage, Coder, Statistics
+
+Entries = tuple[np.ndarray, np.ndarray]  # for each patch (n, e), columns of a cell and amounts
+
+
+def _as_level(value: Any) -> Any:
+    """`4` is 4 × 4 cells, and `3x1` is three rows of one."""
+    if isinstance(value, str):
+        sides = re.split("[xX×]", value)
+        return sides * 2 if len(sides) == 1 else sides
+    return (value, value) if isinstance(value, int) else value
+
+
+def _as_number(value: Any) -> Any:
+    return int(value) if isinstance(value, str) and value.isdigit() else value
+
+
+Side = Annotated[int, Field(ge=1, le=32)]
+Levels = Annotated[
+    tuple[Annotated[tuple[Side, Side], BeforeValidator(_as_level)], ...],
+    BeforeValidator(as_list),
+    Field(min_length=1),
+]
+
+
+class Pooling(Section):
+    """The `pooling.*` settings, and what they do."""
+
+    POOLS_CODES: ClassVar[bool] = False
+
+    method: str
+    levels: Levels = ((1, 1), (2, 2), (4, 4))
+    sqrt: bool = False
+    standardise: bool = False
+    bits: Annotated[Literal[8, 16, 32], BeforeValidator(_as_number)] = 8
+
+    @abstractmethod
+    def values_per_word(self, width: int) -> int:
+        """In one cell, for words of `width` dimensions."""
+
+    @abstractmethod
+    def add(self, block: Coded, cells: np.ndarray, pooled: np.ndarray) -> None:
+        """Take some patches, which lie in `cells` (n, levels), into the vector `pooled`."""
+
+    @abstractmethod
+    def entries(self, block: Coded) -> Entries:
+        """What `add` puts into a cell for each patch, so that `credit` can trace it back."""
+
+    def finish(self, image: CodedImage, pooled: np.ndarray) -> None:
+        """Change `pooled` once all patches are in."""
+
+    def claims(self, amounts: np.ndarray, pooled: np.ndarray) -> np.ndarray:
+        """How far each amount made the `pooled` value that it went into."""
+        return amounts
+
+    def learn(self, sample: np.ndarray, coder: Coder) -> Statistics:
+        """What it needs to know of the words, from the `sample` (n, d) that they come from."""
+        return {}
+
+    def learned_shapes(self, words: int, width: int) -> dict[str, tuple[int, ...]]:
+        """Of the arrays that `learn` gives."""
+        return {}
+
+    @property
+    def cells(self) -> int:
+        return sum(rows * columns for rows, columns in self.levels)
+
+    def dimension(self, words: int, width: int) -> int:
+        return self.cells * words * self.values_per_word(width)
+
+    def cells_of(self, image: CodedImage) -> np.ndarray:
+        """Each patch's cell (patches, levels)."""
+        return pyramid_cells(image.descriptors.centres, image.descriptors.size, self.levels)
+
+    def pool(self, image: CodedImage) -> np.ndarray:
+        """The vector, cell by cell, each cell holding all words; not yet normalised."""
+        pooled = np.zeros(self.dimension(*image.coder.words.shape), np.float32)
+        cells = self.cells_of(image)
+        for block in image.blocks():
+            self.add(block, cells[block.patches], pooled)
+        self.finish(image, pooled)
+        return pooled
+
+    def credit(self, image: CodedImage, worth: np.ndarray) -> np.ndarray:
+        """Divide each pooled value's `worth` among the patches, as they contributed to it."""
+        pooled, cells = self.pool(image), self.cells_of(image)
+
+        def claims() -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+            for block in image.blocks():
+                columns, amounts = self.entries(block)
+                for level in cells[block.patches].T:
+                    at = level[:, None] * (len(pooled) // self.cells) + columns
+                    yield block.patches, at, self.claims(amounts, pooled[at]).astype(np.float64)
+
+        totals = np.zeros(len(pooled))
+        for _, at, amounts in claims():
+            np.add.at(totals, at, amounts)
+        rates = np.divide(worth, totals, out=np.zeros_like(totals), where=totals != 0)
+        credit = np.zeros(len(cells))
+        for patches, at, amounts in claims():
+            credit[patches] += (rates[at] * amounts).sum(axis=1)
+        return credit

@@ -1,0 +1,115 @@
+"""Learning a channel's codebook from a sample of training descriptors."""
+
+import hashlib
+import threading
+from collections import Counter
+from collections.abc import Sequence
+
+import dask
+import dask.array as da
+import numpy as np
+
+from ..errors import UserError
+from ..kernels.sparse_coding import learn_dictionary
+from ..kernels.threads import map_on
+from ..kernels.whitening import learn_whitening
+from ..kernels.words import race_starts, repair
+from ..progress import Update
+from .codebook import Codebook, appearance, prepare
+from .coding import Coder
+from .settings import Channel, CodebookSettings
+
+# Fixed, so that the order of the sums does not depend on the number of threads.
+_KMEANS_CHUNKS = 8
+_ROWS_AT_ONCE = 8192
+_dask_config_lock = threading.Lock()
+
+
+def quotas(labels: Sequence[str], total: int) -> list[int]:
+    """How many descriptors each image gives: `total` in all, evenly over classes and their images.
+
+    Examples
+    --------
+    >>> quotas(["a", "a", "a", "b"], 8)
+    [1, 1, 2, 4]
+    """
+    counts, seen = Counter(labels), Counter[str]()
+    shares = []
+    for label in labels:
+        share, number = max(total // len(counts), 1), seen[label]
+        shares.append((number + 1) * share // counts[label] - number * share // counts[label])
+        seen[label] += 1
+    return shares
+
+
+def draw(values: np.ndarray, count: int, *, seed: int) -> np.ndarray:
+    """`count` of one image's descriptors (n, d), or all of them if it has fewer."""
+    if count >= len(values):
+        return values.copy()
+    return values[np.random.default_rng(seed).choice(len(values), count, replace=False)]
+
+
+def seed_of(*parts: object) -> int:
+    return int.from_bytes(hashlib.blake2b(ascii(parts).encode(), digest_size=4).digest())
+
+
+def learn_codebook(
+    values: np.ndarray,
+    channel: Channel,
+    *,
+    seed: int,
+    threads: int = 1,
+    report: Update = lambda share: None,
+) -> Codebook:
+    """Whitening, k-means and repair, on strong descriptors (n, d) as they are stored."""
+    if not len(values):
+        raise UserError(
+            "The training images are blank: no patch has enough contrast to learn words from. "
+            "If they are only very faint, lower descriptor.min_contrast."
+        )
+    parts = np.array_split(values, -(-len(values) // _ROWS_AT_ONCE))
+    whitening, projection = channel.whitening, None
+    if whitening.enabled:
+        looks = (appearance(part, channel) for part in parts)
+        projection = learn_whitening(
+            looks, components=whitening.components, strength=whitening.strength
+        )
+    # Filled in place: the sample is a task's largest array.
+    sample = np.empty((len(values), channel.word_width), np.float32)
+    for part, place in zip(parts, np.array_split(sample, len(parts)), strict=True):
+        place[:] = prepare(part, channel, projection)
+
+    report(0.3)
+    words = learn_words(sample, channel.codebook, seed=seed, threads=threads)
+    report(0.6)
+    if channel.coding.method == "sparse":
+        words = learn_dictionary(sample, words, penalty=channel.coding.sparsity, seed=seed)
+    statistics = channel.pooling.learn(sample, Coder(channel.coding, words, {}))
+    return Codebook(words, projection, statistics)
+
+
+def learn_words(
+    sample: np.ndarray, settings: CodebookSettings, *, seed: int, threads: int = 1
+) -> np.ndarray:
+    """k-means on float32 rows (n, d) of about unit length."""
+    with map_on(threads) as each:
+        start = race_starts(sample, settings.words, starts=settings.restarts, seed=seed, each=each)
+    return repair(sample, _k_means(sample, start, settings.passes, threads))
+
+
+def load_k_means() -> None:
+    """Import dask-ml and have it compile its kernel, which takes as long as several passes."""
+    rows = np.eye(2, dtype=np.float32)
+    _k_means(rows, rows, passes=1, threads=1)
+
+
+def _k_means(sample: np.ndarray, start: np.ndarray, passes: int, threads: int) -> np.ndarray:
+    # Slow to import, and only this task needs it. Unlike the KMeans class, the function leaves
+    # the final labels and inertia uncomputed, which saves a pass.
+    from dask_ml.cluster.k_means import k_means
+
+    rows = da.from_array(sample, chunks=(-(-len(sample) // _KMEANS_CHUNKS), -1), name=False)
+    # The sample is bounded and already here, so its passes stay in this process.
+    with _dask_config_lock, dask.config.set(scheduler="threads", num_workers=threads):
+        _, words, _ = k_means(rows, len(start), init=start, max_iter=passes, tol=0)
+    return np.ascontiguousarray(words, np.float32)
