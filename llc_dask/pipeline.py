@@ -1,76 +1,87 @@
 """The job: its stages, in order."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
+from .cache.partitions import Workspace, by_path_hash, store_partitions
 from .cluster.workers import Workers
 from .images.catalogue import Catalogue
-from .images.survey import Survey, remarks, shrinking
+from .images.survey import remarks, shrinking
 from .job import Job
-from .method.encoder import ChannelEncoder, Codebook
-from .method.model import Model
+from .method.codebook import Codebook
+from .method.model import Embedding, Model
 from .report.outcome import Outcome, SplitOutcome, StageRecord
 from .stages.codebook import get_ready_to_learn, learn_codebooks
-from .stages.describe import describe_images
-from .stages.encode import encode_images
+from .stages.describe import Described, describe_images
+from .stages.encode import encode_images, features_of
 from .stages.evaluate import evaluate_split
-from .stages.partitions import Workspace, partition_images
-from .stages.sizing import check_disk, check_room_to_encode
+from .stages.illustrate import illustrate
+from .stages.sizing import check_room, check_room_to_encode
 from .stages.split import draw_experiments
-from .stages.train import train_classifiers
+from .stages.train import train_heads
 from .storage.location import Location
 
 STAGES = ("catalogue", "describe", "split", "codebook", "encode", "train", "evaluate")
 
 
 def run_stages(
-    job: Job, images: Catalogue, cache: Location, workers: Workers, given: Sequence[Codebook] = ()
+    job: Job,
+    images: Catalogue,
+    cache: Location,
+    workers: Workers,
+    given: Sequence[Codebook] = (),
+    *,
+    illustrated: bool = False,
 ) -> Outcome:
     """Run the job on `images`. `given` codebooks, one a channel, replace learned ones."""
-    space = Workspace(cache, job.settings)
-    partitions = partition_images(images.images, space.settings)
+    settings = job.settings
+    space = Workspace(cache, settings, keeps_descriptors=settings.cache.descriptors == "store")
     if not given:
         get_ready_to_learn(workers, space)
-    check_disk(workers, space, partitions, job)
+    groups = by_path_hash(images.images)
+    partitions = store_partitions(groups, cache)
+    check_room(workers, space, job, images.images, partitions[0])
 
     with workers.stage("describe"):
-        described = describe_images(workers, space, partitions)
+        described = Described(groups, describe_images(workers, space, partitions))
 
     with workers.stage("split"):
         experiments = draw_experiments(job, [*images.images, *images.lost], described)
 
-    if altered := [partition for experiment in experiments for partition in experiment.altered]:
-        with workers.stage("describe"):
-            describe_images(workers, space, altered)
-
     with workers.stage("codebook"):
-        if given:
-            encoders = [tuple(map(ChannelEncoder, space.settings.channels.values(), given))]
-            encoders *= len(experiments)
-        else:
-            encoders = learn_codebooks(workers, space, experiments)
+        learned = [] if given else learn_codebooks(workers, space, experiments)
+        embeddings = [
+            Embedding.of(settings, given or learned[number], experiment.ranges)
+            for number, experiment in enumerate(experiments)
+        ]
 
     with workers.stage("encode"):
-        check_room_to_encode(space, experiments, encoders)
-        for number in workers.parts(len(experiments)):
-            encode_images(workers, space, experiments[number], encoders[number])
+        features = list(map(partial(features_of, space), experiments, embeddings))
+        check_room_to_encode(cache, features)
+        for number in workers.parts(len(features)):
+            encode_images(workers, features[number])
 
     with workers.stage("train"):
-        trained = train_classifiers(workers, space, experiments, encoders)
+        trained = train_heads(workers, space, experiments, embeddings)
 
     with workers.stage("evaluate"):
-        splits = [evaluate_split(workers, space, trained[n]) for n in workers.parts(len(trained))]
-        (classifier,) = workers.call([trained[0].training.classifier])
+        parts = workers.parts(len(trained))
+        splits = [evaluate_split(workers, experiments[n], *trained[n]) for n in parts]
+        first, _ = trained[0]
+        model = Model(first.features.embedding, *workers.call([first.head]))
 
-    return Outcome(
+    outcome = Outcome(
         job=job,
         splits=splits,
-        model=Model(
-            splits[0].classes, space.settings, encoders[0], classifier, experiments[0].ranges
-        ),
+        model=model,
         stages=[_record(name, workers) for name in STAGES],
         unreadable=dict(images.unreadable) | described.unreadable,
         ignored=images.ignored,
-        notes=images.notes + _notes(job, splits, described.surveys),
+        notes=images.notes + _notes(job, splits, described),
+    )
+    return (
+        replace(outcome, pictures=illustrate(workers, cache, outcome)) if illustrated else outcome
     )
 
 
@@ -82,11 +93,9 @@ def _record(name: str, workers: Workers) -> StageRecord:
     return StageRecord(name, seconds, computed, len(entries) - computed, work)
 
 
-def _notes(
-    job: Job, splits: Sequence[SplitOutcome], surveys: Mapping[str, Survey]
-) -> tuple[str, ...]:
-    longest_side = max(one.descriptor.longest_side for one in job.settings.channels.values())
-    notes = remarks(surveys) + shrinking(surveys, longest_side)
+def _notes(job: Job, splits: Sequence[SplitOutcome], described: Described) -> tuple[str, ...]:
+    longest_side = max(decoding.longest_side for decoding in job.settings.decodings)
+    notes = remarks(described.surveys) + shrinking(described.surveys, longest_side)
     notes += [
         f"The training images have enough different descriptors for only {words} words."
         for words, channel in zip(splits[0].words, job.settings.channels.values(), strict=True)
@@ -94,4 +103,4 @@ def _notes(
     ]
     if not all(split.svm["converged"] for split in splits):
         notes.append("The SVM stopped before it had converged. Try a smaller svm.c.")
-    return tuple(notes)
+    return tuple(dict.fromkeys(notes))

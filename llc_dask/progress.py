@@ -10,8 +10,8 @@ _SECONDS_BETWEEN_LINES = 10
 
 
 class Progress:
-    def __init__(self, *, quiet: bool = False) -> None:
-        self._quiet = quiet
+    def __init__(self, *, quiet: bool = False, bars: bool = True) -> None:
+        self._quiet, self._bars = quiet, bars and not quiet
 
     def say(self, message: str) -> None:
         if not self._quiet:
@@ -19,7 +19,7 @@ class Progress:
 
     @contextmanager
     def stage(self, name: str) -> Iterator[Update]:
-        show = _bar if sys.stderr.isatty() and not self._quiet else self._lines
+        show = _bar if sys.stderr.isatty() and self._bars else self._lines
         with show(name) as update:
             yield update
 

@@ -9,7 +9,7 @@ from PIL import Image
 import llc_dask
 from llc_dask.errors import UserError
 from llc_dask.formats.model_file import load_model
-from llc_dask.stages import stream
+from llc_dask.stages import train
 from tests.support import SMALL, computed, read_report, stripes, table, write_images
 
 CACHED_STAGES = {"describe", "codebook", "encode", "train", "evaluate"}
@@ -72,13 +72,14 @@ def test_a_changed_image_is_noticed_though_its_size_and_time_are_kept(run, tmp_p
     images = write_images(tmp_path / "images")
     for path in images.glob("*/*.png"):
         Image.open(path).save(path, "BMP")
-    victim = run(images).splits[0].test[0]
+    victim = min(run(images).splits[0].test, key=lambda one: one.image.path)
     path, status = images / victim.image.path, (images / victim.image.path).stat()
     Image.fromarray(stripes(2, 99)).save(path, "BMP")
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
     assert path.stat().st_size == status.st_size
-    assert (victim.predicted, run(images).splits[0].test[0].predicted) == ("ant", "cat")
-    assert computed(out)["describe"] == 1
+    again = {one.image.path: one.predicted for one in run(images).splits[0].test}
+    assert (victim.predicted, again[victim.image.path]) == ("ant", "cat")
+    assert computed(out)["describe"] == 2  # one partition's survey, and its descriptors
     assert redone(out) == {"describe", "encode", "evaluate"}
 
 
@@ -86,7 +87,7 @@ def test_an_added_image_redoes_one_partition_of_describe(run, images, out):
     run(images)
     Image.fromarray(stripes(0, 99)).save(images / "ant/new.png")
     run(images)
-    assert computed(out)["describe"] == 1
+    assert computed(out)["describe"] == 2  # its survey, and its descriptors
 
 
 LEARNS_EVERYTHING = {
@@ -143,7 +144,7 @@ def test_every_choice_learns_and_is_saved_with_the_model(run, images, out, chang
     model = load_model(out)
     for prediction in outcome.splits[0].test:
         scores = model.scores(prediction.image.location.read_bytes())
-        assert model.classes[scores.argmax()] == prediction.predicted
+        assert model.classifier.classes[scores.argmax()] == prediction.predicted
         assert scores.max() == pytest.approx(prediction.score, abs=1e-4)
 
 
@@ -157,16 +158,16 @@ def test_only_training_images_of_small_classes_are_copied(run, tmp_path):
 
 def test_features_that_do_not_fit_in_memory_train_alike(run, client, images, tmp_path):
     def keep(size):
-        from llc_dask.stages import stream
+        from llc_dask.stages import train
 
-        stream.KEPT_BYTES = size
+        train.KEPT_BYTES = size
 
     run(images, tmp_path / "a")
     client.run(keep, 0)
     try:
         run(images, tmp_path / "b")
     finally:
-        client.run(keep, stream.KEPT_BYTES)
+        client.run(keep, train.KEPT_BYTES)
     assert results(tmp_path / "a") == results(tmp_path / "b")
 
 
@@ -235,7 +236,7 @@ def test_results_inside_the_images_are_never_a_class(run, images):
 )
 def test_the_cache_is_plain_zarr(run, images, out, step, widths):
     run(images, set={"descriptor.step": step})
-    group = zarr.open_group(next(out.glob("cache/describe/*")), mode="r")
+    group = zarr.open_group(next(out.glob("cache/describe/*/*/c")).parents[1], mode="r")
     last = group.attrs["marker"]["facts"]["images"][-1]
     shapes = {name: array[:].shape for name, array in group.arrays()}
     assert shapes == {name: (last["spans"][name][1], width) for name, width in widths.items()}

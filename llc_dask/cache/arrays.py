@@ -1,8 +1,9 @@
 """Arrays as zarr 3 files, in memory. `Location` moves them, atomically and with retries.
 
-A chunk is its values followed by their CRC-32C: compressing would cost more than computing them
-again. zarr lays out the metadata. The cache's chunks are packed here, since zarr copies each one
-twice on the way in and once on the way out, which was a tenth of a job's time.
+A chunk is its values, perhaps compressed by Zstandard, and then their CRC-32C. zarr lays out the
+metadata. The chunks are packed here, since zarr copies each one twice on the way in and once on
+the way out, which was a tenth of a job's time. The libraries are imported late, because `predict`
+stores nothing and should not wait for them.
 """
 
 import json
@@ -10,17 +11,24 @@ from functools import cache
 
 import google_crc32c
 import numpy as np
-import zarr
-from zarr.codecs import Crc32cCodec
 
 METADATA = "zarr.json"
+_ZSTD_LEVEL = 1
 
 
-def to_files(array: np.ndarray) -> dict[str, memoryview]:
+def to_files(array: np.ndarray, *, compressed: bool = False) -> dict[str, memoryview]:
     """The metadata and the one chunk of an array of numbers, by name."""
-    files = {METADATA: memoryview(metadata(array.shape, array.dtype, array.shape))}
+    sides = [max(side, 1) for side in array.shape]
+    grid = {"name": "regular", "configuration": {"chunk_shape": sides}}
+    layout = _template(array.dtype, compressed) | {"shape": array.shape, "chunk_grid": grid}
+    files = {METADATA: memoryview(json.dumps(layout).encode())}
     if array.size:
-        files["c" + "/0" * array.ndim] = chunk(array)
+        data = np.ascontiguousarray(array, array.dtype.newbyteorder("<")).reshape(-1).view(np.uint8)
+        if compressed:
+            from numcodecs import zstd
+
+            data = np.frombuffer(zstd.compress(data, _ZSTD_LEVEL), np.uint8)
+        files["c" + "/0" * array.ndim] = np.append(data, _checksum(data)).data
     return files
 
 
@@ -30,41 +38,26 @@ def from_files(files: dict[str, bytes]) -> np.ndarray:
     shape, dtype = layout["shape"], np.dtype(layout["data_type"]).newbyteorder("<")
     if 0 in shape:
         return np.zeros(shape, dtype)
-    content = np.frombuffer(files["c" + "/0" * len(shape)], np.uint8)
-    if content[-4:].tobytes() != _checksum(content[:-4]):
+    data, checksum = np.split(np.frombuffer(files["c" + "/0" * len(shape)], np.uint8), [-4])
+    if not np.array_equal(checksum, _checksum(data)):
         raise ValueError("the chunk fails its checksum")
-    return content[:-4].view(dtype).reshape(shape)
+    if any(codec["name"] == "zstd" for codec in layout["codecs"]):
+        from numcodecs import zstd
 
-
-def chunk(array: np.ndarray) -> memoryview:
-    values = np.ascontiguousarray(array, array.dtype.newbyteorder("<")).reshape(-1).view(np.uint8)
-    return np.append(values, np.frombuffer(_checksum(values), np.uint8)).data
-
-
-def metadata(shape: tuple[int, ...], dtype: np.dtype, chunks: tuple[int, ...]) -> bytes:
-    grid = {"name": "regular", "configuration": {"chunk_shape": [max(side, 1) for side in chunks]}}
-    return json.dumps(_template(dtype) | {"shape": shape, "chunk_grid": grid}).encode()
-
-
-def written_by_zarr(array: np.ndarray) -> dict[str, bytes]:
-    """The files of a small array of any type, text included."""
-    files: dict = {}
-    stored = zarr.create_array(
-        files,
-        shape=array.shape,
-        dtype=str if array.dtype.kind == "T" else array.dtype,
-        chunks=tuple(max(side, 1) for side in array.shape),
-        compressors=[Crc32cCodec()],
-        config={"write_empty_chunks": True},
-    )
-    stored[...] = array
-    return {name: content.to_bytes() for name, content in files.items()}
+        data = np.frombuffer(zstd.decompress(data), np.uint8)
+    return data.view(dtype).reshape(shape)
 
 
 @cache
-def _template(dtype: np.dtype) -> dict:
-    return json.loads(written_by_zarr(np.zeros(1, dtype))[METADATA])
+def _template(dtype: np.dtype, compressed: bool) -> dict:
+    import zarr
+    from zarr.codecs import Crc32cCodec, ZstdCodec
+
+    codecs = [ZstdCodec(level=_ZSTD_LEVEL), Crc32cCodec()] if compressed else [Crc32cCodec()]
+    files: dict = {}
+    zarr.create_array(files, shape=1, dtype=dtype, compressors=codecs)
+    return json.loads(files[METADATA].to_bytes())
 
 
-def _checksum(values: np.ndarray) -> bytes:
-    return int(google_crc32c.value(values)).to_bytes(4, "little")
+def _checksum(data: np.ndarray) -> np.ndarray:
+    return np.array([google_crc32c.value(data)], "<u4").view(np.uint8)

@@ -15,9 +15,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel
 
-from .. import __version__
 from ..errors import JobError
 from ..storage.location import Location
 from .arrays import METADATA, from_files, to_files
@@ -29,6 +27,7 @@ class Payload:
 
     facts: dict[str, Any] = field(default_factory=dict)
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
+    compressed: bool = False  # whether the arrays are worth compressing
 
 
 class Entry(NamedTuple):
@@ -49,7 +48,7 @@ class Damaged(JobError):
 
 def key_of(*inputs: Any) -> str:
     """A name for the result of `inputs`: settings, and anything that JSON can carry."""
-    text = json.dumps([__version__, inputs], default=BaseModel.model_dump, sort_keys=True)
+    text = json.dumps(inputs, default=lambda section: section.model_dump(), sort_keys=True)
     return _digest(text)
 
 
@@ -66,20 +65,20 @@ def recording() -> Iterator[Ledger]:
 
 @dataclass(frozen=True)
 class Block:
-    cache: Location
+    cache: Location | None  # without one, a block is made whenever it is asked for
     stage: str
     key: str
 
     def ensure(self, make: Callable[[], Payload]) -> dict[str, Any]:
         """The block's facts, making it if it is not marked as done. Its chunks are not read."""
         try:
-            return self._marker()["facts"]
+            return self.facts()
         except Damaged:
             pass
         return self._make(make).facts
 
     def load(self, make: Callable[[], Payload]) -> Payload:
-        """The block's content, making it again if any part of it is damaged."""
+        """The block's payload, making it again if any part of it is damaged."""
         try:
             return self.read()
         except Damaged:
@@ -99,32 +98,35 @@ class Block:
                 raise Damaged from None
         return Payload(marker["facts"], arrays)
 
-    def is_done(self) -> bool:
-        try:
-            self._marker()
-        except Damaged:
-            return False
-        return True
+    def facts(self) -> dict[str, Any]:
+        return self._marker()["facts"]
 
     def _make(self, make: Callable[[], Payload]) -> Payload:
         started = time.perf_counter()
-        content = make()
+        self.store(payload := make(), started)
+        return payload
+
+    def store(self, payload: Payload, started: float) -> None:
+        """Write what has been in the making since `started`, by `time.perf_counter`."""
+        if self.cache is None:
+            return
         arrays = {}
-        for name, array in content.arrays.items():
-            files = to_files(array)
+        for name, array in payload.arrays.items():
+            files = to_files(array, compressed=payload.compressed)
             for file, data in files.items():
                 self._at(f"{name}/{file}").write_bytes(data)
             metadata = bytes(files.pop(METADATA)).decode()
             arrays[name] = {"metadata": metadata, "checksums": _checksums(files)}
         seconds = time.perf_counter() - started
-        marker = {"key": self.key, "seconds": seconds, "facts": content.facts, "arrays": arrays}
+        marker = {"key": self.key, "seconds": seconds, "facts": payload.facts, "arrays": arrays}
         attributes = {"marker": marker, "checksum": _digest(json.dumps(marker))}
         group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
         self._at(METADATA).write_bytes(json.dumps(group).encode())
         _ledger.get({})[self.stage, self.key] = Entry(True, seconds)
-        return content
 
     def _marker(self) -> dict[str, Any]:
+        if self.cache is None:
+            raise Damaged
         try:
             attributes = json.loads(self._read_file(METADATA))["attributes"]
             marker = attributes["marker"]
@@ -139,10 +141,11 @@ class Block:
     def _read_file(self, name: str) -> bytes:
         try:
             return self._at(name).read_bytes()
-        except FileNotFoundError:
+        except (FileNotFoundError, IsADirectoryError):
             raise Damaged from None
 
     def _at(self, name: str) -> Location:
+        assert self.cache is not None
         return self.cache / f"{self.stage}/{self.key}/{name}"
 
 

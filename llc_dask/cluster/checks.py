@@ -1,7 +1,7 @@
 """Is this worker fit for this run? Asked before work starts, and again by every task."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -10,10 +10,10 @@ import cv2
 from distributed import Client
 from threadpoolctl import threadpool_limits
 
-from .. import __version__
 from ..errors import JobError, StorageError, UserError
 from ..images.files import ImageFile
 from ..storage.location import Location
+from ..version import __version__
 
 _SHARE_IT = "Mount it at the same path on every worker, or use an s3:// location."
 _CREDENTIALS = "Workers need their own AWS credentials and AWS_ENDPOINT_URL."
@@ -46,8 +46,7 @@ class Expectation:
 
 
 @contextmanager
-def expecting(images: Sequence[ImageFile], cache: Location | None) -> Iterator[Expectation]:
-    readable = [image for image in images if not image.problem]
+def expecting(cache: Location | None) -> Iterator[Expectation]:
     token = cache / f"runs/{os.urandom(16).hex()}" if cache else None
     if token:
         token.write_bytes(b"")
@@ -59,7 +58,7 @@ def expecting(images: Sequence[ImageFile], cache: Location | None) -> Iterator[E
 
     # Not after a failure or Ctrl-C, which must not wait for storage that may be away.
     try:
-        yield Expectation(__version__, tuple(readable[:1] + readable[-1:]), token)
+        yield Expectation(__version__, (), token)
     except UserError:
         remove_token()
         raise

@@ -50,7 +50,7 @@ LIGHT_DASK = {
 
 @contextmanager
 def start_foreman(preload: Sequence[str] = ()) -> Iterator[subprocess.Popen]:
-    """Start the foreman, which imports `preload` and waits for its workers' number and scheduler."""
+    """Start the foreman, which imports `preload` and waits for a line of orders."""
     process = subprocess.Popen(
         [sys.executable, "-P", "-m", __name__, _START_METHOD, *preload],
         stdin=subprocess.PIPE,

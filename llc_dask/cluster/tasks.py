@@ -1,62 +1,52 @@
-"""What travels to a worker, and what comes back."""
+"""A function as workers run it: after the checks, and keeping account of its blocks."""
 
 import uuid
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
-import numpy as np
-from distributed.protocol import pickle
+from distributed import get_worker
 
-from ..cache.blocks import Ledger, recording
+from ..cache.blocks import recording
+from ..images.files import OnProgress
+from ..progress import Update
 from .checks import Expectation, prepare_worker
 
 
-class Done(NamedTuple):
-    value: Any
-    ledger: Ledger
-
-
-class Sealed:
-    """A value that is pickled once. Dask would rebuild all its images' records at every hop."""
-
-    def __init__(self, value: Any) -> None:
-        self.pickled = pickle.dumps(value)
-
-
 class Task:
-    """A function as workers run it: after the checks, and keeping account of its blocks."""
+    """Its account goes to the client as an event, which arrives before the result is announced."""
 
-    def __init__(self, function: Callable[..., Any], expectation: Expectation) -> None:
-        self._function, self._expectation = Sealed(function), expectation
+    def __init__(self, function: Callable[..., Any], expectation: Expectation, topic: str) -> None:
+        self._function, self._expectation, self._topic = function, expectation, topic
         self.__name__: str = getattr(function, "func", function).__name__  # as Dask shows it
         self.key = f"{self.__name__}-{uuid.uuid4().hex}"
 
     def __dask_tokenize__(self) -> str:
         return self.key  # never an earlier task's, which may have failed
 
-    def __call__(self, *arguments: Any) -> Done:
+    def __call__(self, *arguments: Any) -> Any:
         prepare_worker(self._expectation)
         with recording() as ledger:
-            function, *values = (opened(one, ledger) for one in (self._function, *arguments))
-            return Done(function(*values), ledger)
+            result = self._function(*arguments)
+        if ledger:
+            entries = [(*block, *entry) for block, entry in ledger.items()]
+            get_worker().log_event(self._topic, {"blocks": entries})
+        return result
 
-    def on_block(self, block: np.ndarray, *shared: Any) -> np.ndarray:
-        return objects([self(block[0], *shared)])
-
-
-def opened(value: Any, ledger: Ledger) -> Any:
-    """What is `Sealed`, or a task's value with its account added to `ledger`, or else `value`."""
-    if isinstance(value, Sealed):
-        return pickle.loads(value.pickled)
-    if isinstance(value, list | np.ndarray) and len(value) == 1 and isinstance(value[0], Done):
-        value = value[0]  # a bag's partition, or an array's block
-    if not isinstance(value, Done):
-        return value
-    for block, entry in value.ledger.items():
-        if entry.computed or block not in ledger:
-            ledger[block] = entry
-    return value.value
+    def on_block(self, block: Any, block_id: tuple[int, ...] = (0,)) -> Any:
+        return self(block, block_id[0])
 
 
-def objects(items: Sequence) -> np.ndarray:
-    return np.fromiter(items, object, len(items))
+def with_progress(work: Callable[[OnProgress], None], report: Update) -> None:
+    told = 0.0
+
+    def on_progress(activity: str, done: int, total: int) -> None:
+        nonlocal told
+        if total and abs(done / total - told) > 0.01:
+            report(told := done / total)
+
+    work(on_progress)
+
+
+def report_progress(topic: str, share: float) -> None:
+    worker = get_worker()
+    worker.log_event(topic, {"task": str(worker.get_current_task()), "share": share})

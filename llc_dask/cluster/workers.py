@@ -3,24 +3,29 @@
 import queue
 import time
 import uuid
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import dask
 import dask.array as da
 import dask.bag as db
+import numpy as np
 from dask.delayed import Delayed, delayed
-from distributed import Future, KilledWorker, futures_of, get_worker
+from distributed import Future, KilledWorker, futures_of
 
-from ..cache.blocks import Ledger
+from ..cache.blocks import Entry, Ledger, recording
 from ..errors import JobError
+from ..images.files import ImageFile, OnProgress
 from ..progress import Progress, Update
-from .checks import Expectation, check_workers
+from ..storage.location import Location
+from .checks import Expectation, check_workers, expecting
 from .connection import Cluster
-from .tasks import Sealed, Task, objects, opened
+from .crew import AfterCrash, Crew
+from .tasks import Task, report_progress, with_progress
 from .watch import watched
 
 _ROUNDS = 3  # Dask itself gives a task four workers in each
@@ -28,78 +33,99 @@ _SECONDS_UNTIL_WAITING_IS_TOLD = 10
 _LOST_SCHEDULER = "Lost the scheduler. Run the same command to carry on."
 
 
-class Workers:
+@contextmanager
+def open_workers(
+    cluster: Cluster, cache: Location | None, progress: Progress
+) -> Iterator["Workers"]:
+    """The cluster's workers, once they are there and known to share the `cache`."""
+    with expecting(cache) as expectation:
+        yield Workers(cluster, expectation, progress)
+
+
+class Workers(Crew):
     """The cluster, as the stages use it."""
 
     def __init__(self, cluster: Cluster, expectation: Expectation, progress: Progress) -> None:
+        super().__init__(progress)
         self.ledger: Ledger = {}
-        self.seconds: dict[str, float] = {}
-        self.progress = progress
         self._cluster, self._client, self._expectation = cluster, cluster.client, expectation
-        self._update: Update = lambda share: None
         self._alone_since: float | None = None
         self._started_once: dict[Callable[[], Any], Future] = {}
+        self._shares: dict[str, float] = {}
         while self.count() < cluster.size:
             self._check_alive()
             time.sleep(0.02)
-        self._shares: dict[str, float] = {}
         self._client.subscribe_topic(self._topic, self._hear)
-        if not cluster.foreman:
-            self._wait_for(partial(check_workers, self._client, expectation))
+
+    def expect(self, images: Sequence[ImageFile]) -> None:
+        """Refuse workers that are unfit or do not see these images. Our own need no such check."""
+        if not self._cluster.foreman:
+            readable = [image for image in images if not image.problem]
+            self._expectation = replace(self._expectation, images=(*readable[:1], *readable[-1:]))
+            self._wait_for(partial(check_workers, self._client, self._expectation))
 
     @contextmanager
-    def stage(self, name: str) -> Iterator[None]:
-        """Show and time a stage; `run` moves its bar."""
-        started = time.perf_counter()
-        with self.progress.stage(name) as self._update:
+    def accounting(self) -> Iterator[None]:
+        """Count the blocks that the client itself uses."""
+        with recording() as ledger:
             yield
-        self._update = lambda share: None
-        self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - started
-
-    def parts(self, count: int) -> Iterator[int]:
-        """Count through the equal parts of a stage, giving each its stretch of the bar."""
-        whole = self._update
-        for part in range(count):
-            self._update = partial(lambda done, share: whole((done + share) / count), part)
-            yield part
-        self._update = whole
+        self.ledger = ledger | self.ledger
 
     def spare_threads(self, tasks: int) -> int:
         """The cores for each of a few `tasks`, if our own workers would otherwise be idle."""
         return max(1, self._cluster.size // tasks) if self._cluster.foreman else 1
 
-    def shared(self, value: Any) -> Delayed:
-        """A value for many tasks. It stays in the graph, so it outlives any worker."""
-        return delayed(value, name=f"shared-{uuid.uuid4().hex}", traverse=False)
-
-    def held(self, value: Any) -> Delayed:
-        """A shared value for several graphs, sent to the cluster only once."""
-        with _large_graphs_allowed():
-            return self._client.persist(self.shared(value))
-
     def count(self) -> int:
         return len(self._client.nthreads())
 
-    def delayed(self, function: Callable[..., Any], *shared: Delayed) -> Delayed:
+    def checked(self, function: Callable[..., Any]) -> Task:
+        return Task(function, self._expectation, self._topic)
+
+    def held(self, value: Any) -> Delayed:
+        """Sent once. It stays in the scheduler's graph, since scattered data dies with a worker."""
+        shared = delayed(value, name=f"held-{uuid.uuid4().hex}", traverse=False)
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "8 GB"}):
+            return self._client.persist(shared)
+
+    def delayed(self, function: Callable[[], Any]) -> Delayed:
         """One task, whose result other tasks can share."""
-        task = self._task(function)
-        return delayed(task, name=task.key)(*shared, dask_key_name=task.key)
+        task = self.checked(function)
+        return delayed(task, name=task.key)(dask_key_name=task.key)
+
+    def map(
+        self,
+        function: Callable[..., Any],
+        items: Sequence,
+        *shared: Any,
+        after_crash: AfterCrash = lambda item: item,
+    ) -> list[Any]:
+        def start(pending: Sequence) -> list[Future]:
+            return self.map_bag(function, pending, *shared)
+
+        return [result for (result,) in self.run(start, items, after_crash=after_crash)]
 
     def map_bag(
         self, function: Callable[..., Any], items: Sequence, *shared: Delayed
     ) -> list[Future]:
         """Start `function(item, *shared)` for each item, as a bag with one item to a partition."""
-        bag = db.from_sequence(map(Sealed, items), partition_size=1)
-        return self._start(bag.map(self._task(function), *shared))
+        bag = db.from_sequence(items, partition_size=1).map(self.checked(function), *shared)
+        return sorted(futures_of(self._client.persist(bag)), key=lambda future: future.key[1])
 
-    def map_blocks(
-        self, function: Callable[..., Any], items: Sequence, *shared: Delayed
-    ) -> list[Future]:
-        """The same, over an array with one item to a block."""
-        sealed = objects([Sealed(item) for item in items])
-        array = da.from_array(sealed, chunks=1, name=f"items-{uuid.uuid4().hex}")
-        task = self._task(function)
-        return self._start(array.map_blocks(task.on_block, *shared, name=task.key, meta=sealed[:0]))
+    def compute(self, array: da.Array, function: Callable[[Any, int], Any]) -> list[Any]:
+        def start(pending: Sequence[int]) -> list[Future]:
+            task, chunks = self.checked(function), ((1,) * array.numblocks[0], 1)
+            meta = np.empty((0, 0), object)
+            results = array.map_blocks(task.on_block, name=task.key, chunks=chunks, meta=meta)
+            parts = results.to_delayed().ravel()
+            return self._client.compute([parts[number] for number in pending], optimize_graph=False)
+
+        return self.run(start, range(array.numblocks[0]))
+
+    def work_aside(self, name: str, work: Callable[[OnProgress], None]) -> None:
+        """One long task as a stage of its own, before the images are known."""
+        self.expect(())
+        with self.stage(name):
+            self.call([partial(with_progress, work, self.reporter())])
 
     def submit(
         self, function: Callable[..., Any], *inputs: Any, beside: Future | None = None
@@ -108,7 +134,7 @@ class Workers:
 
         Futures among `inputs` arrive as their values.
         """
-        task = self._task(function)
+        task = self.checked(function)
         options: dict[str, Any] = {"key": task.key}
         if beside is not None:
             while not beside.done():
@@ -116,8 +142,7 @@ class Workers:
                 time.sleep(0.02)
             if holders := self._wait_for(partial(self._client.who_has, [beside]))[beside.key]:
                 options |= {"workers": holders, "allow_other_workers": True}
-        with _large_graphs_allowed():
-            return self._client.submit(task, *inputs, **options)
+        return self._client.submit(task, *inputs, **options)
 
     def once(self, function: Callable[[], Any]) -> Future:
         """Start one task, unless it has been started before."""
@@ -138,7 +163,7 @@ class Workers:
         start: Callable[[Sequence], list[Future]],
         items: Sequence,
         *,
-        after_crash: Callable[[Any], Any] = lambda item: item,
+        after_crash: AfterCrash = lambda item: item,
     ) -> list[Any]:
         """The result for each item, in order. `start` turns items into one future each.
 
@@ -162,7 +187,7 @@ class Workers:
 
     def reporter(self) -> Update:
         """A function by which a long task moves the bar."""
-        return partial(_report, self._topic)
+        return partial(report_progress, self._topic)
 
     def _completed(self, futures: dict[Future, int], total: int) -> Iterator[tuple[int, Any]]:
         finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
@@ -181,7 +206,7 @@ class Workers:
                     if future.cancelled():
                         raise JobError(_LOST_SCHEDULER)
                     with suppress(KilledWorker):
-                        yield position, opened(self._wait_for(future.result), self.ledger)
+                        yield position, self._wait_for(future.result)
                     future.release()
                 self._update((total - len(futures) + sum(list(self._shares.values()))) / total)
         finally:
@@ -198,20 +223,17 @@ class Workers:
             self._check_alive()  # or else the error is the task's own
             raise
 
-    def _start(self, collection: Any) -> list[Future]:
-        with _large_graphs_allowed():
-            futures = futures_of(self._client.persist(collection))
-        return sorted(futures, key=lambda future: future.key[1])
-
-    def _task(self, function: Callable[..., Any]) -> Task:
-        return Task(function, self._expectation)
-
     @property
     def _topic(self) -> str:
         return f"llc-dask-{self._client.id}"
 
     def _hear(self, event: tuple[float, dict[str, Any]]) -> None:
-        self._shares[event[1]["task"]] = event[1]["share"]
+        _, message = event
+        if "share" in message:
+            self._shares[message["task"]] = message["share"]
+        for stage, key, computed, seconds in message.get("blocks", ()):
+            if computed or (stage, key) not in self.ledger:
+                self.ledger[stage, key] = Entry(computed, seconds)
 
     def _check_alive(self) -> None:
         if self._cluster.foreman and self._cluster.foreman.poll() is not None:
@@ -227,15 +249,3 @@ class Workers:
         elif time.monotonic() - self._alone_since > _SECONDS_UNTIL_WAITING_IS_TOLD:
             self._alone_since = float("inf")
             self.progress.say("Waiting for a worker to join the cluster.")
-
-
-def _report(topic: str, share: float) -> None:
-    worker = get_worker()
-    worker.log_event(topic, {"task": str(worker.get_current_task()), "share": share})
-
-
-@contextmanager
-def _large_graphs_allowed() -> Iterator[None]:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")
-        yield

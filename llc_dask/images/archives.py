@@ -15,11 +15,12 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from ..errors import StorageError, UserError
-from ..storage.location import Location
+from ..storage.location import FileInfo, Location
 from .files import (
     MAX_FILE_BYTES,
     TOO_LARGE,
     Contents,
+    Delegate,
     OnProgress,
     has_image_suffix,
     is_litter,
@@ -59,10 +60,30 @@ class _Allowance:
 
 
 def archive_contents(
-    archive: Location, identity: str, scratch: Location, on_progress: OnProgress
+    archive: Location,
+    identity: str,
+    scratch: Location,
+    on_progress: OnProgress,
+    delegate: Delegate | None = None,
 ) -> Contents:
     """Unpack an archive's images below `scratch`, unless those of `identity` are there."""
-    return unpack_once(scratch, identity, lambda: _members(archive, on_progress))
+    work = partial(
+        unpack_if_shared, archive, archive.info() if archive.is_local else None, identity, scratch
+    )
+    elsewhere = partial(delegate, work) if delegate else None
+    return unpack_once(scratch, identity, lambda: _members(archive, on_progress), elsewhere)
+
+
+def unpack_if_shared(
+    archive: Location,
+    info: FileInfo | None,
+    identity: str,
+    scratch: Location,
+    on_progress: OnProgress,
+) -> None:
+    """A worker's part. An archive that only the client has is left to the client."""
+    if not archive.is_local or archive.info() == info:
+        unpack_once(scratch, identity, lambda: _members(archive, on_progress))
 
 
 def _members(archive: Location, on_progress: OnProgress) -> Iterator[Member]:

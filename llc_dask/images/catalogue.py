@@ -10,7 +10,7 @@ from ..storage.location import Location, write_many
 from ..storage.retries import StorageRefusal, refusals_as_user_errors
 from . import datasets
 from .decoding import UnreadableImage
-from .files import Contents, ImageFile, OnProgress, image_file, read_images, some_of
+from .files import Contents, Delegate, ImageFile, OnProgress, image_file, read_images, some_of
 from .layout import label_by_folder
 from .sources import WHAT_TO_GIVE, Reader, require_images
 
@@ -39,6 +39,7 @@ def catalogue(
     scratch: Location,
     exclude: Sequence[Location] = (),
     on_progress: OnProgress | None = None,
+    delegate: Delegate | None = None,
 ) -> Catalogue:
     """List and label the images of a folder, archive, table or named data set.
 
@@ -53,8 +54,10 @@ def catalogue(
         Folders that are never listed.
     on_progress
         Told of "download" and "unpack", in bytes.
+    delegate
+        Has a worker unpack an archive.
     """
-    reader = Reader(scratch, exclude, on_progress or _no_progress)
+    reader = Reader(scratch, exclude, on_progress or _no_progress, delegate)
     contents = reader.job_images(source, train_source, test_source)
     images = _with_one_spelling(sorted(contents.images, key=lambda image: image.path))
     return Catalogue(
@@ -74,7 +77,11 @@ def check_exists(source: str) -> None:
 
 @refusals_as_user_errors()
 def find_images(
-    sources: Sequence[str], *, scratch: Location, say: Callable[[str], None] = lambda note: None
+    sources: Sequence[str],
+    *,
+    scratch: Location,
+    say: Callable[[str], None] = lambda note: None,
+    delegate: Delegate | None = None,
 ) -> list[ImageFile]:
     """Every image that is named by `sources` or found in them, readable or not.
 
@@ -85,7 +92,7 @@ def find_images(
     for source in sources:
         location = Location.of(source)
         try:
-            contents = Reader(scratch, (), _no_progress).contents(source)
+            contents = Reader(scratch, (), _no_progress, delegate).contents(source)
         except StorageRefusal:
             if not location.is_local:
                 raise

@@ -5,29 +5,27 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
-from .decoding import UnreadableImage, decode
+from .decoding import Decoding, UnreadableImage, read_pictures
 from .files import ImageFile, read_images
 
 CRASHES = "it crashes the decoder"
 
 
-def crashing(images: Sequence[ImageFile], decodings: Sequence[dict[str, Any]]) -> dict[str, str]:
-    """The reason, by path, for each image that kills a process that decodes nothing else."""
-    found = {}
-    while images:
-        survived = _decode_apart(images, decodings)
-        if survived < len(images):
-            suspect = images[survived : survived + 1]
-            # Twice, so that a kill from outside is not blamed on the image.
-            if not _decode_apart(suspect, decodings) and not _decode_apart(suspect, decodings):
-                found[suspect[0].path] = CRASHES
-        images = images[survived + 1 :]
+def crashing(images: Sequence[ImageFile], decodings: Sequence[Decoding]) -> dict[int, str]:
+    """The reason, by position, for each image that kills a process that decodes nothing else."""
+    found, position = {}, 0
+    while position < len(images):
+        position += _decode_apart(images[position:], decodings)
+        # Twice, so that a kill from outside is not blamed on the image.
+        suspect = images[position : position + 1]
+        if suspect and not any(_decode_apart(suspect, decodings) for _ in range(2)):
+            found[position] = CRASHES
+        position += 1
     return found
 
 
-def _decode_apart(images: Sequence[ImageFile], decodings: Sequence[dict[str, Any]]) -> int:
+def _decode_apart(images: Sequence[ImageFile], decodings: Sequence[Decoding]) -> int:
     """How many of `images` a new process gets through before it dies in the decoder."""
     child = subprocess.run(
         [sys.executable, "-P", "-m", __name__],
@@ -41,11 +39,11 @@ def _decode_apart(images: Sequence[ImageFile], decodings: Sequence[dict[str, Any
 
 def _main() -> None:
     images, decodings = pickle.load(sys.stdin.buffer)
-    for data in read_images(images):
+    for data in read_images(images, missing_ok=True):
         print("<", end="", flush=True)
-        for how in decodings if isinstance(data, bytes) else ():
+        if isinstance(data, bytes):
             with suppress(UnreadableImage):
-                decode(data, **how)  # type: ignore[arg-type]
+                read_pictures(data, decodings)
         print(">", end="", flush=True)
 
 

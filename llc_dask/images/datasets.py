@@ -14,7 +14,7 @@ from PIL import Image
 from ..errors import StorageError
 from ..storage.location import Location
 from .archives import archive_contents
-from .files import Contents, OnProgress
+from .files import Contents, Delegate, OnProgress
 from .unpacking import Member, unpack_once
 
 
@@ -38,12 +38,15 @@ NAMES = ("digits", *DOWNLOADS)
 DIGIT_SIDE = 40
 
 
-def dataset_contents(name: str, scratch: Location, on_progress: OnProgress) -> Contents:
+def dataset_contents(
+    name: str, scratch: Location, on_progress: OnProgress, delegate: Delegate | None = None
+) -> Contents:
     """A named data set's images, stored below `scratch`."""
     if name == "digits":
         return unpack_once(scratch, f"digits at {DIGIT_SIDE} pixels", _digits)
     download = DOWNLOADS[name]
-    return archive_contents(_archive(download, on_progress), download.sha256, scratch, on_progress)
+    archive = _archive(download, on_progress)
+    return archive_contents(archive, download.sha256, scratch, on_progress, delegate)
 
 
 def download_folder() -> Location:

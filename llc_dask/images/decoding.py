@@ -1,7 +1,11 @@
 """A file's bytes, an array or a Pillow image, to upright 8-bit pixels of bounded size."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
+from functools import cache
+from importlib import metadata
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
@@ -27,6 +31,14 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 _SIDEWAYS = (5, 6, 7, 8)
+
+
+class Decoding(NamedTuple):
+    """The keywords of `read_picture` that give the pixels for one descriptor."""
+
+    longest_side: int
+    colour: bool = False
+    resample: Resample = "area"
 
 
 @dataclass(frozen=True)
@@ -87,6 +99,14 @@ def read_picture(
     return Picture(pixels, (height, width), raster.extent, raster.remark)
 
 
+def read_pictures(
+    source: Source, decodings: Sequence[Decoding], ranges: Ranges | None = None
+) -> list[Picture]:
+    """The picture for each of the `decodings`; like ones share it."""
+    made = {how: read_picture(source, **how._asdict(), ranges=ranges) for how in set(decodings)}
+    return [made[how] for how in decodings]
+
+
 def decode(
     source: Source,
     *,
@@ -99,6 +119,16 @@ def decode(
     return read_picture(
         source, longest_side=longest_side, colour=colour, resample=resample, ranges=ranges
     ).pixels
+
+
+@cache
+def decoder_versions() -> list[str]:
+    """Of the libraries that turn bytes into pixels, since another may round differently."""
+    versions = [cv2.__version__, Image.__version__]
+    for name in ("tifffile", "imagecodecs", "pillow-heif"):  # looked up, to spare their imports
+        with suppress(metadata.PackageNotFoundError):
+            versions.append(metadata.version(name))
+    return versions
 
 
 def _read(source: Source, mode: str, least_side: int, ranges: Ranges | None) -> Raster:

@@ -11,10 +11,11 @@ from .decoding import UnreadableImage
 Side = Literal["train", "test"]
 # Called with the activity, the amount done, and the amount in all (0 if unknown).
 OnProgress = Callable[[str, int, int], None]
+# Has work that takes an `OnProgress` done elsewhere, and waits for it.
+Delegate = Callable[[Callable[[OnProgress], None]], None]
 
 MAX_FILE_BYTES = 500_000_000
 TOO_LARGE = f"over the limit of {MAX_FILE_BYTES // 10**6} MB for a file"
-NO_PERMISSION = "no permission to read the file"
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif"),
     *(".pgm", ".ppm", ".pbm", ".pnm", ".heic", ".heif", ".hif", ".avif"),
@@ -22,6 +23,10 @@ IMAGE_SUFFIXES = (
 _LITTER = {"__macosx", "__pycache__", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"}
 _LITTER |= {"@eadir", "#recycle", "$recycle.bin", "system volume information", "lost+found"}
 _BATCH_BYTES = 64_000_000
+
+
+class Withheld(UnreadableImage):
+    """Storage would not give the file this time, which says nothing about the next."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,11 +44,6 @@ class ImageFile:
     def placed(self, path: str, label: str, side: Side | None = None) -> "ImageFile":
         """The same file, under another name or label."""
         return ImageFile(path, self.location, label, self.size, self.token, side, self.problem)
-
-    def __reduce__(self) -> tuple:
-        # Tasks carry thousands, and a dataclass with slots looks its fields up anew for each.
-        fields = self.path, self.location, self.label, self.size, self.token, self.side
-        return ImageFile, (*fields, self.problem)
 
 
 @dataclass
@@ -101,9 +101,9 @@ def read_images(
             elif isinstance(result := next(results), bytes):
                 yield result
             elif isinstance(result, PermissionError):
-                yield UnreadableImage(NO_PERMISSION)
+                yield Withheld("no permission to read the file")
             elif missing_ok:
-                yield UnreadableImage("no such file")
+                yield Withheld("no such file")
             else:
                 raise StorageError(
                     f"{image.location} was listed, but is not there now. Either it was removed, "

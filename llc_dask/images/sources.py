@@ -9,7 +9,7 @@ from ..errors import UserError
 from ..storage.location import Location
 from . import datasets
 from .archives import ARCHIVE_SUFFIXES, archive_contents
-from .files import Contents, OnProgress, Side, some_of
+from .files import Contents, Delegate, OnProgress, Side, some_of
 from .folders import folder_contents
 from .labels import label
 from .layout import label_by_folder
@@ -29,6 +29,7 @@ class Reader:
     scratch: Location
     exclude: Sequence[Location]
     on_progress: OnProgress
+    delegate: Delegate | None = None  # has a worker do the unpacking
 
     def contents(self, source: str) -> Contents | None:
         """What a folder, archive, table or name holds; None for any other file, or for nothing."""
@@ -38,13 +39,17 @@ class Reader:
         if info := location.info():
             if not location.name.lower().endswith(ARCHIVE_SUFFIXES):
                 return None
-            return archive_contents(location, f"{location} {info}", self.scratch, self.on_progress)
+            return archive_contents(
+                location, f"{location} {info}", self.scratch, self.on_progress, self.delegate
+            )
         contents = folder_contents(location, self.exclude) if location.exists() else None
         if source in datasets.NAMES:
             # A folder that only `--out digits` made must not hide the name.
             is_ours = any(folder.is_within(location) for folder in self.exclude)
             if contents is None or (is_ours and not contents.images):
-                return datasets.dataset_contents(source, self.scratch, self.on_progress)
+                return datasets.dataset_contents(
+                    source, self.scratch, self.on_progress, self.delegate
+                )
         return contents
 
     def job_images(

@@ -31,11 +31,20 @@ def is_kept(path: str) -> bool:
 
 
 def unpack_once(
-    scratch: Location, identity: str, members: Callable[[], Iterable[Member]]
+    scratch: Location,
+    identity: str,
+    members: Callable[[], Iterable[Member]],
+    elsewhere: Callable[[], None] | None = None,
 ) -> Contents:
-    """The contents of what `identity` names, calling `members` only if they are not stored."""
+    """The contents of what `identity` names, calling `members` only if they are not stored.
+
+    Before that, `elsewhere` gets a chance to store them.
+    """
     folder = scratch / f"unpacked-{_digest(ascii((_VERSION, identity)).encode())}"
     entries = _intact_entries(folder)
+    if entries is None and elsewhere:
+        elsewhere()
+        entries = _intact_entries(folder)
     if entries is None:
         entries = _store(folder, members())
     contents = Contents()

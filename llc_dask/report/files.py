@@ -6,9 +6,9 @@ from dataclasses import asdict
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
-from .. import __version__
 from ..formats.model_file import model_bytes
 from ..storage.tables import csv_bytes
+from ..version import __version__
 from .outcome import Outcome, SplitOutcome
 
 FORMAT_VERSION = 1
@@ -20,7 +20,7 @@ def result_files(outcome: Outcome) -> dict[str, bytes]:
     predictions = (
         (index, one.image.path, one.image.label, one.predicted, f"{one.score:.4f}")
         for index, split in enumerate(outcome.splits)
-        for one in split.test
+        for one in sorted(split.test, key=lambda one: one.image.path)
     )
     return {
         "model.npz": model_bytes(outcome.model),

@@ -2,15 +2,18 @@
 
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
+import dask.array as da
 import numpy as np
 
+from ..cache.scores import Scores
 from ..images.files import ImageFile
 from ..job import Job
 from ..method.model import Model
+from .pictures import Pictures
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,8 +23,15 @@ class Prediction:
     score: float
 
 
+class StoredSplit(NamedTuple):
+    train: Scores
+    test: Scores
+
+
 @dataclass(frozen=True)
 class SplitOutcome:
+    """One split. Its Dask arrays have a row for each of `train` or `test`, read from the cache."""
+
     classes: tuple[str, ...]
     test: list[Prediction]
     train: list[Prediction]
@@ -29,6 +39,34 @@ class SplitOutcome:
     copies: int  # augmented training rows
     words: list[int]  # in each channel's codebook
     svm: dict[str, Any]  # c, converged, and each epoch's objective and gap
+    stored: StoredSplit = field(repr=False)
+
+    @property
+    def train_features(self) -> da.Array:
+        """float32 (images, dimension), as the SVM sees them. Augmented copies are left out."""
+        return self.stored.train.features.to_dask()
+
+    @property
+    def test_features(self) -> da.Array:
+        return self.stored.test.features.to_dask()
+
+    @property
+    def train_labels(self) -> da.Array:
+        """Each image's class, as its number in `classes`."""
+        return self._labels(self.train, self.stored.train)
+
+    @property
+    def test_labels(self) -> da.Array:
+        return self._labels(self.test, self.stored.test)
+
+    @property
+    def train_scores(self) -> da.Array:
+        """float32 (images, classes)."""
+        return self.stored.train.to_dask()
+
+    @property
+    def test_scores(self) -> da.Array:
+        return self.stored.test.to_dask()
 
     @cached_property
     def confusion(self) -> np.ndarray:
@@ -59,6 +97,11 @@ class SplitOutcome:
     def training_accuracy(self) -> float | None:
         return _share_right(self.train)
 
+    def _labels(self, side: Sequence[Prediction], scores: Scores) -> da.Array:
+        numbers = {name: number for number, name in enumerate(self.classes)}
+        labels = np.array([numbers[one.image.label] for one in side], np.int64)
+        return da.from_array(labels, chunks=(tuple(scores.features.sizes) or (0,),))
+
 
 @dataclass(frozen=True)
 class StageRecord:
@@ -78,20 +121,16 @@ class Outcome:
     unreadable: dict[str, str]  # reason by path
     ignored: int
     notes: tuple[str, ...]
+    pictures: Pictures | None = None
 
     def __repr__(self) -> str:
         accuracy = self.mean_class_accuracy
         score = "no score" if accuracy is None else f"{accuracy:.1%} mean per-class accuracy"
         return f"<Outcome: {len(self.classes)} classes, {score}, in {self.job.out!r}>"
 
-    def _repr_html_(self) -> str:
-        from .page import notebook_html  # which imports this module
-
-        return notebook_html(self)
-
     @property
     def classes(self) -> tuple[str, ...]:
-        return self.model.classes
+        return self.model.classifier.classes
 
     @cached_property
     def confusion(self) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A run's results for a person: the page, its figure, and the short form for notebooks."""
+"""A run's results for a person: the page, and its figure."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -6,15 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..images.splits import DEFAULT_TEST_FRACTION
-from ..job import as_typed
 from ..kernels.svm import TOLERANCE
-from ..presets import flatten
+from ..options import as_typed, flatten
 from . import confusion
 from .charts import Axis, Chart, Point
 from .files import library_versions
 from .mistakes import confident_mistakes, confused_pairs
 from .outcome import Outcome
-from .pictures import Pictures, Vocabulary
+from .pictures import Vocabulary
 from .rendering import render
 
 NAMES = ("report.html", "confusion.png")
@@ -35,7 +34,9 @@ class ClassRow:
     taken_for: str
 
 
-def page_files(outcome: Outcome, pictures: Pictures) -> dict[str, bytes]:
+def page_files(outcome: Outcome) -> dict[str, bytes]:
+    pictures = outcome.pictures
+    assert pictures is not None
     settings, counts = outcome.model.settings, outcome.confusion
     page = render(
         "report.html",
@@ -57,16 +58,6 @@ def page_files(outcome: Outcome, pictures: Pictures) -> dict[str, bytes]:
     # Drawn even when nothing was tested, or an earlier run's figure would pass for this one's.
     figure = confusion.figure_png(counts, outcome.classes)
     return {"report.html": page.encode(), "confusion.png": figure}
-
-
-def notebook_html(outcome: Outcome) -> str:
-    return render(
-        "notebook.html",
-        outcome=outcome,
-        protocol=protocol_in_words(outcome),
-        rows=class_rows(outcome),
-        confusion=confusion,
-    )
 
 
 def protocol_in_words(outcome: Outcome) -> str:

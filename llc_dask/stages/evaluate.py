@@ -1,64 +1,55 @@
-"""Evaluate: score every image of a split, where its features lie."""
+"""Evaluate: `map_blocks` from features to scores. Only each image's winner reaches the client."""
 
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from dask.delayed import Delayed, delayed
 
-from ..cache.blocks import Block, Payload, key_of
+from ..cache.features import Features, descriptor_blocks
+from ..cache.scores import Scores
 from ..cluster.workers import Workers
-from ..method.model import Classifier
-from ..method.normaliser import join
-from ..report.outcome import Prediction, SplitOutcome
-from . import encode
-from .codebook import Encoders
-from .partitions import Rows, Workspace, bundled, images_in
-from .train import Trained
+from ..report.outcome import Prediction, SplitOutcome, StoredSplit
+from .split import Experiment, Group, images_in, rows_in
+from .train import Trainer
 
-VERSION = 1
-_IMAGES_PER_TASK = 512  # scoring one partition is too little work for a task
+_IMAGES_PER_TASK = 256  # scoring one partition is too little work for a task
 
 
-def evaluate_split(workers: Workers, space: Workspace, trained: Trained) -> SplitOutcome:
-    experiment, encoders = trained.training.experiment, trained.training.encoders
-    groups = [*experiment.test, *experiment.originals]
-    task = partial(score_rows, space, trained.training.key)
-    shared = workers.shared(encoders), trained.classifier(workers)
-    bundles = bundled(groups, _IMAGES_PER_TASK)
-    results = workers.run(lambda items: workers.map_blocks(task, items, *shared), bundles)
-    winners = (winner for result in results for winner in result)
+def evaluate_split(
+    workers: Workers, experiment: Experiment, trainer: Trainer, facts: dict[str, Any]
+) -> SplitOutcome:
+    embedding = trainer.features.embedding
+    sides = experiment.originals, experiment.test
+
+    def scores(groups: Sequence[Group], head: Delayed) -> Scores:
+        blocks = descriptor_blocks(trainer.space, rows_in(groups), embedding, _IMAGES_PER_TASK)
+        return Scores(Features(blocks, embedding), head, trainer.key, len(experiment.classes))
+
+    # The head is loaded on a worker, so that its weights reach the others without the client.
+    train, test = (scores(groups, delayed(trainer.head, pure=False)()) for groups in sides)
+    both = Features([*train.features.blocks, *test.features.blocks], embedding)
+    array = replace(train, features=both, head=workers.delayed(trainer.head)).to_dask(
+        workers.checked
+    )
+    best = (pair for chunk in workers.compute(array, winners) for pair in chunk)
     predictions = [
-        Prediction(image, experiment.classes[number], score)
-        for image, (number, score) in zip(images_in(groups), winners, strict=True)
+        [Prediction(image, experiment.classes[number], score) for image, (number, score) in pairs]
+        for pairs in (zip(images_in(groups), best, strict=False) for groups in sides)
     ]
-    tested = len(images_in(experiment.test))
     return SplitOutcome(
         classes=experiment.classes,
-        test=sorted(predictions[:tested], key=lambda prediction: prediction.image.path),
-        train=predictions[tested:],
+        train=predictions[0],
+        test=predictions[1],
         unscored=experiment.unscored,
-        copies=len(images_in(experiment.copies)),
-        words=[len(encoder.codebook.words) for encoder in encoders],
-        svm=trained.facts,
+        copies=len(trainer.labels) - len(predictions[0]),
+        words=[len(encoder.codebook.words) for encoder in embedding.encoders],
+        svm=facts,
+        stored=StoredSplit(train, test),
     )
 
 
-def score_rows(
-    space: Workspace,
-    trained: str,
-    groups: Sequence[Rows],
-    encoders: Encoders,
-    classifier: Classifier,
-) -> list[tuple[int, float]]:
+def winners(scores: np.ndarray, number: int) -> list[tuple[int, float]]:
     """The number of each row's winning class, and its score."""
-
-    def make() -> Payload:
-        winners: list[tuple[int, float]] = []
-        for rows in groups:
-            pooled = [encode.read_pooled(space, rows, encoder) for encoder in encoders]
-            scores = classifier.scores(join(classifier.normalisers, pooled))
-            winners += zip(np.argmax(scores, 1).tolist(), np.max(scores, 1).tolist(), strict=True)
-        return Payload({"winners": winners})
-
-    key = key_of(VERSION, trained, [(rows.hashes, rows.partition.treatment) for rows in groups])
-    return Block(space.cache, "evaluate", key).ensure(make)["winners"]
+    return list(zip(scores.argmax(axis=1).tolist(), scores.max(axis=1).tolist(), strict=True))

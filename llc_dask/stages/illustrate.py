@@ -11,17 +11,15 @@ import numpy as np
 
 from ..cache.blocks import Block, Damaged, Payload, key_of
 from ..cluster.workers import Workers
-from ..images.decoding import UnreadableImage, decode
+from ..images.decoding import UnreadableImage, decode, read_pictures
 from ..images.depth import Ranges
 from ..images.files import ImageFile, read_images
-from ..method.describing import decoding_for, describe
 from ..method.encoder import ChannelEncoder
-from ..method.model import Model, pixel_source
+from ..method.model import Embedding
 from ..report.mistakes import pictured_images
 from ..report.outcome import Outcome
 from ..report.pictures import PATCH_PX, THUMBNAIL_PX, Pictures, Vocabulary, Word, jpeg
 from ..storage.location import Location
-from .codebook import Encoders
 
 VERSION = 1
 _SAMPLED_IMAGES = 64
@@ -43,16 +41,15 @@ class _Sighting:
 def illustrate(workers: Workers, cache: Location, outcome: Outcome) -> Pictures:
     """Cached like any stage, so that a repeated run reads no image."""
     sample = _across_classes([one.image for one in outcome.splits[0].train])
-    pictured, encoders = pictured_images(outcome), outcome.model.encoders
+    pictured, embedding = pictured_images(outcome), outcome.model.embedding
     key = key_of(
-        VERSION,
-        [[encoder.fingerprint for encoder in encoders], outcome.model.ranges],
+        [VERSION, [encoder.fingerprint for encoder in embedding.encoders], embedding.ranges],
         [[(i.path, i.location.url, i.size, i.token) for i in one] for one in (sample, pictured)],
     )
     block = Block(cache, "report", key)
     with suppress(Damaged):
         return Pictures.from_json(block.read().facts)
-    pictures = _draw(workers, sample, pictured, outcome.model)
+    pictures = _draw(workers, sample, pictured, embedding)
     # An image that was away may be back for the next run.
     if (len(pictures.thumbnails), pictures.sampled_images) == (len(pictured), len(sample)):
         block.ensure(lambda: Payload(pictures.to_json()))
@@ -60,20 +57,17 @@ def illustrate(workers: Workers, cache: Location, outcome: Outcome) -> Pictures:
 
 
 def _draw(
-    workers: Workers, sample: Sequence[ImageFile], pictured: Sequence[ImageFile], model: Model
+    workers: Workers,
+    sample: Sequence[ImageFile],
+    pictured: Sequence[ImageFile],
+    embedding: Embedding,
 ) -> Pictures:
-    encoders, sight = model.encoders, partial(sight_words, model.ranges)
-    shared = workers.shared(encoders)
     with workers.stage("report"):
-        sighted = workers.run(
-            lambda bundles: workers.map_blocks(sight, bundles, shared), _bundles(sample)
-        )
-        drawn = workers.call(
-            [partial(draw_thumbnails, model.ranges, images) for images in _bundles(pictured)]
-        )
+        sighted = workers.map(sight_words, _bundles(sample), workers.held(embedding))
+        drawn = workers.map(partial(draw_thumbnails, embedding.ranges), _bundles(pictured))
     vocabularies = [
         _vocabulary(encoder, [sighting for task in sighted for sighting in task[number]])
-        for number, encoder in enumerate(encoders)
+        for number, encoder in enumerate(embedding.encoders)
     ]
     thumbnails = {path: data for task in drawn for path, data in task.items()}
     seen = {sighting.image for task in sighted for channel in task for sighting in channel}
@@ -91,18 +85,17 @@ def draw_thumbnails(ranges: Ranges, images: Sequence[ImageFile]) -> dict[str, by
     return thumbnails
 
 
-def sight_words(
-    ranges: Ranges, images: Sequence[ImageFile], encoders: Encoders
-) -> list[list[_Sighting]]:
+def sight_words(images: Sequence[ImageFile], embedding: Embedding) -> list[list[_Sighting]]:
     """Each channel's sightings."""
-    sightings: list[list[_Sighting]] = [[] for _ in encoders]
+    sightings: list[list[_Sighting]] = [[] for _ in embedding.encoders]
     for image, data in zip(images, read_images(images, missing_ok=True), strict=True):
         with suppress(UnreadableImage):
             if isinstance(data, bytes):
-                source = pixel_source(data, ranges)
-                for found, encoder in zip(sightings, encoders, strict=True):
-                    pixels = source(**decoding_for(encoder.settings.descriptor))
-                    found.extend(_sight(image.path, pixels, encoder))
+                pictures = read_pictures(data, embedding.settings.decodings, embedding.ranges)
+                for found, encoder, picture in zip(
+                    sightings, embedding.encoders, pictures, strict=True
+                ):
+                    found.extend(_sight(image.path, picture.pixels, encoder))
     return sightings
 
 
@@ -112,16 +105,16 @@ def _sight(path: str, pixels: np.ndarray, encoder: ChannelEncoder) -> Iterator[_
     share = _PATCHES_SEARCHED // len(descriptor.bins)
     # One size at a time, since descriptors do not record theirs.
     for bin_px in descriptor.bins:
-        described = describe(pixels, descriptor.model_copy(update={"bins": (bin_px,)}))
+        described = descriptor.model_copy(update={"bins": (bin_px,)}).describe(pixels)
         searched = np.random.default_rng(0).permutation(len(described.values))[:share]
-        rows = encoder.prepare(described.values[searched], described.scale)
-        words, distances = (column[:, 0] for column in encoder.index.nearest(rows, 1))
+        rows = encoder.prepare(described.values[searched])
+        words, distances = (column[:, 0] for column in encoder.coder.index.nearest(rows, 1))
         best = {}
         for word in shown:
             if len(own := np.flatnonzero(words == word)):
                 nearest = own[distances[own].argmin()]
                 centre = described.centres[searched[nearest]]
-                patch = _cut(pixels, centre, descriptor.patch_px(bin_px))
+                patch = _cut(pixels, centre, descriptor.BINS_ACROSS * bin_px)
                 best[word] = float(distances[nearest]), patch
         yield _Sighting(path, words, best)
 

@@ -3,17 +3,12 @@
 from ..errors import UserError
 from ..formats.model_file import MAX_MODEL_BYTES
 from ..method.settings import Channel, Settings
+from ..method.training import BATCH_BYTES
 from ..progress import in_units
 
-DESCRIPTOR_BYTES = 160 * 2**20  # in one block
-BATCH_BYTES = 64 * 2**20  # of features in one block, and in one of the SVM's batches
-KEPT_BYTES = 320 * 2**20  # of features that stay in memory between epochs
+KEPT_BYTES = 256 * 2**20  # of features that stay in memory between epochs
 LIBRARY_BYTES = 400 * 2**20  # what a worker takes before it has any data
 _REMEDY = "Use fewer codebook.words or pooling.levels."
-
-
-def rows_in_budget(dimension: int) -> int:
-    return max(1, BATCH_BYTES // (4 * dimension))
 
 
 def check_model_fits(settings: Settings, classes: int) -> None:
@@ -43,10 +38,10 @@ def training_bytes(settings: Settings, classes: int, rows: int) -> int:
     row = 4 * settings.feature_count
     # The weights, the anchor's two, the result and its stored form.
     weights = 5 * classes * row
-    # A batch may be nearly twice its budget, and is held as read and as centred.
-    batches = 4 * min(rows * row, max(BATCH_BYTES, row))
+    # A batch is held as read, as normalised and as centred.
+    batches = 3 * min(rows * row, max(BATCH_BYTES, row))
     duals_and_grams = 8 * rows * classes + min(1024 * rows, 2**27)
-    return weights + batches + min(rows * row, KEPT_BYTES) + duals_and_grams
+    return weights + batches + min(rows * settings.feature_bytes, KEPT_BYTES) + duals_and_grams
 
 
 def learning_bytes(channel: Channel) -> int:

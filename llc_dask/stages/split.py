@@ -1,44 +1,57 @@
 """Split: which rows of each partition train and which are tested, with the augmented copies."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+import numpy as np
+
+from ..cache.partitions import Rows
 from ..images.depth import Ranges, shared_ranges
 from ..images.files import ImageFile
 from ..images.splits import Split, draw_split
 from ..job import Job
-from ..method.augmentation import ORIGINAL, copies_by_class
-from ..method.codebook import seed_of
+from ..method.augmentation import ORIGINAL, Transform, copies_by_class
 from ..method.settings import Augment
+from ..method.vocabulary import seed_of
 from .describe import Described
-from .partitions import Partition, Rows, rows_of
+
+
+class Group(NamedTuple):
+    """Rows, with what only the client knows of them."""
+
+    rows: Rows
+    images: list[ImageFile]
+    hashes: list[str]  # of their files' bytes
 
 
 @dataclass(frozen=True)
 class Experiment:
     """One split, laid out over the partitions."""
 
-    index: int
     seed: int
     classes: tuple[str, ...]
-    train: tuple[Rows, ...]  # copies follow their originals' partition
-    test: tuple[Rows, ...]
+    train: tuple[Group, ...]  # copies follow their originals
+    test: tuple[Group, ...]
     unscored: tuple[tuple[str, str], ...]
     ranges: Ranges  # of the deep training images
 
     @property
-    def altered(self) -> list[Partition]:
-        """The partitions that have yet to be described: copies, and those with deep images."""
-        partitions = {id(rows.partition): rows.partition for rows in (*self.train, *self.test)}
-        return [one for one in partitions.values() if one.ranges or one.transform != ORIGINAL]
+    def originals(self) -> list[Group]:
+        return [group for group in self.train if group.rows.transform == ORIGINAL]
 
-    @property
-    def originals(self) -> list[Rows]:
-        return [rows for rows in self.train if rows.partition.transform == ORIGINAL]
+    def labels(self, groups: Iterable[Group]) -> np.ndarray:
+        """Each row's class, by its number."""
+        numbers = {name: number for number, name in enumerate(self.classes)}
+        return np.array([numbers[image.label] for image in images_in(groups)], np.int32)
 
-    @property
-    def copies(self) -> list[Rows]:
-        return [rows for rows in self.train if rows.partition.transform != ORIGINAL]
+
+def images_in(groups: Iterable[Group]) -> list[ImageFile]:
+    return [image for group in groups for image in group.images]
+
+
+def rows_in(groups: Iterable[Group]) -> list[Rows]:
+    return [group.rows for group in groups]
 
 
 def draw_experiments(
@@ -49,52 +62,39 @@ def draw_experiments(
         replace(image, problem=unreadable[image.path]) if image.path in unreadable else image
         for image in images
     ]
+    hashes = {path: survey.hash for path, survey in described.surveys.items()}
     options: dict = job.protocol | {"seed": job.seed, "allow_lost": job.allow_lost_images}
     return [
         _lay_out(
-            draw_split(images, described.hashes, index=index, **options),
+            draw_split(images, hashes, index=index, **options),
             described,
             job.settings.augment,
-            index,
             seed_of(job.seed, index),
         )
         for index in range(job.splits)
     ]
 
 
-def _lay_out(
-    split: Split, described: Described, augment: Augment, index: int, seed: int
-) -> Experiment:
-    train, test = (
-        {image.path: described.hashes[image.path] for image in side}
-        for side in (split.train, split.test)
-    )
+def _lay_out(split: Split, described: Described, augment: Augment, seed: int) -> Experiment:
+    ranges = shared_ranges(filter(None, (described.surveys[i.path].extent for i in split.train)))
     copies = copies_by_class((image.label for image in split.train), augment)
-    transforms = max(copies.values(), key=len)
-    ranges = shared_ranges(filter(None, (described.surveys[path].extent for path in train)))
-    partitions = [_with_ranges(partition, ranges, described) for partition in described.partitions]
-    train_rows = []
-    for partition in partitions:
-        train_rows.append(originals := rows_of(partition, train))
-        for transform in transforms:
-            images = tuple(image for image in originals.images if transform in copies[image.label])
-            train_rows.append(
-                rows_of(replace(partition, images=images, transform=transform), train)
-            )
-    test_rows = [rows_of(partition, test) for partition in partitions]
-    return Experiment(
-        index,
-        seed,
-        split.classes,
-        tuple(rows for rows in train_rows if rows.positions),
-        tuple(rows for rows in test_rows if rows.positions),
-        split.unscored,
-        ranges,
-    )
+    trained = {ORIGINAL: {image.path for image in split.train}} | {
+        transform: {image.path for image in split.train if transform in copies[image.label]}
+        for transform in max(copies.values(), key=len)
+    }
+    tested = {ORIGINAL: {image.path for image in split.test}}
+    train, test = (tuple(_groups(side, described, ranges)) for side in (trained, tested))
+    return Experiment(seed, split.classes, train, test, split.unscored, ranges)
 
 
-def _with_ranges(partition: Partition, ranges: Ranges, described: Described) -> Partition:
-    """One without deep images stays as it is, and keeps its descriptors."""
-    surveys = (described.surveys.get(image.path) for image in partition.images)
-    is_deep = any(survey and survey.extent for survey in surveys)
-    return replace(partition, ranges=ranges) if is_deep else partition
+def _groups(
+    paths: Mapping[Transform, set[str]], described: Described, ranges: Ranges
+) -> Iterator[Group]:
+    for images, surveyed in zip(described.groups, described.surveyed, strict=True):
+        for transform, wanted in paths.items():
+            if positions := [n for n, image in enumerate(images) if image.path in wanted]:
+                yield Group(
+                    surveyed.rows(positions, ranges, transform),
+                    [images[position] for position in positions],
+                    [surveyed.readable[position].hash for position in positions],
+                )

@@ -7,142 +7,137 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from dask.delayed import Delayed
 
 from ..cache.blocks import Block, Payload, key_of
+from ..cache.features import Features, descriptor_blocks, key_of_embedding
+from ..cache.partitions import Workspace
 from ..cluster.workers import Workers
-from ..formats.model_file import classifier_arrays, classifier_from
-from ..kernels.svm import TOLERANCE, Epoch, fit_stream
+from ..kernels.svm import TOLERANCE, Epoch
 from ..kernels.threads import Map, map_on
-from ..method.model import Classifier
-from ..method.normaliser import Normaliser, learn_normaliser
-from ..method.training import CANDIDATES, assign_folds, row_weights, validate
+from ..method import training
+from ..method.model import Batch, Embedding, Head
 from ..progress import Update
-from . import encode
-from .codebook import Encoders
-from .partitions import Workspace, images_in
-from .split import Experiment
-from .stream import FeatureStream
+from .memory import KEPT_BYTES
+from .split import Experiment, rows_in
 
 VERSION = 1
 
 
+class FeatureStream:
+    """Features as the SVM's batches. The first few stay in memory; the rest are read again."""
+
+    def __init__(self, features: Features) -> None:
+        self.sizes, self._features = features.sizes, features
+        self._kept: dict[int, Batch] = {}
+        self._room = KEPT_BYTES
+
+    def pooled(self, number: int) -> Batch:
+        if number in self._kept:
+            return self._kept[number]
+        batch = self._features.pooled(number)
+        self._room -= sum(pooled.levels.nbytes for run in batch for pooled in run)
+        if self._room >= 0:
+            self._kept[number] = batch
+        return batch
+
+
 @dataclass(frozen=True)
-class Training:
-    """All that decides one SVM. Any process can get the classifier from it, cached or anew."""
+class Trainer:
+    """All that decides one SVM. Any process can get it from this, cached or anew."""
 
     space: Workspace
-    experiment: Experiment
-    encoders: Encoders
-    c: float
+    features: Features
+    classes: tuple[str, ...]
+    labels: np.ndarray
+    folds: np.ndarray
+    seed: int
+    c: float = 0.0
 
     @cached_property
     def key(self) -> str:
-        settings, train = self.space.settings, self.experiment.train
         return key_of(
-            VERSION,
-            [encode.block_of(self.space, rows, e).key for rows in train for e in self.encoders],
-            [self._labels().tolist(), self.c, settings.svm.class_weights, self.experiment.seed],
-            [[c.pooling for c in settings.channels.values()], settings.channel_lengths],
+            [VERSION, key_of_embedding(self.features.embedding)],
+            [block.key for block in self.features.blocks],
+            [self.labels.tolist(), self.c, self.space.settings.svm.class_weights, self.seed],
         )
 
-    def train(self, report: Update, threads: int) -> dict[str, Any]:
-        """Make sure that the SVM is trained, and return how that went."""
-        block = Block(self.space.cache, "train", self.key)
-        with map_on(threads) as each:
-            return block.ensure(partial(self._fit, report, each))
+    def standardised(self) -> Embedding:
+        def make() -> Payload:
+            embedding = training.standardised(self.features.embedding, self.features)
+            return Payload(arrays=embedding.scaling())
 
-    def classifier(self) -> Classifier:
-        block = Block(self.space.cache, "train", self.key)
-        content = block.load(partial(self._fit, lambda share: None))
-        return classifier_from(content.arrays, self.space.settings)
+        return self.features.embedding.with_scaling(self._block("scaling").load(make).arrays)
 
     def validation_accuracy(self) -> float:
         def make() -> Payload:
-            stream, labels = self._stream(self._normalisers()), self._labels()
-            hashes = [content for rows in self.experiment.train for content in rows.hashes]
-            data = stream.read, stream.batch_rows, labels, assign_folds(hashes, labels)
-            svm, seed = self.space.settings.svm, self.experiment.seed
-            return Payload({"accuracy": validate(*data, svm, c=self.c, seed=seed)})
+            return Payload(arrays={"scores": self._training().out_of_fold(self.c)})
 
-        return Block(self.space.cache, "train", key_of("folds", self.key)).ensure(make)["accuracy"]
+        scores = self._block("out of fold").load(make).arrays["scores"]
+        return training.mean_class_accuracy(scores, self.labels)
+
+    def train(self, report: Update, threads: int) -> dict[str, Any]:
+        """Make sure that the SVM is trained, and return how that went."""
+        with map_on(threads) as each:
+            return self._block("head").ensure(partial(self._fit, report, each))
+
+    def head(self) -> Head:
+        arrays = self._block("head").load(partial(self._fit, lambda share: None)).arrays
+        return Head(self.classes, arrays["weights"], arrays["bias"])
 
     def _fit(self, report: Update, each: Map = map) -> Payload:
         def on_epoch(epoch: Epoch) -> None:
             # The gap falls by a like factor each epoch, from about 1 to the tolerance.
             report(math.log(min(max(epoch.gap, TOLERANCE), 1), TOLERANCE))
 
-        normalisers, labels = self._normalisers(), self._labels()
-        stream = self._stream(normalisers, each)
-        svm = fit_stream(
-            stream.read,
-            stream.batch_rows,
-            labels,
-            len(self.experiment.classes),
-            c=self.c,
-            row_weights=row_weights(labels, self.space.settings.svm),
-            seed=self.experiment.seed,
-            on_epoch=on_epoch,
-            each=each,
-        )
+        svm = self._training(each).fit(self.c, on_epoch=on_epoch)
         facts = {
             "c": self.c,
             "converged": bool(svm.converged),
             "objective": [epoch.objective for epoch in svm.history],
             "gap": [epoch.gap for epoch in svm.history],
         }
-        return Payload(facts, classifier_arrays(Classifier(normalisers, svm.weights, svm.bias)))
+        return Payload(facts, {"weights": svm.weights, "bias": svm.bias})
 
-    def _labels(self) -> np.ndarray:
-        numbers = {name: number for number, name in enumerate(self.experiment.classes)}
-        return np.array([numbers[image.label] for image in images_in(self.experiment.train)])
+    def _training(self, each: Map = map) -> training.Training:
+        data = FeatureStream(self.features), self.labels, self.folds
+        return training.Training(self.features.embedding, *data, self.seed, each)
 
-    def _normalisers(self) -> tuple[Normaliser, ...]:
-        return tuple(
-            learn_normaliser(
-                encoder.settings.pooling,
-                length,
-                (encode.read_pooled(self.space, rows, encoder) for rows in self.experiment.train),
-            )
-            for encoder, length in zip(
-                self.encoders, self.space.settings.channel_lengths, strict=True
-            )
-        )
-
-    def _stream(self, normalisers: Sequence[Normaliser], each: Map = map) -> FeatureStream:
-        return FeatureStream(self.space, self.experiment.train, self.encoders, normalisers, each)
+    def _block(self, result: str) -> Block:
+        return Block(self.space.cache, "train", key_of(result, self.key))
 
 
-@dataclass(frozen=True)
-class Trained:
-    training: Training
-    facts: dict[str, Any]  # for the report
-
-    def classifier(self, workers: Workers) -> Delayed:
-        """Loaded on a worker, so that the weights reach other workers without the client."""
-        return workers.delayed(self.training.classifier)
-
-
-def train_classifiers(
+def train_heads(
     workers: Workers,
     space: Workspace,
     experiments: Sequence[Experiment],
-    encoders: Sequence[Encoders],
-) -> list[Trained]:
-    c = space.settings.svm.c
-    trainings = [
-        Training(space, experiment, its_encoders, CANDIDATES[0] if c == "auto" else c)
-        for experiment, its_encoders in zip(experiments, encoders, strict=True)
+    embeddings: Sequence[Embedding],
+) -> list[tuple[Trainer, dict[str, Any]]]:
+    """Each split's trainer, with its SVM in the cache, and the facts for the report."""
+    trainers = list(map(partial(_trainer, space), experiments, embeddings))
+    if any(channel.pooling.standardise for channel in space.settings.channels.values()):
+        embeddings = workers.call([trainer.standardised for trainer in trainers])
+        trainers = list(map(partial(_trainer, space), experiments, embeddings))
+
+    svm, candidates = space.settings.svm, training.candidates(space.settings.svm)
+    trials = [replace(one, c=c).validation_accuracy for one in trainers for c in candidates]
+    table = np.reshape(workers.call(trials), (len(trainers), len(candidates))).tolist()
+    trainers = [
+        replace(trainer, c=training.choose_c(svm, accuracies))
+        for trainer, accuracies in zip(trainers, table, strict=True)
     ]
-    extra: list[dict[str, Any]] = [{} for _ in trainings]
-    if c == "auto":
-        trials = [replace(one, c=c).validation_accuracy for one in trainings for c in CANDIDATES]
-        accuracies = np.reshape(workers.call(trials), (len(trainings), -1))
-        for number, row in enumerate(accuracies):
-            trainings[number] = replace(trainings[number], c=CANDIDATES[row.argmax()])
-            extra[number] = {
-                "validation": dict(zip(map(str, CANDIDATES), row.tolist(), strict=True))
-            }
-    report, threads = workers.reporter(), workers.spare_threads(len(trainings))
-    facts = workers.call([partial(training.train, report, threads) for training in trainings])
-    return [Trained(one, a | b) for one, a, b in zip(trainings, facts, extra, strict=True)]
+
+    report, threads = workers.reporter(), workers.spare_threads(len(trainers))
+    facts = workers.call([partial(trainer.train, report, threads) for trainer in trainers])
+    for its_facts, accuracies in zip(facts, table, strict=True):
+        if accuracies:
+            its_facts["validation"] = dict(zip(map(str, candidates), accuracies, strict=True))
+    return list(zip(trainers, facts, strict=True))
+
+
+def _trainer(space: Workspace, experiment: Experiment, embedding: Embedding) -> Trainer:
+    blocks = descriptor_blocks(space, rows_in(experiment.train), embedding, training.BATCH_ROWS)
+    labels = experiment.labels(experiment.train)
+    names = [content for group in experiment.train for content in group.hashes]
+    folds = training.assign_folds(names, labels)
+    features = Features(blocks, embedding)
+    return Trainer(space, features, experiment.classes, labels, folds, experiment.seed)

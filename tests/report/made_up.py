@@ -1,12 +1,15 @@
 """Results that no run made, with whatever names and mistakes a test needs."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from llc_dask.images.files import ImageFile
 from llc_dask.job import Job
-from llc_dask.method.model import Model
+from llc_dask.method.model import Embedding, Head, Model
 from llc_dask.report.mistakes import pictured_images
-from llc_dask.report.outcome import Outcome, Prediction, SplitOutcome, StageRecord
+from llc_dask.report.notebook import Result
+from llc_dask.report.outcome import Prediction, SplitOutcome, StageRecord
 from llc_dask.report.page import page_files
 from llc_dask.report.pictures import THUMBNAIL_PX, Pictures, Vocabulary, Word, jpeg
 from llc_dask.storage.location import Location
@@ -25,10 +28,10 @@ def outcome_of(classes, confusion, **options):
     test = [prediction(classes[row], classes[column], n) for n, (row, column) in enumerate(cells)]
     train = [prediction(name, name, -1) for name in classes]
     svm = {"c": 10.0, "converged": True, "objective": [9.0, 4.0], "gap": [0.8, 0.0]}
-    splits = [SplitOutcome(tuple(classes), test, train, (), 0, [32], svm)] * job.splits
-    model = Model(tuple(classes), job.settings, (), None)
+    splits = [SplitOutcome(tuple(classes), test, train, (), 0, [32], svm, None)] * job.splits
+    model = Model(Embedding(job.settings, (), (), {}), Head(tuple(classes), None, None))
     unreadable = {f"{classes[0]}/bad.png": "the file is empty"}
-    return Outcome(job, splits, model, [StageRecord("describe", 1.0)], unreadable, 0, ())
+    return Result(job, splits, model, [StageRecord("describe", 1.0)], unreadable, 0, ())
 
 
 def write_page(outcome, folder):
@@ -37,6 +40,6 @@ def write_page(outcome, folder):
     thumbnails = dict.fromkeys((image.path for image in pictured_images(outcome)), jpeg(noise))
     words = [Word(number, jpeg(noise[:32]), 5) for number in range(24)]
     pictures = Pictures(thumbnails, [Vocabulary(np.arange(4096), words)], 64)
-    for name, content in page_files(outcome, pictures).items():
+    for name, content in page_files(replace(outcome, pictures=pictures)).items():
         (folder / name).write_bytes(content)
     return folder / "report.html"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from llc_dask.errors import UserError
-from llc_dask.method.codebook import learn_codebook, load_k_means
+from llc_dask.method.vocabulary import learn_codebook, load_k_means
 from llc_dask.presets import resolve
 from llc_dask.stages import memory
 from tests.support import write_images
@@ -29,7 +29,7 @@ def test_the_projection_holds_what_learning_words_allocates():
     tracemalloc.start()
     try:
         drawn = np.random.default_rng(0).integers(0, 40, (channel.codebook.sample, 128), np.uint8)
-        learn_codebook(drawn.copy(), 1 / 255, channel, seed=0)
+        learn_codebook(drawn.copy(), channel, seed=0)
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

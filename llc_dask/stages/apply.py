@@ -1,0 +1,74 @@
+"""A saved model on new images: the job's own stages, with each partition taken through in one go.
+
+So an image is read once, and no descriptors need be kept. Dask is not imported here, since
+`predict` of a few images does without it.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..cache.blocks import key_of
+from ..cache.descriptors import DescriptorSource
+from ..cache.features import DescriptorBlock, descriptor_blocks, key_of_embedding
+from ..cache.partitions import Partition, Workspace
+from ..cache.pictures import Surveyed
+from ..cache.scores import scores_of
+from ..images.files import ImageFile
+from ..method.model import Embedding, Model
+from ..storage.location import Location
+
+_LEAST_IMAGES, _MOST_IMAGES, _PARTITIONS_WANTED = 32, 128, 64
+
+
+class Scored(NamedTuple):
+    surveyed: Surveyed
+    classes: np.ndarray  # (readable images, top), the best first
+    scores: np.ndarray
+
+
+def workspace_for(
+    embedding: Embedding, cache: Location | None, *, keeps_features: bool
+) -> Workspace:
+    keeps = {"keeps_descriptors": False, "keeps_features": keeps_features}
+    return Workspace(cache, embedding.settings, missing_ok=True, **keeps)
+
+
+def key_of_model(model: Model) -> str:
+    embedding, head, digest = model.embedding, model.classifier, hashlib.sha256()
+    for array in (head.weights, head.bias, *embedding.scaling().values()):
+        digest.update(np.ascontiguousarray(array).data)
+    return key_of(key_of_embedding(embedding), digest.hexdigest())
+
+
+def in_runs(images: Sequence[ImageFile]) -> list[Sequence[ImageFile]]:
+    """Consecutive images, so that results come in the order that the user gave."""
+    size = min(max(len(images) // _PARTITIONS_WANTED, _LEAST_IMAGES), _MOST_IMAGES)
+    return [images[start : start + size] for start in range(0, len(images), size)]
+
+
+def blocks_of(space: Workspace, surveyed: Surveyed, embedding: Embedding) -> list[DescriptorBlock]:
+    rows = surveyed.rows(list(surveyed.readable), embedding.ranges)
+    return descriptor_blocks(space, [rows], embedding)
+
+
+def encode_partition(space: Workspace, partition: Partition, embedding: Embedding) -> Surveyed:
+    source = DescriptorSource(space, partition)
+    for block in blocks_of(space, source.pictures.surveyed, embedding):
+        block.pooled(embedding, source)
+    return source.pictures.surveyed
+
+
+def score_partition(
+    space: Workspace, model_key: str, top: int, partition: Partition, model: Model
+) -> Scored:
+    source, head = DescriptorSource(space, partition), model.classifier
+    parts = [
+        scores_of(model_key, block, model.embedding, head, source)
+        for block in blocks_of(space, source.pictures.surveyed, model.embedding)
+    ]
+    scores = np.concatenate([np.empty((0, len(head.classes)), np.float32), *parts])
+    best = np.argsort(-scores, axis=1, kind="stable")[:, :top]
+    return Scored(source.pictures.surveyed, best, np.take_along_axis(scores, best, axis=1))
