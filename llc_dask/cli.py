@@ -5,13 +5,14 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import click
 
-from . import __version__
 from .errors import JobError, UserError
 from .progress import Progress, in_units, printable
+from .version import __version__
 
 _CLUSTER_OPTIONS = [
     click.option("--workers", type=click.IntRange(1), metavar="N", help="Start N local workers."),
@@ -86,7 +87,7 @@ def compare(vary: tuple[str, ...], **flags: Any) -> None:
     """
     from .commands import compare as comparing
     from .job import Job
-    from .presets import split_assignment
+    from .options import split_assignment
 
     options = {"splits": comparing.DEFAULT_SPLITS} | _job_options(flags)
     from_file = options.pop("vary", None)
@@ -98,34 +99,21 @@ def compare(vary: tuple[str, ...], **flags: Any) -> None:
 @click.argument("model")
 @click.argument("images", nargs=-1, required=True)
 @click.option("--top", type=click.IntRange(1), default=1, metavar="K", help="K rows an image.")
+@click.option("--out", metavar="FILE", help="Write to this file or URL, as a job that resumes.")
 @_with(_CLUSTER_OPTIONS)
-def predict(model: str, images: tuple[str, ...], top: int, **cluster: Any) -> None:
+def predict(model: str, images: tuple[str, ...], out: str | None, **options: Any) -> None:
     """Print each image's class as CSV.
 
     IMAGES are files, folders, archives, tables or URLs. The exit status is 1 if one could not
     be read.
     """
-    _check_one_cluster(cluster)
-    from .commands.predict import apply_model, images_named
+    from .commands.predict import predict
     from .formats.model_file import load_model
-    from .method.model import Model
-    from .storage.tables import csv_bytes
 
-    loaded, header, failed = load_model(model), ["path", "predicted", "score", "error"], False
-    with images_named(images, Progress()) as found:
-        # A bar between the rows would garble both.
-        progress = Progress(quiet=sys.stdout.isatty())
-        for image, scores, error in apply_model(
-            loaded, Model.scores, found, progress=progress, **cluster
-        ):
-            if scores is None:
-                rows, failed = [(image.path, "", "", error)], True
-            else:
-                best = (-scores).argsort(kind="stable")[:top]
-                rows = [(image.path, loaded.classes[n], f"{scores[n]:.4f}", "") for n in best]
-            click.echo(csv_bytes(header, rows), nl=False)
-            header = []
-    sys.exit(int(failed))
+    # A bar between the rows would garble both.
+    progress = Progress(bars=bool(out) or not sys.stdout.isatty())
+    show = partial(click.echo, nl=False)
+    sys.exit(int(not predict(load_model(model), images, out, show, progress, **options)))
 
 
 @program.command()
@@ -136,13 +124,13 @@ def predict(model: str, images: tuple[str, ...], top: int, **cluster: Any) -> No
 def encode(model: str, images: tuple[str, ...], out: str, **cluster: Any) -> None:
     """Write the images' features, for your own learner.
 
-    An image that cannot be read gets no row, and makes the exit status 1.
+    An image that cannot be read gets no row, and makes the exit status 1. Running again
+    resumes.
     """
-    _check_one_cluster(cluster)
-    from .commands.predict import export_features
+    from .commands.encode import encode
     from .formats.model_file import load_model
 
-    sys.exit(int(not export_features(load_model(model), images, out, Progress(), **cluster)))
+    sys.exit(int(not encode(load_model(model).embedding, images, out, Progress(), **cluster)))
 
 
 @program.command()
@@ -165,11 +153,11 @@ def codebook(model: str, out: str) -> None:
     """Write a model's codebook for MATLAB."""
     if not out.lower().endswith(".mat"):
         raise UserError("--out must end in .mat. In Python, numpy.load reads the model itself.")
-    from .formats.exports import write_codebook_matlab
+    from .formats.matlab import write_codebook
     from .formats.model_file import load_model
     from .storage.location import Location
 
-    write_codebook_matlab(Location.of(out), load_model(model))
+    write_codebook(Location.of(out), load_model(model).embedding)
 
 
 @program.command()
@@ -202,16 +190,11 @@ def clean(out: str) -> None:
 
 def _job_options(flags: dict[str, Any]) -> dict[str, Any]:
     from .job import merge_options
-    from .presets import split_assignment
+    from .options import split_assignment
 
     flags["set"] = dict(map(split_assignment, flags["set"]))
     flags["allow_lost_images"] = flags["allow_lost_images"] or None
     return merge_options(flags.pop("job"), flags)
-
-
-def _check_one_cluster(cluster: dict[str, Any]) -> None:
-    if cluster["workers"] and cluster["scheduler"]:
-        raise UserError("--workers and --scheduler cannot be combined.")
 
 
 def main() -> None:

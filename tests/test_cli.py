@@ -89,7 +89,7 @@ def test_encode_writes_what_the_svm_sees(folder):
 
 def test_the_codebook_goes_to_matlab(folder):
     llc_dask("codebook", "out", "--out", "words.mat", cwd=folder)
-    words = load_model(folder / "out").encoders[0].codebook.words
+    words = load_model(folder / "out").embedding.encoders[0].codebook.words
     np.testing.assert_array_equal(loadmat(folder / "words.mat")["B"], words.T)
 
 

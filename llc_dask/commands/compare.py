@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from ..cluster.connection import cluster_for
 from ..errors import UserError
-from ..job import Job, as_typed
-from ..presets import flatten
+from ..job import Job
+from ..options import as_typed, flatten
 from ..progress import Progress
+from ..storage.location import Location
 from . import TASK_MODULES
 
 if TYPE_CHECKING:
@@ -56,14 +57,14 @@ def compare(job: Job, vary: dict[str, list[str]], progress: Progress) -> "Compar
         from ..storage.outputs import publish
         from .session import open_session
 
-        with open_session(jobs, (*NAMES, PAGE), connect, progress) as session:
+        with open_session(jobs, (*NAMES, PAGE), connect, progress) as outcomes:
             variants = []
             for number, change in enumerate(changes, start=1):
                 name = " ".join(map("=".join, change.items()))
                 progress.say(f"Variant {number} of {len(changes)}: {name}")
-                variants.append(Variant.of(change, next(session.outcomes)))
+                variants.append(Variant.of(change, next(outcomes)))
             comparison = Comparison(job, vary, variants)
-            publish(session.out, comparison.files() | {PAGE: comparison_page(comparison)})
+            publish(Location.of(job.out), comparison.files() | {PAGE: comparison_page(comparison)})
     return comparison
 
 

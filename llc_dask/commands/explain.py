@@ -7,13 +7,13 @@ import numpy as np
 from PIL import Image, PngImagePlugin
 
 from ..errors import UserError
-from ..formats.exports import check_replaceable
 from ..images.decoding import UnreadableImage, decode
 from ..images.files import image_file, read_images
 from ..method.evidence import Evidence, explain
 from ..method.model import Model
-from ..presets import suggestion
+from ..options import suggestion
 from ..storage.location import Location
+from ..storage.outputs import check_replaceable
 
 _SIDE_PX = 800
 _FOR, _AGAINST = (230, 70, 20), (30, 110, 230)  # orange and blue, which colour-blind eyes can tell
@@ -22,11 +22,12 @@ _SIGNATURE = "llc-dask explain"
 
 def write_explanation(model: Model, image: str, label: str | None, out: str) -> str:
     """Write the picture to `out`, and return what it shows in words."""
+    classes = model.classifier.classes
     source, target = Location.of(image), Location.of(out)
     if not target.name.lower().endswith(".png"):
         raise UserError("--out must end in .png.")
-    if label is not None and label not in model.classes:
-        raise UserError(f"The model has no class {label}.{suggestion(label, model.classes)}")
+    if label is not None and label not in classes:
+        raise UserError(f"The model has no class {label}.{suggestion(label, classes)}")
     check_replaceable(target, _SIGNATURE.encode())
     try:
         (data,) = read_images([image_file(image, source, source.info() or "no such file")])
@@ -36,15 +37,15 @@ def write_explanation(model: Model, image: str, label: str | None, out: str) -> 
     except UnreadableImage as error:
         raise UserError(f"Cannot read {image}: {error}.") from None
 
-    number = int(scores.argmax()) if label is None else model.classes.index(label)
+    number = int(scores.argmax()) if label is None else classes.index(label)
     evidence = explain(model, data, number)
-    picture = overlay(decode(data, longest_side=_SIDE_PX, ranges=model.ranges), evidence)
+    picture = overlay(decode(data, longest_side=_SIDE_PX, ranges=model.embedding.ranges), evidence)
     notes, file = PngImagePlugin.PngInfo(), io.BytesIO()
     notes.add_text("Software", _SIGNATURE)
     Image.fromarray(picture).save(file, "PNG", pnginfo=notes)
     target.write_bytes(file.getvalue())
     return (
-        f"{model.classes[number]} scores {scores[number]:.4f}: {evidence.shares.sum():+.4f} from "
+        f"{classes[number]} scores {scores[number]:.4f}: {evidence.shares.sum():+.4f} from "
         f"the patches, and {evidence.constant:+.4f} from its bias.\n"
         f"In {out}, orange speaks for the class and blue against it."
     )

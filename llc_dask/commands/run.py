@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 from ..cluster.connection import cluster_for
 from ..job import Job, merge_options
 from ..progress import Progress
+from ..storage.location import Location
 from . import TASK_MODULES
 
 if TYPE_CHECKING:
     from distributed import Client
 
-    from ..report.outcome import Outcome
+    from ..report.notebook import Result
 
 
 def run(
@@ -25,7 +26,7 @@ def run(
     client: Client | None = None,
     quiet: bool = False,
     **options: Any,
-) -> Outcome:
+) -> Result:
     """Train and score a classifier, and write the results, as `llc-dask run` does.
 
     Parameters
@@ -57,19 +58,18 @@ def run(
     return run_job(checked, Progress(quiet=quiet), client or current_client(checked))
 
 
-def run_job(job: Job, progress: Progress, client: Client | None = None) -> Outcome:
+def run_job(job: Job, progress: Progress, client: Client | None = None) -> Result:
     with cluster_for(job.workers, job.scheduler, client, preload=TASK_MODULES) as connect:
         # Imported only now, while the local workers import the same.
         from ..report import files, page
-        from ..stages.illustrate import illustrate
+        from ..report.notebook import Result
         from ..storage.outputs import publish
         from .session import open_session
 
-        with open_session([job], files.NAMES + page.NAMES, connect, progress) as session:
-            (outcome,) = session.outcomes
-            pictures = illustrate(session.workers, session.cache, outcome)
-            publish(session.out, files.result_files(outcome) | page.page_files(outcome, pictures))
-    return outcome
+        names = files.NAMES + page.NAMES
+        with open_session([job], names, connect, progress, illustrated=True) as (outcome,):
+            publish(Location.of(job.out), files.result_files(outcome) | page.page_files(outcome))
+    return Result.of(outcome)
 
 
 def current_client(job: Job) -> Client | None:

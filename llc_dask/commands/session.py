@@ -1,41 +1,25 @@
 """Setting a job up: folders claimed, images listed, mistakes refused, and only then workers."""
 
-from __future__ import annotations
-
+import functools
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from ..cluster.checks import expecting
 from ..cluster.connection import Cluster
-from ..cluster.workers import Workers
+from ..cluster.workers import Workers, open_workers
 from ..errors import UserError
 from ..formats.codebook_file import load_codebooks
 from ..images.catalogue import Catalogue, catalogue, check_exists
-from ..images.files import has_image_suffix
+from ..images.files import Delegate, has_image_suffix
 from ..images.splits import check_split_possible
 from ..job import Job
 from ..pipeline import run_stages
 from ..progress import Progress
+from ..report.outcome import Outcome
 from ..stages.memory import check_model_fits
 from ..storage.location import Location
 from ..storage.markers import our_files
 from ..storage.outputs import claimed
-
-if TYPE_CHECKING:
-    from ..report.outcome import Outcome
-
-
-@dataclass(frozen=True)
-class Session:
-    """Jobs on the same images, ready to run."""
-
-    out: Location
-    cache: Location
-    workers: Workers
-    outcomes: Iterator[Outcome]  # each job runs when its outcome is asked for
 
 
 @contextmanager
@@ -44,34 +28,46 @@ def open_session(
     results: Collection[str],
     connect: Callable[[], Cluster],
     progress: Progress,
-) -> Iterator[Session]:
-    """Prepare `jobs`, which differ at most in settings and protocol, to write `results`."""
-    job = jobs[0]
+    *,
+    illustrated: bool = False,
+) -> Iterator[Iterator[Outcome]]:
+    """Prepare `jobs`, which differ at most in settings and protocol, to write `results`.
+
+    Each job runs when its outcome is asked for.
+    """
+    job, settings = jobs[0], [one.settings for one in jobs]
     out = Location.of(job.out)
     cache = Location.of(job.cache) if job.cache else out / "cache"
-    given = [load_codebooks(one.codebook, one.settings) if one.codebook else () for one in jobs]
+    given = [load_codebooks(job.codebook, its) if job.codebook else () for its in settings]
     _check_apart(job, out, cache)
     for source in job.sources:
         check_exists(source)
 
-    def outcomes() -> Iterator[Outcome]:
-        for one, codebooks in zip(jobs, given, strict=True):
-            workers.ledger, workers.seconds = {}, {"catalogue": listing_seconds}
-            yield run_stages(one, images, cache, workers, codebooks)
-
     with ExitStack() as stack:
         stack.enter_context(claimed(out, results))
         stack.enter_context(claimed(cache))
+
+        @functools.cache
+        def workers() -> Workers:
+            return stack.enter_context(open_workers(connect(), cache, progress))
+
         started = time.perf_counter()
-        images = _list_images(job, out, cache, progress)
+        images = _list_images(
+            job, out, cache, progress, lambda w: workers().work_aside("unpack", w)
+        )
         listing_seconds = time.perf_counter() - started
         for one in jobs:
             every, lenient = [*images.images, *images.lost], one.allow_lost_images
             check_split_possible(every, **one.protocol, seed=one.seed, allow_lost=lenient)
             check_model_fits(one.settings, len({image.label for image in images.images}))
-        cluster = connect()
-        workers = Workers(cluster, stack.enter_context(expecting(images.images, cache)), progress)
-        yield Session(out, cache, workers, outcomes())
+        workers().expect(images.images)
+
+        def outcomes() -> Iterator[Outcome]:
+            for one, codebooks in zip(jobs, given, strict=True):
+                workers().ledger, workers().seconds = {}, {"catalogue": listing_seconds}
+                yield run_stages(one, images, cache, workers(), codebooks, illustrated=illustrated)
+
+        yield outcomes()
 
 
 def _check_apart(job: Job, out: Location, cache: Location) -> None:
@@ -87,7 +83,9 @@ def _check_apart(job: Job, out: Location, cache: Location) -> None:
                 )
 
 
-def _list_images(job: Job, out: Location, cache: Location, progress: Progress) -> Catalogue:
+def _list_images(
+    job: Job, out: Location, cache: Location, progress: Progress, delegate: Delegate
+) -> Catalogue:
     with progress.activities() as on_progress:
         images = catalogue(
             job.images,
@@ -96,6 +94,7 @@ def _list_images(job: Job, out: Location, cache: Location, progress: Progress) -
             scratch=cache / "images",
             exclude=[out, cache],
             on_progress=on_progress,
+            delegate=delegate,
         )
     labels = {image.label for image in images.images}
     progress.say(f"Found {len(images.images):,} images in {len(labels):,} classes.")

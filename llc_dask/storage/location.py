@@ -54,9 +54,6 @@ class Location:
     def __str__(self) -> str:
         return self.url
 
-    def __reduce__(self) -> tuple:
-        return Location, (self.url,)  # quicker than a dataclass's own
-
     @property
     def is_local(self) -> bool:
         return not addresses.is_url(self.url)

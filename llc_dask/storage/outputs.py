@@ -14,9 +14,10 @@ from ..errors import StorageError, UserError
 from .location import Location
 from .markers import OUTPUT_MARKER, mark, our_files
 
+STAGING = "export"  # in a scratch folder, for results that are not yet whole
 _PARTIAL = r"\.[0-9a-f]{16}\.partial"
 _CACHED = re.compile(
-    rf"""(describe|codebook|encode|train|evaluate|report)/[0-9a-f]{{32}}/
+    rf"""[a-z]+/[0-9a-f]{{32}}/
             (\w+/)?(zarr\.json|c(/0)+|(c/(0/)?)?{_PARTIAL})
        | images/unpacked-[0-9a-f]{{32}}/
             (manifest\.json|{_PARTIAL}|files/[0-9a-f]{{2}}/([0-9a-f]{{30}}|{_PARTIAL}))
@@ -53,6 +54,27 @@ def claimed(folder: Location, names: Collection[str] = ()) -> Iterator[None]:
             for path in made:
                 os.rmdir(path)
         raise
+
+
+@contextmanager
+def scratch_folder(folder: Location) -> Iterator[Location]:
+    """A cache that outlasts a failure, for the rerun, and is removed after a success."""
+    if folder.info() or (folder.files() and our_files(folder) is None):
+        raise not_ours(folder)
+    with claimed(folder):
+        yield folder
+    (folder / STAGING).remove_tree()
+    _remove_cached(folder)
+    if all(name.startswith(".") for name in folder.files()):
+        folder.remove_tree()
+
+
+def check_replaceable(target: Location, signature: bytes) -> None:
+    """Refuse to replace a file that has content, but not our `signature` near its start."""
+    if target.exists():
+        info = target.info()
+        if not info or (info.size and signature not in target.read_bytes()[:4096]):
+            raise not_ours(target)
 
 
 def _missing_folders(folder: Location) -> list[Path]:

@@ -105,7 +105,10 @@ class Stagehand:
 
     def choose(self, place):
         """Hold the next process to reach `place`: one of `PLACES`, or an action in full."""
-        (self._folder / "next").write_text(json.dumps(PLACES.get(place, (re.escape(place), 0))))
+        self.choose_pattern(*PLACES.get(place, (re.escape(place), 0)))
+
+    def choose_pattern(self, pattern, after):
+        (self._folder / "next").write_text(json.dumps([pattern, after]))
         (self._folder / "next").replace(self._folder / "chosen")
 
     def held(self, job):

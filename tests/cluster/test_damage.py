@@ -26,14 +26,10 @@ def flip_a_bit(file):
 @pytest.mark.parametrize("part", ["marker", "chunk"])
 def test_damage_in_each_stage_is_recomputed(run, reference, tmp_path, damage, part):
     out = shutil.copytree(reference.out, tmp_path / "out")
-    # Evaluate's blocks are a marker alone.
-    stages = STAGES if part == "marker" else STAGES[:-1]
-    for stage in stages:
-        block = min((out / "cache" / stage).iterdir())
+    for stage in STAGES:
+        block = min(chunks.parents[1] for chunks in out.glob(f"cache/{stage}/*/*/c"))
         chunks = [file for file in block.glob("*/c/**/*") if file.is_file()]
         damage(block / "zarr.json" if part == "marker" else min(chunks))
-    if part == "chunk":  # a chunk is read only when a later stage needs it
-        shutil.rmtree(out / "cache/evaluate")
 
     run(reference.images, out)
     assert {stage: computed(out)[stage] for stage in STAGES} == dict.fromkeys(STAGES, 1)

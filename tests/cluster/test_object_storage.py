@@ -139,7 +139,7 @@ def test_no_secret_is_sent_or_stored(run, reference, bucket, minio_server, on_wo
 
     monkeypatch.setattr(distributed.comm.tcp, "to_frames", recording)
     run(images, f"{bucket}/out")
-    assert f"{images}/ant/000.png".encode() in b"".join(sent)
+    assert f"{bucket}/out/cache".encode() in b"".join(sent)
     assert LOGIN.encode() not in b"".join(sent)
     out = Location.of(f"{bucket}/out")
     assert not [path for path in out.files() if LOGIN.encode() in (out / path).read_bytes()]

@@ -90,7 +90,7 @@ def test_workers_join_and_leave_however_the_scheduler_is_named(
     first, second = cluster.swap_workers_during(job)
     job.finish()
     assert (out / "predictions.csv").read_bytes() == reference.predictions
-    markers = r"/cache/(?!report).*/zarr\.json"  # the client stores the report's pictures
+    markers = r"/cache/(?!report|catalogue).*/zarr\.json"  # the client stores those
     assert {pid for pid, _ in stagehand.log(f"write .*{markers}")} == {first.pid, second.pid}
     assert not stagehand.redone()
 

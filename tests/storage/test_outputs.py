@@ -1,12 +1,8 @@
 import shutil
 
-import numpy as np
 import pytest
-import zarr
 
 from llc_dask.errors import UserError
-from llc_dask.formats import exports
-from llc_dask.images.files import image_file
 from llc_dask.storage.location import Location
 from llc_dask.storage.outputs import clean, publish
 from tests.support import write_images
@@ -60,50 +56,3 @@ def test_clean_removes_the_cache_and_nothing_else(run, images, tmp_path):
         (out / path).unlink()
     clean(Location.of(out))
     assert not (out / "cache").exists()
-
-
-def rows(names):
-    return [
-        (image_file(name, Location.of("x"), ""), np.full(6, number, np.float32))
-        for number, name in enumerate(names)
-    ]
-
-
-def test_an_export_replaces_an_earlier_one_whole_and_keeps_exact_names(tmp_path, monkeypatch):
-    monkeypatch.setattr(exports, "_CHUNK_BYTES", 48)
-    for names in (list("abcdefg"), ["=猫", "caf\udce9", "c"]):
-        exports.write_features_zarr(Location.of(tmp_path / "f.zarr"), rows(names), 6)
-        group = zarr.open_group(tmp_path / "f.zarr", mode="r")
-        assert group["paths"][:].tolist() == names
-        assert group["features"][:, 0].tolist() == list(range(len(names)))
-    assert len(files_in(tmp_path / "f.zarr/features/c")) == 2
-
-
-def test_an_interrupted_export_leaves_the_earlier_one(tmp_path):
-    def failing():
-        yield from rows("xy")
-        raise KeyboardInterrupt
-
-    exports.write_features_zarr(Location.of(tmp_path), rows("abc"), 6)
-    before = files_in(tmp_path)
-    with pytest.raises(KeyboardInterrupt):
-        exports.write_features_zarr(Location.of(tmp_path), failing(), 6)
-    assert files_in(tmp_path) == before
-    assert zarr.open_group(tmp_path, mode="r")["paths"][:].tolist() == list("abc")
-
-
-def test_an_export_refuses_someone_elses_group_or_matlab_file(tmp_path):
-    zarr.open_group(tmp_path / "theirs.zarr", mode="w")
-    (tmp_path / "theirs.mat").write_text("MATLAB 5.0 MAT-file")
-    with pytest.raises(UserError, match="did not write it"):
-        exports.write_features_zarr(Location.of(tmp_path / "theirs.zarr"), rows("a"), 6)
-    with pytest.raises(UserError, match="did not write it"):
-        exports.write_features_matlab(Location.of(tmp_path / "theirs.mat"), rows("a"), 6, 1)
-
-
-def test_an_export_spares_the_users_arrays_in_a_runs_folder(tmp_path):
-    publish(Location.of(tmp_path), {"model.npz": b""})
-    zarr.create_array(tmp_path / "features", data=np.arange(3))
-    with pytest.raises(UserError, match="did not write it"):
-        exports.write_features_zarr(Location.of(tmp_path), rows("a"), 6)
-    assert zarr.open_array(tmp_path / "features")[:].tolist() == [0, 1, 2]

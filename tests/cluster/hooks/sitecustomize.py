@@ -79,4 +79,5 @@ if "STAGEHAND_FOLDER" in os.environ:
         watch_storage()
         weaken_decoder()
         if version:
-            sys.modules["llc_dask"].__version__ = version
+            for module in ("llc_dask", "llc_dask.version"):
+                sys.modules[module].__version__ = version

@@ -1,0 +1,87 @@
+"""Setting up `predict` and `encode`: the images, who works on them, and where work is kept."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING
+
+from ..cache.partitions import Partition, store_partitions
+from ..cache.pictures import Surveyed
+from ..cluster.connection import cluster_for
+from ..cluster.crew import Crew, Threads
+from ..errors import UserError
+from ..images.catalogue import find_images
+from ..images.files import ImageFile
+from ..images.survey import remarks
+from ..progress import Progress
+from ..stages.apply import in_runs
+from ..storage.location import Location
+from ..storage.outputs import scratch_folder
+from . import TASK_MODULES
+
+if TYPE_CHECKING:
+    from ..cluster.workers import Workers
+
+_MOST_IMAGES_FOR_THREADS = 1000  # a job on more repays the start of a local cluster
+
+
+@dataclass(frozen=True)
+class Application:
+    """Images that a saved model is to be applied to."""
+
+    groups: Sequence[Sequence[ImageFile]]
+    partitions: Sequence[Partition]
+    crew: Crew
+    cache: Location | None
+
+    def tell_remarks(self, surveyed: Sequence[Surveyed]) -> None:
+        surveys = {
+            images[position].path: survey
+            for images, found in zip(self.groups, surveyed, strict=True)
+            for position, survey in found.readable.items()
+        }
+        for remark in remarks(surveys):
+            self.crew.progress.say(remark)
+
+
+@contextmanager
+def open_application(
+    sources: Sequence[str],
+    out: Location | None,
+    progress: Progress,
+    *,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> Iterator[Application]:
+    """With an `out`, finished work is kept beside it until it is written, so a rerun resumes."""
+    if workers and scheduler:
+        raise UserError("--workers and --scheduler cannot be combined.")
+    is_asked = bool(workers or scheduler or os.environ.get("DASK_SCHEDULER_ADDRESS"))
+    with ExitStack() as stack:
+        folder = stack.enter_context(scratch_folder(Location(f"{out}.partial"))) if out else None
+        scratch = folder or Location.of(
+            stack.enter_context(tempfile.TemporaryDirectory(prefix="llc-dask-"))
+        )
+
+        @cache
+        def cluster() -> "Workers":
+            connect = stack.enter_context(cluster_for(workers, scheduler, preload=TASK_MODULES))
+            from ..cluster.workers import open_workers
+
+            return stack.enter_context(open_workers(connect(), folder, progress))
+
+        def unpack(work: Callable) -> None:
+            cluster().work_aside("unpack", work)
+
+        delegate = unpack if is_asked and folder else None
+        images = find_images(
+            sources, scratch=scratch / "images", say=progress.say, delegate=delegate
+        )
+        crew: Crew = Threads(progress)
+        if is_asked or (folder and len(images) > _MOST_IMAGES_FOR_THREADS):
+            (crew := cluster()).expect(images)
+        groups = in_runs(images)
+        yield Application(groups, store_partitions(groups, folder), crew, folder)

@@ -1,0 +1,98 @@
+"""Features for other programs, as a zarr group that xarray and Dask open."""
+
+import json
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+import zarr
+from zarr.codecs import Crc32cCodec, ZstdCodec
+
+from ..images.files import ImageFile
+from ..kernels.threads import map_on
+from ..storage.location import Location
+from ..storage.markers import OUTPUT_MARKER
+from ..storage.outputs import not_ours
+from ..storage.zarr_store import LocationStore
+
+FORMAT, VERSION = "llc-dask features", 1
+_METADATA = "zarr.json"
+_ARRAYS = ("features", "paths", "labels")
+_CHUNK_BYTES = 16 * 2**20
+_REQUESTS_AT_ONCE = 16
+
+
+def check_target(target: Location) -> None:
+    """Refuse a folder that holds anything but an earlier export."""
+    present = any(not path.startswith(".") for path in target.files())
+    if target.info() or (present and not _is_our_export(target)):
+        raise not_ours(target)
+
+
+def start_export(aside: Location, images: Sequence[ImageFile], dimension: int) -> zarr.Array:
+    """Write the images' names `aside`, and return the array for their features."""
+    aside.remove_tree()
+    store = LocationStore(aside)
+    texts = {"paths": [i.path for i in images], "labels": [i.label for i in images]}
+    with warnings.catch_warnings(action="ignore"):  # that only Python may read fixed-width text
+        for name, values in texts.items():
+            zarr.create_array(store, name=name, data=_text(values), dimension_names=["image"])
+    return zarr.create_array(
+        store,
+        name="features",
+        shape=(len(images), dimension),
+        chunks=(min(len(images), max(1, _CHUNK_BYTES // (4 * dimension))), dimension),
+        dtype=np.float32,
+        compressors=[ZstdCodec(level=1), Crc32cCodec()],
+        dimension_names=["image", "feature"],
+        config={"write_empty_chunks": True},
+    )
+
+
+def write_chunk(array: zarr.Array, features: np.ndarray, number: int) -> None:
+    """One task writes one whole chunk: two that shared one would lose rows."""
+    array.blocks[number] = features
+
+
+def finish_export(aside: Location, target: Location) -> None:
+    """Put the arrays in place. Until now, an earlier export has stayed whole."""
+    check_target(target)
+    store, earlier = LocationStore(target), target.files()
+    (target / _METADATA).write_bytes(_plain_group())
+    # An array opens only while it has its metadata, so no reader sees two exports mixed.
+    layouts = [f"{name}/{_METADATA}" for name in _ARRAYS]
+    with map_on(1 if target.is_local else _REQUESTS_AT_ONCE) as each:
+        for paths in (layouts, filter(_is_chunk, earlier), [OUTPUT_MARKER]):
+            list(each(lambda path: (target / path).remove(), paths))
+        for paths in (filter(_is_chunk, aside.files()), layouts):
+            list(each(lambda path: (aside / path).move_to(target / path), paths))
+    # xarray warns of a group that is not consolidated, and zarr that this is not yet a standard.
+    with warnings.catch_warnings(action="ignore"):
+        zarr.consolidate_metadata(store)
+
+
+def _plain_group() -> bytes:
+    """Written whole, since zarr would clear the folder to replace a group."""
+    files: dict = {}
+    zarr.create_group(files, attributes={"format": FORMAT, "version": VERSION})
+    return files[_METADATA].to_bytes()
+
+
+def _is_chunk(path: str) -> bool:
+    name, *rest = path.split("/")
+    return name in _ARRAYS and rest[:1] == ["c"] and rest[-1].isdigit()
+
+
+def _is_our_export(target: Location) -> bool:
+    try:
+        return json.loads((target / _METADATA).read_bytes())["attributes"]["format"] == FORMAT
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return False
+
+
+def _text(values: list[str]) -> np.ndarray:
+    """zarr's usual strings are UTF-8; a name that is not needs the fixed-width kind."""
+    try:
+        return np.array(values, np.dtypes.StringDType())
+    except (UnicodeEncodeError, TypeError):
+        return np.array(values, np.str_)

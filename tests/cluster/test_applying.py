@@ -1,0 +1,63 @@
+"""`predict --out` and `encode` as batch jobs."""
+
+import shutil
+import signal
+
+import numpy as np
+import pytest
+import zarr
+
+from llc_dask.formats.model_file import load_model
+from tests.support import COMMAND, llc_dask, write_images
+
+
+@pytest.mark.parametrize(
+    ("command", "name", "stage"), [("predict", "p.csv", "evaluate"), ("encode", "f.zarr", "encode")]
+)
+def test_workers_write_and_a_killed_job_resumes(
+    stagehand, reference, tmp_path, command, name, stage
+):
+    images, out = write_images(tmp_path / "images", each=40), tmp_path / "results" / name
+    (images / "bee/005.png").write_text("spoilt")
+    arguments = *COMMAND, command, reference.out, images, "--out", out, "--workers", 1
+    marker = rf"write .*/{stage}/\w+/zarr\.json"
+
+    stagehand.choose_pattern(marker, after=2)
+    first = stagehand.start(*arguments)
+    held = stagehand.held(first)
+    first.kill()
+    first.finish(-signal.SIGKILL)
+    held.release()
+    assert not out.exists()
+    second = stagehand.start(*arguments)
+    second.finish(1)
+
+    assert not stagehand.redone()
+    writers = [pid for pid, _ in stagehand.log(marker) + stagehand.log(r"write .*/features/c/.*")]
+    assert len(stagehand.log(marker)) == 4 and not {first.pid, second.pid} & set(writers)
+    assert list(out.parent.iterdir()) == [out]
+    if command == "predict":
+        assert out.read_text() == llc_dask("predict", reference.out, images, expect=1).stdout
+    else:
+        group, embedding = zarr.open_group(out, mode="r"), load_model(reference.out).embedding
+        expected = [embedding.features((images / p).read_bytes()) for p in group["paths"][:]]
+        assert len(expected) == 119
+        np.testing.assert_allclose(group["features"][:], expected, atol=1e-6)
+
+
+def test_predict_replaces_only_its_own_table(reference, tmp_path):
+    (tmp_path / "mine.csv").write_text("path,label\n")
+    arguments = "predict", reference.out, reference.images / "bee", "--out"
+    assert "did not write it" in llc_dask(*arguments, tmp_path / "mine.csv", expect=2).stderr
+    for top in (1, 2):
+        llc_dask(*arguments, tmp_path / "ours.csv", "--top", top)
+    assert len((tmp_path / "ours.csv").read_text().splitlines()) == 1 + 2 * 12
+
+
+def test_a_worker_unpacks_an_archive(stagehand, reference, tmp_path):
+    archive = shutil.make_archive(tmp_path / "images", "zip", reference.images)
+    job = stagehand.run(archive, tmp_path / "out", "--workers", 1)
+    job.finish()
+    writers = [pid for pid, _ in stagehand.log(r"write .*/unpacked-.*")]
+    assert len(writers) == 37 and job.pid not in writers
+    assert (tmp_path / "out/predictions.csv").read_bytes() == reference.predictions
