@@ -72,6 +72,8 @@ def test_the_python_manual(client):
     assert names["predicted"].tolist() == ["oak"]
     assert names["search"].best_score_ > 0.8
     assert names["pipeline"].score(names["test"], names["test_labels"]) > 0.8
+    assert names["own"].shape == (18, 21 * 32)
+    assert names["own_accuracy"] > 0.8
     assert names["pooled"].shape == (1, 32)
 
     rows = table(Path("trees/predictions.csv").read_text())
