@@ -18,10 +18,9 @@ from llc_dask.kernels.int8_product import PANEL, ROWS, score_tile
 from llc_dask.kernels.jit import kernel
 from llc_dask.kernels.neighbours import WordIndex
 from llc_dask.kernels.simd import aligned_scratch
-from llc_dask.method.codebook import learn_codebook
-from llc_dask.method.describing import describe
 from llc_dask.method.encoder import ChannelEncoder
 from llc_dask.method.settings import Channel
+from llc_dask.method.vocabulary import learn_codebook
 
 IMAGES = 100
 
@@ -41,11 +40,11 @@ def main(folder: Path) -> None:
     cv2.setNumThreads(1)
     threadpool_limits(1)
     paths = sorted(folder.glob("*/*.jpg"))
-    images = [read_grey(str(path)) for path in paths[:: len(paths) // IMAGES]]
+    images = [read_grey(str(path)) for path in paths[:: max(1, len(paths) // IMAGES)]]
     channel = Channel()
-    ours = [describe(image, channel.descriptor) for image in images]
+    ours = [channel.descriptor.describe(image) for image in images]
     sample = np.vstack([one.values[::5] for one in ours])
-    codebook = learn_codebook(sample, ours[0].scale, channel, seed=0)
+    codebook = learn_codebook(sample, channel, seed=0)
     encoder, words = ChannelEncoder(channel, codebook), codebook.words
 
     prepared = [best_parts.padded_and_smoothed(image) for image in images]
@@ -53,14 +52,15 @@ def main(folder: Path) -> None:
     every = [best_parts.vl_dsift(image, lambda rows, _: rows.copy()) for image in prepared]
     as_bytes = [(255 * rows).astype(np.uint8) for rows in every]
     unskipped = [(rows, np.arange(len(rows)) % 16, np.zeros(0, int)) for rows in every]
-    best, usual, index = best_parts.encoder(words), usual_recipe.encoder(words), encoder.index
+    best, usual = best_parts.encoder(words), usual_recipe.encoder(words)
+    index = encoder.coder.index
     columns, products = words.T.copy(), np.empty((max(map(len, every)), len(words)), np.float32)
 
     def over(function, items):
         return lambda: [function(item) is None for item in items]
 
     sift = {
-        "llc-dask": over(lambda image: describe(image, channel.descriptor), images),
+        "llc-dask": over(channel.descriptor.describe, images),
         "`vl_dsift`, fast mode, bare": over(best_parts.vl_dsift, prepared),
         "`cv2.SIFT` on a grid": over(usual_recipe.describe, images),
     }
@@ -86,7 +86,7 @@ def main(folder: Path) -> None:
         [(name, ms, ms / times["llc-dask"], ms / limit) for name, ms in times.items()],
     )
 
-    rows = encoder.prepare(sample, ours[0].scale)
+    rows = encoder.prepare(sample)
     same = index.nearest(rows, 5)[0] == WordIndex(words, int8=False).nearest(rows, 5)[0]
     count = sum(map(len, every))
     print(

@@ -14,6 +14,7 @@ from typing import Any
 import psutil
 
 LLC_DASK = [sys.executable, "-m", "llc_dask"]
+STAGES = ["describe", "codebook", "encode", "train"]
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,9 @@ class Usage:
     largest_bytes: int  # the peak of the largest process
     client_bytes: int
     output: str
+
+
+Run = tuple[Usage, dict[str, Any]]  # with the job's report
 
 
 def measure(command: Sequence[object]) -> Usage:
@@ -44,13 +48,43 @@ def measure(command: Sequence[object]) -> Usage:
     return Usage(seconds, cpu, max(peaks.values()), peaks[process.pid], output)
 
 
-def run_job(images: Path, out: Path, *options: object) -> tuple[Usage, dict[str, Any]]:
+def run_job(
+    images: Path | str, out: Path, *options: object, program: Sequence[str] = LLC_DASK
+) -> Run:
     """`llc-dask run`, and its report, with the stages' seconds by name."""
-    usage = measure([*LLC_DASK, "run", images, "--out", out, *options])
+    usage = measure([*program, "run", images, "--out", out, *options])
     report = json.loads((out / "report.json").read_text())
     return usage, report | {
         "stages": {stage["name"]: stage["seconds"] for stage in report["stages"]}
     }
+
+
+def race(title: str, jobs: dict[str, Callable[[], Run]], rounds: int) -> dict[str, Run]:
+    """Print and return each job's median run. Taking turns shares a machine's slow spells."""
+    runs: dict[str, list[Run]] = {name: [] for name in jobs}
+    for _ in range(rounds):
+        for name, job in jobs.items():
+            runs[name].append(job())
+    medians = {
+        name: sorted(its, key=lambda run: run[0].seconds)[rounds // 2] for name, its in runs.items()
+    }
+    first = next(iter(jobs))
+    print_table(
+        [title, "seconds", f"÷ {first}", *STAGES, "accuracy", "largest process, GB", "each round"],
+        [
+            (
+                name,
+                usage.seconds,
+                usage.seconds / medians[first][0].seconds,
+                *(report["stages"][stage] for stage in STAGES),
+                f"{report['mean_class_accuracy']:.2%}",
+                usage.largest_bytes / 1e9,
+                ", ".join(f"{one.seconds:.1f}" for one, _ in runs[name]),
+            )
+            for name, (usage, report) in medians.items()
+        ],
+    )
+    return medians
 
 
 def best_milliseconds(works: dict[str, Callable[[], object]], each: int, rounds: int = 3) -> dict:

@@ -5,6 +5,7 @@ python -m benchmarks.overhead IMAGES
 
 import collections
 import functools
+import importlib
 import sys
 import tempfile
 import time
@@ -14,16 +15,17 @@ import psutil
 
 from benchmarks.measuring import print_table
 from llc_dask.cluster.connection import cluster_for
+from llc_dask.commands import TASK_MODULES
 
 TIMED = {
-    "llc_dask.stages.describe": {"decode": "the method"},
-    "llc_dask.stages.packing": {"sift_histograms": "the method", "assemble_sift": "the method"},
+    "llc_dask.cache.pictures": {"read_pictures": "the method"},
+    "llc_dask.method.descriptors.sift": {"Sift.pack": "the method", "Sift.unpack": "the method"},
     "llc_dask.method.encoder": {"ChannelEncoder.encode": "the method"},
     "llc_dask.stages.codebook": {"draw": "the method", "learn_codebook": "the method"},
-    "llc_dask.method.codebook": {"load_k_means": "start-up"},
-    "llc_dask.method.normaliser": {"Normaliser.write": "the method"},
+    "llc_dask.method.vocabulary": {"load_k_means": "start-up"},
+    "llc_dask.method.normaliser": {"round_row": "the method", "Normaliser.write": "the method"},
     "llc_dask.kernels.svm": {"DualSVM.partial_fit": "the method"},
-    "llc_dask.method.model": {"Classifier.scores": "the method"},
+    "llc_dask.method.model": {"Head.scores": "the method"},
     "llc_dask.storage.local": {
         "read": "reading and writing files",
         "write": "reading and writing files",
@@ -50,7 +52,7 @@ def start_clocks() -> None:
     for module, functions in TIMED.items():
         for path, account in functions.items():
             *owners, name = path.split(".")
-            owner = functools.reduce(getattr, owners, sys.modules[module])
+            owner = functools.reduce(getattr, owners, importlib.import_module(module))
             clock = time.process_time if name in THREADED else time.thread_time
             setattr(owner, name, timed(getattr(owner, name), account, clock))
 
@@ -61,8 +63,11 @@ def cpu_so_far() -> float:
 
 
 def main(folder: Path) -> None:
-    with cluster_for(None, None) as connect, tempfile.TemporaryDirectory(dir=".") as out:
-        import llc_dask.commands.session
+    with (
+        cluster_for(None, None, preload=TASK_MODULES) as connect,
+        tempfile.TemporaryDirectory(dir=".") as out,
+    ):
+        import llc_dask.commands.run
 
         cluster = connect()
         cluster.client.wait_for_workers(cluster.size)

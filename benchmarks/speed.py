@@ -12,17 +12,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measuring import LLC_DASK, Usage, measure, print_table, run_job
+from benchmarks.measuring import LLC_DASK, Run, measure, print_table, race, run_job
 from llc_dask import LLCClassifier
 
-STAGES = ["describe", "codebook", "encode", "train"]
 ROUNDS = 3
 CLASSES_APART = 5  # in the sample for the usual recipe
-Run = tuple[Usage, dict]  # with the report
 
 
 def ours(preset: str, folder: Path, scratch: Path) -> Run:
@@ -35,33 +32,6 @@ def ours(preset: str, folder: Path, scratch: Path) -> Run:
 def peer(module: str, folder: Path) -> Run:
     usage = measure([sys.executable, "-m", f"benchmarks.{module}", folder])
     return usage, json.loads(usage.output)
-
-
-def race(title: str, jobs: dict[str, Callable[[], Run]], rounds: int) -> None:
-    """The jobs take turns, which shares a machine's slow spells. Each one's median run is told."""
-    runs: dict[str, list[Run]] = {name: [] for name in jobs}
-    for _ in range(rounds):
-        for name, job in jobs.items():
-            runs[name].append(job())
-    medians = {
-        name: sorted(its, key=lambda run: run[0].seconds)[rounds // 2] for name, its in runs.items()
-    }
-    default = medians["`default`"][0].seconds
-    print_table(
-        [title, "seconds", "÷ default", *STAGES, "accuracy", "largest process, GB", "each round"],
-        [
-            (
-                name,
-                usage.seconds,
-                usage.seconds / default,
-                *(report["stages"][stage] for stage in STAGES),
-                f"{report['mean_class_accuracy']:.1%}",
-                usage.largest_bytes / 1e9,
-                ", ".join(f"{one.seconds:.1f}" for one, _ in runs[name]),
-            )
-            for name, (usage, report) in medians.items()
-        ],
-    )
 
 
 def whole_jobs(folder: Path, scratch: Path) -> None:

@@ -8,6 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import dask
 import numpy as np
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.svm import LinearSVC
@@ -17,34 +18,20 @@ import llc_dask
 from benchmarks.measuring import print_table
 from benchmarks.svm_optimum import exact_optimum, objective
 from llc_dask.kernels.svm import fit_stream
-from llc_dask.stages.describe import Described, describe_partition
-from llc_dask.stages.partitions import Workspace, images_in, partition_images
-from llc_dask.stages.split import draw_experiments
-from llc_dask.stages.stream import FeatureStream
-from llc_dask.storage.location import Location
 
 
 def main(folder: Path, out: str, cache: str) -> None:
     outcome = llc_dask.run(folder, out, cache=cache, train_per_class=30, quiet=True)
     threadpool_limits(1)
-    model, (split,) = outcome.model, outcome.splits
-    space, images = (
-        Workspace(Location.of(cache), model.settings),
-        [p.image for p in split.train + split.test],
+    (split,) = outcome.splits
+    train, labels, test, test_labels = dask.compute(
+        split.train_features, split.train_labels, split.test_features, split.test_labels
     )
-    partitions = partition_images(images, model.settings)
-    hashes = {k: v for one in partitions for k, v in describe_partition(space, one)[0].items()}
-    (experiment,) = draw_experiments(outcome.job, images, Described(partitions, hashes))
+    stored, classes, rows = split.stored.train.features, len(split.classes), []
 
-    def side(groups):
-        stream = FeatureStream(space, groups, model.encoders, model.classifier.normalisers)
-        return stream, np.array([model.classes.index(image.label) for image in images_in(groups)])
-
-    (train, labels), (test, test_labels) = (
-        (np.vstack([stream.read(n) for n in range(len(stream.batch_rows))]), labels)
-        for stream, labels in map(side, (experiment.train, experiment.test))
-    )
-    classes, rows = len(model.classes), []
+    def read(number):
+        """A batch from the cache, as a job's SVM reads it in every epoch."""
+        return stored.embedding.join(stored.pooled(number))
 
     def note(name, c, seconds, weights, bias):
         value = objective(train, labels, weights, bias, c=c, row_weights=np.ones(len(labels)))
@@ -54,9 +41,8 @@ def main(folder: Path, out: str, cache: str) -> None:
     for c in (0.1, 1.0, 10.0):
         options = {"c": c, "row_weights": np.ones(len(labels))}
         note("exact optimum", c, "", *exact_optimum(train, labels, classes, **options))
-        stream, _ = side(experiment.train)
         started = time.perf_counter()
-        svm = fit_stream(stream.read, stream.batch_rows, labels, classes, seed=0, **options)
+        svm = fit_stream(read, stored.sizes, labels, classes, seed=0, **options)
         note("ours, from storage", c, time.perf_counter() - started, svm.weights, svm.bias)
     started = time.perf_counter()
     peer = LinearSVC(C=10).fit(train, labels)
