@@ -1,7 +1,6 @@
 import json
 import pickle
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,7 +11,7 @@ from llc_dask.errors import UserError
 from llc_dask.formats.codebook_file import load_codebooks
 from llc_dask.formats.model_file import load_model
 from llc_dask.presets import resolve
-from tests.support import SMALL, computed, stripes, write_images
+from tests.support import SMALL, computed, write_images
 
 
 @pytest.fixture(scope="module")
@@ -43,21 +42,13 @@ def rewritten(model_path, target, header=None, **arrays):
     ],
 )
 def test_a_newer_foreign_or_inconsistent_model_is_refused(model_path, tmp_path, changes, told):
-    assert load_model(rewritten(model_path, tmp_path / "same.npz")).classes == ("ant", "bee", "cat")
+    assert load_model(rewritten(model_path, tmp_path / "same.npz")).classifier.classes == (
+        "ant",
+        "bee",
+        "cat",
+    )
     with pytest.raises(UserError, match=told):
         load_model(rewritten(model_path, tmp_path / "changed.npz", **changes))
-
-
-def test_a_model_of_version_1_scores_as_when_it_was_written():
-    """Two channels, trained on `write_images`; the second is whitened and pools residuals."""
-    model = load_model(Path(__file__).with_name("released") / "model-1.npz")
-    then = [
-        [1.10055, -0.92582, -1.35026],
-        [-1.07654, 0.97893, -0.98768],
-        [-1.29447, -1.16129, 1.03384],
-    ]
-    now = [model.scores(stripes(kind, 100)) for kind in range(3)]
-    np.testing.assert_allclose(now, then, atol=1e-4)
 
 
 def test_a_cut_or_flipped_model_is_refused(model_path, tmp_path):
@@ -96,7 +87,7 @@ def test_a_model_that_unpacks_enormously_is_refused_unopened(tmp_path):
 
 
 def test_a_codebook_is_read_from_every_kind_of_file(model_path, tmp_path):
-    words = load_model(model_path).encoders[0].codebook.words
+    words = load_model(model_path).embedding.encoders[0].codebook.words
     savemat(tmp_path / "columns.mat", {"B": words.T})
     savemat(tmp_path / "rows.mat", {"dictionary": words, "size": 32})
     np.save(tmp_path / "words.npy", words)
@@ -107,13 +98,13 @@ def test_a_codebook_is_read_from_every_kind_of_file(model_path, tmp_path):
 
 def test_a_given_codebook_replaces_the_learned_one(run, images, model_path, tmp_path):
     outcome = run(images, codebook=model_path, seed=5, set={"codebook.words": 100})
-    given = load_model(model_path).encoders[0].codebook.words
-    np.testing.assert_array_equal(outcome.model.encoders[0].codebook.words, given)
+    given = load_model(model_path).embedding.encoders[0].codebook.words
+    np.testing.assert_array_equal(outcome.model.embedding.encoders[0].codebook.words, given)
     assert computed(tmp_path / "out")["codebook"] == 0
 
 
 def test_a_codebook_that_cannot_fit_is_refused_with_the_remedy(model_path, tmp_path):
-    words = load_model(model_path).encoders[0].codebook.words
+    words = load_model(model_path).embedding.encoders[0].codebook.words
     for name, matrix in {"narrow": words[:, :64], "bytes": words * 512, "plain": words}.items():
         np.save(tmp_path / name, matrix)
     for path, settings, remedy in [

@@ -1,0 +1,75 @@
+"""Files that earlier versions wrote still mean what they meant.
+
+The files in `released/` are frozen: never make them again with newer code. Version 0.2.0 trained
+the models, with tiny codebooks, on synthetic JPEGs of coloured waves and discs: one for each
+preset, and `channels.npz` for settings that the presets leave out. It then gave `scores.json` for
+`images/`, and encoded them with `default.npz` into `export.zip`. `model-1.npz` is of format 1.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import zarr
+
+from llc_dask import LLCClassifier
+from llc_dask.formats.model_file import load_model
+from tests.support import llc_dask, stripes, table
+
+RELEASED = Path(__file__).with_name("released")
+SCORES = json.loads((RELEASED / "scores.json").read_text())  # by model, then image
+CLASSES = ["ant", "bee", "cat"]
+
+
+def test_a_model_of_version_1_scores_as_when_it_was_written():
+    """Two channels, trained on `write_images`; the second is whitened and pools residuals."""
+    model = load_model(RELEASED / "model-1.npz")
+    then = [
+        [1.10055, -0.92582, -1.35026],
+        [-1.07654, 0.97893, -0.98768],
+        [-1.29447, -1.16129, 1.03384],
+    ]
+    now = [model.scores(stripes(kind, 100)) for kind in range(3)]
+    np.testing.assert_allclose(now, then, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["default", "fast", "accurate", "cvpr2010", "channels"])
+def test_a_model_of_version_2_scores_as_when_it_was_written(name):
+    classifier, then = LLCClassifier.load(RELEASED / f"{name}.npz"), SCORES[name]
+    now = classifier.decision_function([RELEASED / "images" / image for image in then])
+    assert classifier.classes_.tolist() == CLASSES
+    np.testing.assert_allclose(now, list(then.values()), rtol=0, atol=1e-4)
+
+
+def test_the_command_gives_the_released_scores():
+    printed = llc_dask("predict", RELEASED / "default.npz", RELEASED / "images", "--top", 3).stdout
+    now = {
+        (Path(row["path"]).name, row["predicted"]): float(row["score"]) for row in table(printed)
+    }
+    then = {
+        (image, label): score
+        for image, scores in SCORES["default"].items()
+        for label, score in zip(CLASSES, scores, strict=True)
+    }
+    assert now == pytest.approx(then, abs=1e-4)
+
+
+def assert_holds_features_of(export, model):
+    """The model's own weights turn the exported features into its scores."""
+    group, arrays = zarr.open_group(export, mode="r"), np.load(RELEASED / f"{model}.npz")
+    names = [Path(path).name for path in group["paths"][:]]
+    assert sorted(names) == sorted(SCORES[model])
+    assert group["labels"].shape == (len(names),)
+    scores = group["features"][:] @ arrays["weights"].T + arrays["bias"]
+    np.testing.assert_allclose(scores, [SCORES[model][name] for name in names], rtol=0, atol=1e-4)
+
+
+def test_a_released_export_opens_and_may_be_replaced(client, tmp_path):
+    shutil.unpack_archive(RELEASED / "export.zip", tmp_path)  # unpacked, its one chunk is 16 MB
+    export = tmp_path / "export.zarr"
+    assert_holds_features_of(export, "default")
+    cluster = {"DASK_SCHEDULER_ADDRESS": client.scheduler.address}
+    llc_dask("encode", RELEASED / "fast.npz", RELEASED / "images", "--out", export, env=cluster)
+    assert_holds_features_of(export, "fast")
