@@ -198,7 +198,7 @@ def _job_options(flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # importing makes many objects, and no garbage
+    gc.set_threshold(1_000_000)  # importing makes many objects, and no garbage
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         program.main(prog_name="llc-dask", standalone_mode=False)

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 from ..cache.partitions import Partition, store_partitions
 from ..cache.pictures import Surveyed
-from ..cluster.connection import cluster_for
 from ..cluster.crew import Crew, Threads
 from ..errors import UserError
 from ..images.catalogue import find_images
@@ -68,6 +67,8 @@ def open_application(
 
         @cache
         def cluster() -> "Workers":
+            from ..cluster.connection import cluster_for  # late, like Dask: few images need neither
+
             connect = stack.enter_context(cluster_for(workers, scheduler, preload=TASK_MODULES))
             from ..cluster.workers import open_workers
 

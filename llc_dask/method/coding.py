@@ -50,21 +50,12 @@ class Coded:
     Attributes
     ----------
     patches : which of the image's centres they have.
-    rows : (n, d) in the space of the words. Weak patches have one between them.
+    rows : (n, d) in the space of the words.
     """
 
     coder: Coder
     patches: slice
     rows: np.ndarray
-    is_weak: bool = False
-
-    @cached_property
-    def codes(self) -> Codes:
-        words, weights = self._solve()
-        if not self.is_weak:
-            return words, weights
-        count = self.patches.stop - self.patches.start
-        return words.repeat(count, axis=0), weights.repeat(count, axis=0)
 
     @cached_property
     def main_words(self) -> np.ndarray:
@@ -85,7 +76,8 @@ class Coded:
         is_llc = self.coder.settings.method == "llc"
         return self.coder.index.nearest(self._lanes, self.coder.neighbours if is_llc else 1)
 
-    def _solve(self) -> Codes:
+    @cached_property
+    def codes(self) -> Codes:
         coder, settings = self.coder, self.coder.settings
         match settings.method:
             case "llc":
@@ -112,15 +104,21 @@ class CodedImage:
     coder: Coder
     descriptors: Descriptors
     prepare: Callable[[np.ndarray], np.ndarray]  # from stored values to the space of the words
+    weak: Coded  # one patch of no contrast, which stands for all such
 
     def blocks(self) -> Iterator[Coded]:
-        """All patches, in the order of their centres."""
+        """The strong patches, in the order of their centres."""
         values = self.descriptors.values
         for patches in _parts(0, len(values), _BLOCK):
             yield Coded(self.coder, patches, self.prepare(values[patches]))
-        for patches in _parts(len(values), len(self.descriptors.centres), 4 * _BLOCK):
-            zero = self.prepare(np.zeros((1, values.shape[1]), values.dtype))
-            yield Coded(self.coder, patches, zero, is_weak=True)
+
+    def weak_codes(self) -> Iterator[tuple[slice, Codes]]:
+        """The other patches, which follow them."""
+        for patches in _parts(len(self.descriptors.values), len(self.descriptors.centres), _BLOCK):
+            words, weights = (
+                part.repeat(patches.stop - patches.start, 0) for part in self.weak.codes
+            )
+            yield patches, (words, weights)
 
 
 def _parts(start: int, stop: int, size: int) -> list[slice]:

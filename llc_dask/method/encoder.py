@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from .codebook import Codebook, prepare
-from .coding import CodedImage, Coder
+from .coding import Coded, CodedImage, Coder
 from .descriptors.base import Descriptors
 from .normaliser import Pooled
 from .settings import Channel
@@ -34,7 +34,7 @@ class ChannelEncoder:
         return Pooled.of(map(self.encode, images), shape, self.settings.pooling.bits)
 
     def coded(self, descriptors: Descriptors) -> CodedImage:
-        return CodedImage(self.coder, descriptors, self.prepare)
+        return CodedImage(self.coder, descriptors, self.prepare, self._weak)
 
     def prepare(self, values: np.ndarray) -> np.ndarray:
         """Stored descriptors (n, d) in the space of the words."""
@@ -53,6 +53,11 @@ class ChannelEncoder:
     @cached_property
     def coder(self) -> Coder:
         return Coder(self.settings.coding, self.codebook.words, self.codebook.statistics)
+
+    @cached_property
+    def _weak(self) -> Coded:
+        zero = np.zeros((1, self.settings.descriptor.dimension + 2), np.uint8)  # with a position
+        return Coded(self.coder, slice(0, 1), self.prepare(zero))
 
     def __getstate__(self) -> dict:
         # The coder suits this CPU, and is quicker to rebuild than to send.

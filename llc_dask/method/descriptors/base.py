@@ -68,7 +68,9 @@ class Descriptor(Section):
 
     def appearance(self, values: np.ndarray) -> np.ndarray:
         """Stored `values` (n, d), without their positions, as float32 of about unit length."""
-        return np.multiply(values, BYTE_SCALE, dtype=np.float32)
+        floats = values.astype(np.float32)
+        floats *= np.float32(BYTE_SCALE)
+        return floats
 
     @property
     def dimension(self) -> int:

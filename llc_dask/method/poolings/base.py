@@ -55,11 +55,11 @@ class Pooling(Section):
         """Take some patches, which lie in `cells` (n, levels), into the vector `pooled`."""
 
     @abstractmethod
-    def entries(self, block: Coded) -> Entries:
-        """What `add` puts into a cell for each patch, so that `credit` can trace it back."""
+    def entries(self, image: CodedImage) -> Iterator[tuple[slice, Entries]]:
+        """What patches put into a cell, so that `credit` can trace it back."""
 
-    def finish(self, image: CodedImage, pooled: np.ndarray) -> None:
-        """Change `pooled` once all patches are in."""
+    def finish(self, image: CodedImage, cells: np.ndarray, pooled: np.ndarray) -> None:
+        """Change `pooled` once all strong patches are in."""
 
     def claims(self, amounts: np.ndarray, pooled: np.ndarray) -> np.ndarray:
         """How far each amount made the `pooled` value that it went into."""
@@ -90,7 +90,7 @@ class Pooling(Section):
         cells = self.cells_of(image)
         for block in image.blocks():
             self.add(block, cells[block.patches], pooled)
-        self.finish(image, pooled)
+        self.finish(image, cells, pooled)
         return pooled
 
     def credit(self, image: CodedImage, worth: np.ndarray) -> np.ndarray:
@@ -98,11 +98,10 @@ class Pooling(Section):
         pooled, cells = self.pool(image), self.cells_of(image)
 
         def claims() -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-            for block in image.blocks():
-                columns, amounts = self.entries(block)
-                for level in cells[block.patches].T:
+            for patches, (columns, amounts) in self.entries(image):
+                for level in cells[patches].T:
                     at = level[:, None] * (len(pooled) // self.cells) + columns
-                    yield block.patches, at, self.claims(amounts, pooled[at]).astype(np.float64)
+                    yield patches, at, self.claims(amounts, pooled[at]).astype(np.float64)
 
         totals = np.zeros(len(pooled))
         for _, at, amounts in claims():

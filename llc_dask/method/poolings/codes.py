@@ -1,9 +1,12 @@
 """Pooling the codes' weights: one value for each word in each cell."""
 
+from abc import abstractmethod
+from collections.abc import Iterator
+
 import numpy as np
 
 from ...kernels.pooling import pool_maximum, pool_sum
-from ..coding import Coded, CodedImage
+from ..coding import Coded, CodedImage, Codes
 from .base import Entries, Pooling
 
 
@@ -13,15 +16,27 @@ class CodePooling(Pooling):
     def values_per_word(self, width: int) -> int:
         return 1
 
-    def entries(self, block: Coded) -> Entries:
-        return block.codes
+    @abstractmethod
+    def gather(self, codes: Codes, cells: np.ndarray, by_cell: np.ndarray) -> None:
+        """Take `codes` into `by_cell` (cells, M)."""
+
+    def add(self, block: Coded, cells: np.ndarray, pooled: np.ndarray) -> None:
+        self.gather(block.codes, cells, pooled.reshape(self.cells, -1))
+
+    def finish(self, image: CodedImage, cells: np.ndarray, pooled: np.ndarray) -> None:
+        for patches, codes in image.weak_codes():
+            self.gather(codes, cells[patches], pooled.reshape(self.cells, -1))
+
+    def entries(self, image: CodedImage) -> Iterator[tuple[slice, Entries]]:
+        yield from ((block.patches, block.codes) for block in image.blocks())
+        yield from image.weak_codes()
 
 
 class MaxPooling(CodePooling):
     method: str = "max"
 
-    def add(self, block: Coded, cells: np.ndarray, pooled: np.ndarray) -> None:
-        pool_maximum(*block.codes, cells, pooled.reshape(self.cells, -1))
+    def gather(self, codes: Codes, cells: np.ndarray, by_cell: np.ndarray) -> None:
+        pool_maximum(*codes, cells, by_cell)
 
     def claims(self, amounts: np.ndarray, pooled: np.ndarray) -> np.ndarray:
         """Patches that tie for a maximum, as all weak ones do, share it."""
@@ -29,9 +44,10 @@ class MaxPooling(CodePooling):
 
 
 class MeanPooling(CodePooling):
-    def add(self, block: Coded, cells: np.ndarray, pooled: np.ndarray) -> None:
-        pool_sum(*block.codes, cells, pooled.reshape(self.cells, -1))
+    def gather(self, codes: Codes, cells: np.ndarray, by_cell: np.ndarray) -> None:
+        pool_sum(*codes, cells, by_cell)
 
-    def finish(self, image: CodedImage, pooled: np.ndarray) -> None:
+    def finish(self, image: CodedImage, cells: np.ndarray, pooled: np.ndarray) -> None:
+        super().finish(image, cells, pooled)
         by_cell = pooled.reshape(self.cells, -1)
-        by_cell /= np.bincount(self.cells_of(image).ravel(), minlength=self.cells).clip(1)[:, None]
+        by_cell /= np.bincount(cells.ravel(), minlength=self.cells).clip(1)[:, None]
