@@ -4,7 +4,7 @@ Each array of a block holds all its images, one after another.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -35,12 +35,12 @@ class DescriptorSource:
             for block, covered in self._blocks(rows, channel):
                 block.ensure(partial(self._pack, covered, channel))
 
-    def read(self, rows: Rows, channel: int, part: slice = slice(None)) -> Iterator[Descriptors]:
-        """The descriptors of `part` of the rows, for the channel of that number."""
+    def read(self, rows: Rows, channel: int, wanted: Sequence[int]) -> Iterator[Descriptors]:
+        """The descriptors of the rows at the `wanted` positions, for the channel of that number."""
         self.pictures.check_unchanged(rows)
-        descriptor, wanted = self._descriptors[channel], rows.positions[part]
+        descriptor = self._descriptors[channel]
         if not self._space.keeps_descriptors:
-            pixels = self.pictures.pixels(replace(rows, positions=wanted), channel)
+            pixels = self.pictures.pixels(replace(rows, positions=tuple(wanted)), channel)
             yield from map(descriptor.describe, pixels)
             return
         for block, covered in self._blocks(rows, channel):

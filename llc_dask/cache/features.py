@@ -79,7 +79,8 @@ class DescriptorBlock:
         block, part = block_of(self.space, span, encoder)
 
         def make() -> Payload:
-            pooled = encoder.pool(source.read(span.rows, channel, part), part.stop - part.start)
+            wanted = span.rows.positions[part]
+            pooled = encoder.pool(source.read(span.rows, channel, wanted), len(wanted))
             facts = {"steps": pooled.steps.tolist()}
             return Payload(facts, {"levels": pooled.levels}, compressed=True)
 

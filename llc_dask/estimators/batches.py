@@ -37,7 +37,7 @@ def learn_embedding(
     """Each channel's codebook, from a few descriptors of every image."""
     ranges = ranges_of([one for one in examples if not isinstance(one.source, Patches)], threads)
     channels = settings.channels.values()
-    counts = [quotas(labels, channel.codebook.sample) for channel in channels]
+    counts = [quotas(labels, one.codebook.sample, one.codebook.per_image) for one in channels]
 
     def sample(example: Example) -> list[np.ndarray]:
         return [
@@ -45,7 +45,8 @@ def learn_embedding(
             for described, count in zip(describe(example, settings, ranges), counts, strict=True)
         ]
 
-    samples = zip(*on_threads(sample, examples, threads), strict=True)
+    giving = [one for one in examples if any(count[one.number] for count in counts)]
+    samples = zip(*on_threads(sample, giving, threads), strict=True)
     codebooks = [
         learn_codebook(np.concatenate(drawn), channel, seed=seed, threads=thread_count(threads))
         for drawn, channel in zip(samples, channels, strict=True)

@@ -1,7 +1,7 @@
 """A file's bytes, an array or a Pillow image, to upright 8-bit pixels of bounded size."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
@@ -18,6 +18,7 @@ from .raster import Raster, read_array
 from .unreadable import TOO_LARGE, UnreadableImage
 
 Resample = Literal["area", "bicubic"]
+Colour = bool | Literal["if any"]
 Source = bytes | np.ndarray | Image.Image
 
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -30,6 +31,7 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_GREY_MODES = ("1", "L", "LA")
 _SIDEWAYS = (5, 6, 7, 8)
 
 
@@ -37,7 +39,7 @@ class Decoding(NamedTuple):
     """The keywords of `read_picture` that give the pixels for one descriptor."""
 
     longest_side: int
-    colour: bool = False
+    colour: Colour = False
     resample: Resample = "area"
 
 
@@ -55,7 +57,7 @@ def read_picture(
     source: Source,
     *,
     longest_side: int,
-    colour: bool = False,
+    colour: Colour = False,
     resample: Resample = "area",
     ranges: Ranges | None = None,
 ) -> Picture:
@@ -69,49 +71,40 @@ def read_picture(
     longest_side
         A larger image is shrunk to this many pixels; a smaller one is left as it is.
     colour
-        Whether to return RGB in place of grey.
+        Whether to return RGB in place of grey; with "if any", an image stored as grey stays so.
     resample
         "bicubic" is antialiased, like MATLAB's ``imresize``.
     ranges
         From `shared_ranges`. Without a range for its kind, a deep image is scaled alone.
     """
-    mode = "RGB" if colour else "L"
-    # Bicubic needs finer pixels to work on.
-    least_side = longest_side if resample == "area" else 4 * longest_side
-    try:
-        raster = _read(source, mode, least_side, ranges)
-        image = flattened(raster.image, mode, raster.profile)
-    except (MemoryError, ImportError, UnreadableImage):
-        raise
-    except UnidentifiedImageError:
-        raise UnreadableImage("not an image in a supported format") from None
-    except Image.DecompressionBombError:
-        raise UnreadableImage(TOO_LARGE) from None
-    except Exception as error:  # Decoders raise many types on damaged files.
-        raise UnreadableImage(f"damaged image: {' '.join(str(error).split())}") from None
-
-    width, height = raster.full_size
-    if raster.orientation in _UPRIGHT:
-        image = image.transpose(_UPRIGHT[raster.orientation])
-    if raster.orientation in _SIDEWAYS:
-        width, height = height, width
-    pixels = _resized(image, _shrunk_size((width, height), longest_side), resample)
-    return Picture(pixels, (height, width), raster.extent, raster.remark)
+    return read_pictures(source, [Decoding(longest_side, colour, resample)], ranges)[0]
 
 
 def read_pictures(
     source: Source, decodings: Sequence[Decoding], ranges: Ranges | None = None
 ) -> list[Picture]:
-    """The picture for each of the `decodings`; like ones share it."""
-    made = {how: read_picture(source, **how._asdict(), ranges=ranges) for how in set(decodings)}
-    return [made[how] for how in decodings]
+    """The picture for each of the `decodings`. The source is decoded as seldom as they allow."""
+    rasters: list[Raster] = []
+    pictures: dict[Decoding, Picture] = {}
+    for how in dict.fromkeys(decodings):
+        # Bicubic needs finer pixels to work on.
+        least_side = how.longest_side * (1 if how.resample == "area" else 4)
+        mode = "RGB" if how.colour else "L"
+        with _failures_told():
+            raster = next((one for one in rasters if one.serves(mode, least_side)), None)
+            if raster is None:
+                rasters.append(raster := _read(source, mode, least_side, ranges))
+            stays_grey = how.colour == "if any" and raster.image.mode in _GREY_MODES
+            image = flattened(raster.image, "L" if stays_grey else mode, raster.profile)
+        pictures[how] = _picture(image, raster, how)
+    return [pictures[how] for how in decodings]
 
 
 def decode(
     source: Source,
     *,
     longest_side: int,
-    colour: bool = False,
+    colour: Colour = False,
     resample: Resample = "area",
     ranges: Ranges | None = None,
 ) -> np.ndarray:
@@ -129,6 +122,30 @@ def decoder_versions() -> list[str]:
         with suppress(metadata.PackageNotFoundError):
             versions.append(metadata.version(name))
     return versions
+
+
+@contextmanager
+def _failures_told() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, ImportError, UnreadableImage):
+        raise
+    except UnidentifiedImageError:
+        raise UnreadableImage("not an image in a supported format") from None
+    except Image.DecompressionBombError:
+        raise UnreadableImage(TOO_LARGE) from None
+    except Exception as error:  # Decoders raise many types on damaged files.
+        raise UnreadableImage(f"damaged image: {' '.join(str(error).split())}") from None
+
+
+def _picture(image: Image.Image, raster: Raster, how: Decoding) -> Picture:
+    width, height = raster.full_size
+    if raster.orientation in _UPRIGHT:
+        image = image.transpose(_UPRIGHT[raster.orientation])
+    if raster.orientation in _SIDEWAYS:
+        width, height = height, width
+    pixels = _resized(image, _shrunk_size((width, height), how.longest_side), how.resample)
+    return Picture(pixels, (height, width), raster.extent, raster.remark)
 
 
 def _read(source: Source, mode: str, least_side: int, ranges: Ranges | None) -> Raster:

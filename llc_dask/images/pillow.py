@@ -11,7 +11,7 @@ from PIL import ExifTags, Image, ImageFile, PngImagePlugin
 from .colours import transform_to_srgb
 from .depth import Ranges
 from .jpeg import has_end_marker, with_end_marker
-from .raster import Raster, read_array
+from .raster import Raster, draft_size, jpeg_reduction, read_array
 from .unreadable import MAX_PIXELS, TOO_LARGE, UnreadableImage
 
 # Named, because some of Pillow's other readers run outside programs.
@@ -58,13 +58,15 @@ def read_image(image: Image.Image, ranges: Ranges | None) -> Raster:
 
 def _read_jpeg(file: ImageFile.ImageFile, mode: str, least_side: int) -> Raster:
     full_size = file.size
-    width, height = (max(1, side * least_side // max(full_size)) for side in full_size)
     profile = file.info.get("icc_profile")
     needs_converting = transform_to_srgb(profile, file.mode) is not None
+    only_for = None if needs_converting or file.mode == "L" else mode
     # JPEG can skip its colour, and shrink by averaging.
-    file.draft(file.mode if needs_converting else mode, (width, height))
+    file.draft(file.mode if needs_converting else mode, draft_size(full_size, least_side))
     file.load()
-    return Raster(file, full_size, None, _orientation(file), profile if needs_converting else None)
+    profile = profile if needs_converting else None
+    reduction = jpeg_reduction(full_size, least_side)
+    return Raster(file, full_size, None, _orientation(file), profile, "", reduction, only_for)
 
 
 def _open(data: bytes) -> ImageFile.ImageFile:

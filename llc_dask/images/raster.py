@@ -18,6 +18,26 @@ class Raster:
     orientation: int = 1  # as in EXIF
     profile: bytes | None = None  # ICC
     remark: str = ""
+    reduction: int | None = None  # by which a JPEG was shrunk in decoding; others are read whole
+    only_for: str | None = None  # the mode that a colour JPEG was decoded to
+
+    def serves(self, mode: str, least_side: int) -> bool:
+        """Whether reading the source again for this mode and size would give the same."""
+        reduction = jpeg_reduction(self.full_size, least_side)
+        return self.only_for in (None, mode) and self.reduction in (None, reduction)
+
+
+def draft_size(size: tuple[int, int], least_side: int) -> tuple[int, int]:
+    width, height = (max(1, side * least_side // max(size)) for side in size)
+    return width, height
+
+
+def jpeg_reduction(size: tuple[int, int], least_side: int) -> int:
+    """The factor by which Pillow shrinks a JPEG while decoding, if asked for its `draft_size`."""
+    room = min(
+        side // least for side, least in zip(size, draft_size(size, least_side), strict=True)
+    )
+    return max(factor for factor in (1, 2, 4, 8) if factor == 1 or factor <= room)
 
 
 def read_array(array: ArrayLike, ranges: Ranges | None) -> Raster:

@@ -23,7 +23,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from .jit import inlined_kernel, kernel
+from .jit import inlined_kernel, kernel, summing_kernel
 from .simd import (
     LANES,
     aligned_scratch,
@@ -133,6 +133,19 @@ def grid_centres(rows: int, columns: int, x: float, y: float, step_px: float) ->
             centres[row, column, 0] = x + step_px * column
             centres[row, column, 1] = y + step_px * row
     return centres
+
+
+@summing_kernel
+def root_sift(values: np.ndarray) -> np.ndarray:
+    """Replace float32 `values` (n, d) by the root of each one's share of its row."""
+    for row in range(len(values)):
+        row_sum = np.float32(1e-9)
+        for i in range(values.shape[1]):
+            row_sum += values[row, i]
+        inverse = np.float32(1) / row_sum
+        for i in range(values.shape[1]):
+            values[row, i] = np.sqrt(values[row, i] * inverse)
+    return values
 
 
 def tonal_range(image: np.ndarray) -> float:

@@ -26,6 +26,9 @@ common direction that would otherwise slow the ascent and swamp float32.
 once the bias has settled. Each batch adds its terms before it is updated, when they are at
 their worst, so an epoch estimates this gap at no cost.
 
+**Least squares.** Without the hinge, max(0, ·), this is the least-squares SVM. Only the bound
+αᵢ ≥ 0 goes. Every row then counts, which helps where features far outnumber rows.
+
 **Long rows.** Where 2·C·‖x‖² is large and the classes overlap, `svm_anchor` accelerates the
 ascent. Unit rows of many dimensions do without it.
 """
@@ -88,6 +91,7 @@ def fit_stream(
     c: float,
     row_weights: np.ndarray,
     seed: int,
+    hinge: bool = True,
     tolerance: float = TOLERANCE,
     on_epoch: Callable[[Epoch], None] | None = None,
     each: Map = map,
@@ -100,7 +104,7 @@ def fit_stream(
     if not sum(batch_rows) == len(labels) == len(row_weights):
         raise ValueError("The batches, labels and row weights must cover the same rows.")
     batches = np.split(np.arange(len(labels)), np.cumsum(batch_rows)[:-1])
-    svm = DualSVM(n_classes, c=c, seed=seed)
+    svm = DualSVM(n_classes, c=c, seed=seed, hinge=hinge)
     data = read_batch, batches, labels, row_weights
     return svm.fit(*data, tolerance=tolerance, on_epoch=on_epoch, each=each)
 
@@ -108,11 +112,12 @@ def fit_stream(
 class DualSVM:
     """The solver's state: call `partial_fit` on every batch, then `end_epoch`, and repeat."""
 
-    def __init__(self, n_classes: int, *, c: float, seed: int) -> None:
+    def __init__(self, n_classes: int, *, c: float, seed: int, hinge: bool = True) -> None:
         if not 0 < c < np.inf:
             raise ValueError(f"C must be a positive number, not {c}.")
         self.n_classes = n_classes
         self.c = c
+        self._floor = 0.0 if hinge else -np.inf  # of slacks and duals
         self.history: list[Epoch] = []
         self._random = np.random.default_rng(seed)
         self._duals = np.zeros((0, n_classes), np.float32)
@@ -257,7 +262,7 @@ class DualSVM:
         signs = np.where(labels == np.arange(self.n_classes)[:, None], 1.0, -1.0)
         before = np.ascontiguousarray(self._duals[rows].T, np.float64)
         slack = 1 - signs * scores
-        losses = costs * np.maximum(slack, 0) ** 2
+        losses = costs * np.maximum(slack, self._floor) ** 2
         self._loss += losses.sum()
         self._gaps += (losses - before * slack + before**2 / (4 * costs)).sum(axis=1)
 
@@ -269,7 +274,7 @@ class DualSVM:
 
         def sweep(classes: slice) -> None:
             theirs = (array[classes] for array in (give, self._bias_step, signs, scores, duals))
-            _sweep(gram, costs, visits, *theirs)
+            _sweep(gram, costs, visits, self._floor, *theirs)
 
         list(each(sweep, parts_of(self.n_classes, LEAST_CLASSES_FOR_A_THREAD)))
         self._duals[rows] = duals.T
@@ -290,6 +295,7 @@ def _sweep(
     gram: np.ndarray,
     costs: np.ndarray,
     visits: np.ndarray,
+    floor: float,
     give: np.ndarray,
     bias_step: np.ndarray,
     signs: np.ndarray,
@@ -303,7 +309,8 @@ def _sweep(
         factor, constant = give[label], bias_step[label]
         for row in visits:
             slope = 1 - sign[row] * score[row] - softness[row] * dual[row]
-            step = max(slope / (factor * gram[row, row] + constant + softness[row]), -dual[row])
+            best = slope / (factor * gram[row, row] + constant + softness[row])
+            step = max(best, floor - dual[row])
             if step != 0:
                 dual[row] += step
                 step *= sign[row]

@@ -47,15 +47,16 @@ def learn_whitening(
     # An eigenvector's sign is up to the library; results should not be.
     axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
     gains = (variances + _LEAST_VARIANCE) ** (-strength / 2)
+    gains[variances < 1e-3 * _LEAST_VARIANCE] = 0  # what never varied, as hue in grey images
     gains /= np.sqrt(max(variances @ gains**2, _LEAST_VARIANCE))
     return Projection(mean.astype(np.float32), np.ascontiguousarray(axes * gains, np.float32))
 
 
 @summing_kernel
-def to_unit_length(rows: np.ndarray) -> None:
-    """Scale `rows` (n, d) in place. One at the origin stays there."""
+def to_unit_length(rows: np.ndarray, softness: float) -> None:
+    """Scale `rows` (n, d) in place. Those much shorter than `softness` stay short."""
     for row in range(len(rows)):
-        squares = np.float32(1e-12)
+        squares = np.float32(softness * softness + 1e-12)
         for column in range(rows.shape[1]):
             squares += rows[row, column] * rows[row, column]
         factor = np.float32(1) / np.sqrt(squares)

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from ..kernels.byte_projection import ByteProjection
 from ..kernels.positions import with_weighted_positions
 from ..kernels.sift import BYTE_SCALE
 from ..kernels.whitening import Projection, to_unit_length
@@ -39,7 +40,8 @@ class Codebook:
         """The compiled kernels check no bounds, so a file must not be able to mislead them."""
         count, dimension = len(self.words), channel.descriptor.dimension
         wanted: dict[str, tuple[int, ...]] = {"words": (count, channel.word_width)}
-        wanted |= channel.pooling.learned_shapes(count, channel.word_width)
+        for pool, _ in channel.pools:
+            wanted |= pool.learned_shapes(count, channel.word_width)
         if channel.whitening.enabled:
             components = channel.whitening.components or dimension
             wanted |= {"centre": (dimension,), "axes": (dimension, components)}
@@ -51,13 +53,26 @@ def appearance(values: np.ndarray, channel: Channel) -> np.ndarray:
     return channel.descriptor.appearance(values[:, : channel.descriptor.dimension])
 
 
-def prepare(values: np.ndarray, channel: Channel, projection: Projection | None) -> np.ndarray:
-    """Appearance, whitened if there is a `projection`, and then position if it counts."""
-    rows = appearance(values, channel)
-    if projection:
-        rows = projection.apply(rows)
-        if channel.whitening.unit_length:
-            to_unit_length(rows)
-    if weight := channel.descriptor.position:
-        rows = with_weighted_positions(rows, values, np.float32(weight * BYTE_SCALE))
-    return rows
+class Space:
+    """From a channel's stored descriptors to points in the space of its words."""
+
+    def __init__(self, channel: Channel, projection: Projection | None) -> None:
+        self._channel, self._projection = channel, projection
+        self._from_bytes = None
+        if projection and (gains := channel.descriptor.gains) is not None:
+            self._from_bytes = ByteProjection.of(projection, gains)
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        """Appearance, whitened if there is a projection, and then position if it counts."""
+        channel = self._channel
+        if self._from_bytes:
+            rows = self._from_bytes.apply(values)
+        elif self._projection:
+            rows = self._projection.apply(appearance(values, channel))
+        else:
+            rows = appearance(values, channel)
+        if self._projection and channel.whitening.unit_length:
+            to_unit_length(rows, channel.whitening.softness)
+        if weight := channel.descriptor.position:
+            rows = with_weighted_positions(rows, values, np.float32(weight * BYTE_SCALE))
+        return rows

@@ -33,10 +33,20 @@ class Coding(Section):
 class Coder:
     """A codebook's words (M, d), made ready to code with."""
 
-    def __init__(self, settings: Coding, words: np.ndarray, statistics: Statistics) -> None:
+    def __init__(
+        self, settings: Coding, words: np.ndarray, statistics: Statistics, searched: int = 0
+    ) -> None:
+        """Each search finds the words that a code needs, and at least `searched`."""
         self.settings, self.words, self.statistics = settings, words, statistics
         self.index = WordIndex(words)
         self.neighbours = min(settings.neighbours, len(words))
+        for_code = self.neighbours if settings.method == "llc" else 1
+        self.searched = min(max(searched, for_code), len(words))
+
+    @cached_property
+    def in_lanes(self) -> Statistics:
+        """The statistics, as wide as the index's words."""
+        return {name: whole_lanes(array) for name, array in self.statistics.items()}
 
     @cached_property
     def sparse(self) -> Callable[[np.ndarray], Codes]:
@@ -60,29 +70,40 @@ class Coded:
     @cached_property
     def main_words(self) -> np.ndarray:
         """The few words (n, k) that weigh most in each code. The nearest fills a shorter one."""
-        nearest = self._search[0]
         if self.coder.settings.method == "llc":
-            return nearest  # it has no others, so no weights are needed
+            return self._first(self.coder.neighbours)[0]  # it has no others, so needs no weights
         heaviest = np.argsort(-self.codes[1], axis=1, kind="stable")[:, : self.coder.neighbours]
         words, weights = (np.take_along_axis(part, heaviest, axis=1) for part in self.codes)
-        return np.where(weights > 0, words, nearest)
+        return np.where(weights > 0, words, self.nearest[:, :1])
+
+    @property
+    def nearest(self) -> np.ndarray:
+        """The words (n, searched), nearest first."""
+        return self._search[0]
 
     @cached_property
-    def _lanes(self) -> np.ndarray:
+    def lanes(self) -> np.ndarray:
+        """The rows, as wide as the index's words."""
         return whole_lanes(self.rows)
 
     @cached_property
     def _search(self) -> tuple[np.ndarray, np.ndarray]:
-        is_llc = self.coder.settings.method == "llc"
-        return self.coder.index.nearest(self._lanes, self.coder.neighbours if is_llc else 1)
+        return self.coder.index.nearest(self.lanes, self.coder.searched)
+
+    def _first(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        words, distances = (np.ascontiguousarray(found[:, :count]) for found in self._search)
+        return words, distances
 
     @cached_property
     def codes(self) -> Codes:
         coder, settings = self.coder, self.coder.settings
         match settings.method:
             case "llc":
-                weights = llc_weights(self._lanes, coder.index.words, *self._search, settings.beta)
-                return self._search[0], weights
+                words, distances = self._first(coder.neighbours)
+                weights = llc_weights(
+                    self.lanes, coder.index.words, words, distances, settings.beta
+                )
+                return words, weights
             case "llc-exact":
                 weights = exact_llc(
                     self.rows, coder.words, penalty=settings.locality, sigma=settings.sigma
@@ -90,7 +111,7 @@ class Coded:
                 every_word = np.arange(len(coder.words), dtype=np.int32)
                 return np.tile(every_word, (len(weights), 1)), weights
             case "vq":
-                return self._search[0], np.ones((len(self.rows), 1), np.float32)
+                return self._first(1)[0], np.ones((len(self.rows), 1), np.float32)
             case "sparse":
                 # A sparse code's signs only mirror its words', so it is pooled without them.
                 words, weights = coder.sparse(self.rows)

@@ -8,10 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
-from .codebook import Codebook, prepare
+from .codebook import Codebook, Space
 from .coding import Coded, CodedImage, Coder
 from .descriptors.base import Descriptors
 from .normaliser import Pooled
+from .poolings.base import Pool, pool_together
 from .settings import Channel
 
 
@@ -20,13 +21,26 @@ class ChannelEncoder:
     settings: Channel
     codebook: Codebook
 
-    @property
+    @cached_property
     def dimension(self) -> int:
         return self.settings.feature_count(len(self.codebook.words))
 
     def encode(self, descriptors: Descriptors) -> np.ndarray:
-        """The pooled vector, not yet normalised."""
-        return self.settings.pooling.pool(self.coded(descriptors))
+        """The pooled vector, not yet normalised; several parts have their weights as lengths."""
+        pools, weights = zip(*self._pools, strict=True)
+        parts = pool_together(pools, self.coded(descriptors))
+        if len(parts) == 1:
+            return parts[0]
+        for part, weight in zip(parts, weights, strict=True):
+            part *= weight / (np.linalg.norm(part) or 1)
+        return np.concatenate(parts)
+
+    def credit(self, descriptors: Descriptors, worth: np.ndarray) -> np.ndarray:
+        """Divide the `worth` of each value of `encode` among the patches that made it."""
+        image, pools = self.coded(descriptors), [pool for pool, _ in self._pools]
+        ends = np.cumsum([pool.dimension(*self.codebook.words.shape) for pool in pools])
+        parts = zip(pools, np.split(worth, ends[:-1]), strict=True)
+        return np.sum([pool.credit(image, its_worth) for pool, its_worth in parts], axis=0)
 
     def pool(self, images: Iterable[Descriptors], count: int) -> Pooled:
         """The vectors of `count` images, rounded as they are stored."""
@@ -36,9 +50,10 @@ class ChannelEncoder:
     def coded(self, descriptors: Descriptors) -> CodedImage:
         return CodedImage(self.coder, descriptors, self.prepare, self._weak)
 
-    def prepare(self, values: np.ndarray) -> np.ndarray:
-        """Stored descriptors (n, d) in the space of the words."""
-        return prepare(values, self.settings, self.codebook.projection)
+    @cached_property
+    def prepare(self) -> Space:
+        """Takes stored descriptors (n, d) to the space of the words."""
+        return Space(self.settings, self.codebook.projection)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -52,7 +67,12 @@ class ChannelEncoder:
 
     @cached_property
     def coder(self) -> Coder:
-        return Coder(self.settings.coding, self.codebook.words, self.codebook.statistics)
+        searched = max(pool.words_needed for pool, _ in self._pools)
+        return Coder(self.settings.coding, self.codebook.words, self.codebook.statistics, searched)
+
+    @cached_property
+    def _pools(self) -> list[tuple[Pool, float]]:
+        return self.settings.pools
 
     @cached_property
     def _weak(self) -> Coded:

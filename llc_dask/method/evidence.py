@@ -40,10 +40,10 @@ def explain(model: Model, image: Source, label: int) -> Evidence:
     for encoder, normaliser, picture, its_weights in zip(
         embedding.encoders, embedding.normalisers, pictures, weights, strict=True
     ):
-        descriptor, pooling = encoder.settings.descriptor, encoder.settings.pooling
+        descriptor = encoder.settings.descriptor
         descriptors = descriptor.describe(picture.pixels)
         worth, unowned = _worth(encoder.pool([descriptors], 1), normaliser, its_weights)
-        credit = pooling.credit(encoder.coded(descriptors), worth)
+        credit = encoder.credit(descriptors, worth)
         shares.append(credit + unowned / max(len(credit), 1))
         reach = descriptor.patch_sides(picture.pixels)[:, None] / 2
         corners = np.hstack([descriptors.centres - reach, descriptors.centres + reach]) + 0.5

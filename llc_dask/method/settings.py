@@ -15,8 +15,9 @@ from .descriptors import DESCRIPTORS
 from .descriptors.base import Descriptor, Descriptors
 from .descriptors.sift import Sift
 from .poolings import POOLINGS
-from .poolings.base import Pooling
+from .poolings.base import Pool, Pooling
 from .poolings.codes import MaxPooling
+from .poolings.moments import Moments
 
 MAX_FEATURES = 4_000_000  # of one image; one class's weights alone are then 16 MB
 
@@ -49,11 +50,13 @@ class Whitening(Section):
     components: Annotated[int | None, BeforeValidator(_none_if_said)] = Field(None, ge=1)
     strength: float = Field(1.0, ge=0, le=1)
     unit_length: bool = False
+    softness: float = Field(0.0, ge=0)
 
 
 class CodebookSettings(Section):
     words: int = Field(1024, ge=2, le=65536)
     sample: int = Field(200_000, ge=2, le=2_000_000)
+    per_image: int = Field(1, ge=1)
     restarts: int = Field(3, ge=1, le=100)
     passes: int = Field(2, ge=1, le=300)
 
@@ -66,15 +69,21 @@ class Channel(Section):
     codebook: CodebookSettings = CodebookSettings()
     coding: Coding = Coding()
     pooling: AnyPooling = MaxPooling()
+    moments: Moments = Moments()
     weight: PositiveFloat = 1.0
 
     @property
     def learned_settings(self) -> list:
         """All that decides its codebook, beside the sample."""
         sparsity = self.coding.sparsity if self.coding.method == "sparse" else None
-        shapes = self.pooling.learned_shapes(self.codebook.words, self.word_width)
-        pooling = [self.coding, shapes] if shapes else None
-        return [self.descriptor, self.whitening, self.codebook, sparsity, pooling]
+        learners = [pool for pool, _ in self.pools if pool.learned_shapes(1, 1)]
+        return [self.descriptor, self.whitening, self.codebook, sparsity, learners]
+
+    @property
+    def pools(self) -> list[tuple[Pool, float]]:
+        """The parts of its vector, and their weights."""
+        every = [(self.pooling, 1.0), *self.moments.pools()]
+        return [(pool, weight) for pool, weight in every if pool.values_per_word(1)]
 
     @property
     def word_width(self) -> int:
@@ -84,7 +93,8 @@ class Channel(Section):
 
     def feature_count(self, words: int | None = None) -> int:
         """The length of the pooled vector, with a codebook of that many `words`."""
-        return self.pooling.dimension(words or self.codebook.words, self.word_width)
+        shape = words or self.codebook.words, self.word_width
+        return sum(pool.dimension(*shape) for pool, _ in self.pools)
 
     @model_validator(mode="before")
     @classmethod
@@ -109,6 +119,8 @@ class Channel(Section):
             raise ValueError("whitening.components needs whitening.enabled=true")
         if (self.whitening.components or 0) > dimension:
             raise ValueError(f"whitening.components cannot exceed the descriptor's {dimension}")
+        if not self.pools:
+            raise ValueError("pooling.method=none needs moments.first or moments.second")
         if self.feature_count() > MAX_FEATURES:
             raise ValueError(
                 f"codebook.words and pooling.levels give over {MAX_FEATURES:,} features"
@@ -123,6 +135,7 @@ class Channel(Section):
 
 class Svm(Section):
     c: Annotated[float, Field(ge=1e-6, le=1e6)] | Literal["auto"] = 10.0
+    loss: Literal["hinge", "squares"] = "hinge"
     class_weights: Literal["equal", "none"] = "equal"
 
 

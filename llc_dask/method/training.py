@@ -67,6 +67,7 @@ class Training:
             c=c,
             row_weights=row_weights(self.labels, self.embedding.settings.svm, used),
             seed=self.seed,
+            hinge=self.embedding.settings.svm.loss == "hinge",
             on_epoch=on_epoch,
             each=self.each,
         )

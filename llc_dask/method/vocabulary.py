@@ -10,12 +10,13 @@ import dask.array as da
 import numpy as np
 
 from ..errors import UserError
+from ..kernels.byte_projection import rounded_for_bytes
 from ..kernels.sparse_coding import learn_dictionary
 from ..kernels.threads import map_on
 from ..kernels.whitening import learn_whitening
 from ..kernels.words import race_starts, repair
 from ..progress import Update
-from .codebook import Codebook, appearance, prepare
+from .codebook import Codebook, Space, appearance
 from .coding import Coder
 from .settings import Channel, CodebookSettings
 
@@ -25,21 +26,25 @@ _ROWS_AT_ONCE = 8192
 _dask_config_lock = threading.Lock()
 
 
-def quotas(labels: Sequence[str], total: int) -> list[int]:
+def quotas(labels: Sequence[str], total: int, lump: int = 1) -> list[int]:
     """How many descriptors each image gives: `total` in all, evenly over classes and their images.
+
+    They are given a `lump` at a time, so that of very many images only some need be described.
 
     Examples
     --------
     >>> quotas(["a", "a", "a", "b"], 8)
     [1, 1, 2, 4]
+    >>> quotas(["a", "a", "a", "b"], 8, lump=4)
+    [0, 0, 4, 4]
     """
     counts, seen = Counter(labels), Counter[str]()
     shares = []
     for label in labels:
-        share, number = max(total // len(counts), 1), seen[label]
+        share, number = max(total // lump // len(counts), 1), seen[label]
         shares.append((number + 1) * share // counts[label] - number * share // counts[label])
         seen[label] += 1
-    return shares
+    return [lump * share for share in shares]
 
 
 def draw(values: np.ndarray, count: int, *, seed: int) -> np.ndarray:
@@ -74,17 +79,23 @@ def learn_codebook(
         projection = learn_whitening(
             looks, components=whitening.components, strength=whitening.strength
         )
+        if (gains := channel.descriptor.gains) is not None:
+            projection = rounded_for_bytes(projection, gains)
+    space = Space(channel, projection)
     # Filled in place: the sample is a task's largest array.
     sample = np.empty((len(values), channel.word_width), np.float32)
     for part, place in zip(parts, np.array_split(sample, len(parts)), strict=True):
-        place[:] = prepare(part, channel, projection)
+        place[:] = space(part)
 
     report(0.3)
     words = learn_words(sample, channel.codebook, seed=seed, threads=threads)
     report(0.6)
     if channel.coding.method == "sparse":
         words = learn_dictionary(sample, words, penalty=channel.coding.sparsity, seed=seed)
-    statistics = channel.pooling.learn(sample, Coder(channel.coding, words, {}))
+    coder, statistics = Coder(channel.coding, words, {}), dict[str, np.ndarray]()
+    for pool, _ in channel.pools:
+        if pool.learned_shapes(*words.shape).keys() - statistics.keys():
+            statistics |= pool.learn(sample, coder)
     return Codebook(words, projection, statistics)
 
 

@@ -81,10 +81,10 @@ def sample_partitions(
     for rows, counts in shares:
         source = DescriptorSource(space, rows.partition)
         for channel, wanted in counts.items():
-            described = zip(rows.positions, source.read(rows, channel), wanted, strict=True)
-            for position, image, count in described:
-                name = source.pictures.surveyed.readable[position].hash
-                drawn[channel].append(draw(image.values, count, seed=seed_of(seed, name)))
+            giving = {position: n for position, n in zip(rows.positions, wanted, strict=True) if n}
+            for position, image in zip(giving, source.read(rows, channel, [*giving]), strict=True):
+                its_seed = seed_of(seed, source.pictures.surveyed.readable[position].hash)
+                drawn[channel].append(draw(image.values, giving[position], seed=its_seed))
     return {channel: np.concatenate(parts) for channel, parts in drawn.items()}
 
 
@@ -94,7 +94,7 @@ def learn(
     """Each of the `samples` is a bag's partition, which has one item."""
 
     def make() -> Payload:
-        values = np.concatenate([sample[number] for (sample,) in samples])
+        values = np.concatenate([sample[number] for (sample,) in samples if number in sample])
         return Payload({"sample": len(values)}, learn_codebook(values, channel, **options).arrays())
 
     return Codebook.from_arrays(block.load(make).arrays)
@@ -112,7 +112,8 @@ def _shares(lessons: Sequence[_Lesson]) -> list[list[Share]]:
     """What each task draws."""
     groups = lessons[0].experiment.originals
     labels = [image.label for image in images_in(groups)]
-    counts = {one.number: iter(quotas(labels, one.channel.codebook.sample)) for one in lessons}
+    wanted = {lesson.number: lesson.channel.codebook for lesson in lessons}
+    counts = {n: iter(quotas(labels, one.sample, one.per_image)) for n, one in wanted.items()}
     shares = [
         (rows, {number: list(islice(count, len(rows))) for number, count in counts.items()})
         for rows, _, _ in groups

@@ -101,11 +101,14 @@ def sight_words(images: Sequence[ImageFile], embedding: Embedding) -> list[list[
 
 def _sight(path: str, pixels: np.ndarray, encoder: ChannelEncoder) -> Iterator[_Sighting]:
     descriptor, count = encoder.settings.descriptor, len(encoder.codebook.words)
+    pixels = descriptor.enlarged(pixels)
+    if descriptor.IN_COLOUR and pixels.ndim == 2:  # or its patches could not stand beside others
+        pixels = cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
     shown = np.linspace(0, count - 1, min(count, _WORDS_SHOWN)).astype(int).tolist()
     share = _PATCHES_SEARCHED // len(descriptor.bins)
     # One size at a time, since descriptors do not record theirs.
     for bin_px in descriptor.bins:
-        described = descriptor.model_copy(update={"bins": (bin_px,)}).describe(pixels)
+        described = descriptor.model_copy(update={"bins": (bin_px,), "enlarge": 1}).describe(pixels)
         searched = np.random.default_rng(0).permutation(len(described.values))[:share]
         rows = encoder.prepare(described.values[searched])
         words, distances = (column[:, 0] for column in encoder.coder.index.nearest(rows, 1))

@@ -58,7 +58,7 @@ class Trainer:
         return key_of(
             [VERSION, key_of_embedding(self.features.embedding)],
             [block.key for block in self.features.blocks],
-            [self.labels.tolist(), self.c, self.space.settings.svm.class_weights, self.seed],
+            [self.labels.tolist(), self.space.settings.svm.model_dump() | {"c": self.c}, self.seed],
         )
 
     def standardised(self) -> Embedding:

@@ -2,12 +2,13 @@
 
 from .authors import AuthorsSift
 from .base import Descriptor
-from .colour import ColourPatches, Tints
+from .colour import ColourPatches, ColourStatistics, Tints
 from .given import Given
 from .sift import Sift, SiftGroups
 
 DESCRIPTORS: dict[str, type[Descriptor]] = {
     "sift": Sift,
+    "statistics": ColourStatistics,
     "cvpr2010": AuthorsSift,
     "groups": SiftGroups,
     "colour": ColourPatches,

@@ -3,19 +3,22 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
+import cv2
 import numpy as np
 from pydantic import BeforeValidator, Field
 
 from ...images.decoding import Decoding
 from ...kernels.positions import with_positions
 from ...kernels.sift import BYTE_SCALE
+from ...kernels.symmetry import FLIP, MIRROR, TRANSPOSE, Poses, to_standard_pose
 from ...options import Section, as_list
 
 Sizes = Annotated[
     tuple[Annotated[int, Field(ge=1, le=64)], ...], BeforeValidator(as_list), Field(min_length=1)
 ]
+_SYMMETRIES = {"mirror": MIRROR, "turns": MIRROR + FLIP + TRANSPOSE}
 Packed = tuple[dict[str, Any], dict[str, np.ndarray]]  # facts that JSON can carry, and arrays
 
 
@@ -54,6 +57,7 @@ class Descriptor(Section):
 
     kind: str
     longest_side: int = Field(300, ge=16, le=2000)
+    enlarge: float = Field(1.0, ge=1, le=16)
     step: int = Field(4, ge=1, le=256)
     bins: Sizes = (4,)
     padding: int = Field(8, ge=0, le=256)
@@ -61,6 +65,8 @@ class Descriptor(Section):
     min_contrast: float = Field(0.02, ge=0, lt=1)
     root: bool = False
     position: float = Field(0.0, ge=0, le=100)
+    ignore: Literal["none", "mirror", "turns"] = "none"
+    keep_pixels: bool = False
 
     @abstractmethod
     def grid(self, pixels: np.ndarray, bin_px: int) -> Grid:
@@ -71,6 +77,16 @@ class Descriptor(Section):
         floats = values.astype(np.float32)
         floats *= np.float32(BYTE_SCALE)
         return floats
+
+    @property
+    def gains(self) -> np.ndarray | None:
+        """(d,), if `appearance` only multiplies the bytes by them; whitening is then faster."""
+        return None
+
+    @property
+    def poses(self) -> Poses | None:
+        """How mirroring and turning a patch permute its values, if this kind can ignore them."""
+        return None
 
     @property
     def dimension(self) -> int:
@@ -95,20 +111,33 @@ class Descriptor(Section):
 
     def describe(self, pixels: np.ndarray) -> Descriptors:
         """The patches of all bin sizes, from `pixels` that were read as `decoding` says."""
+        pixels = self.enlarged(pixels)
         return self.joined([self.grid(pixels, bin_px) for bin_px in self.bins], pixels.shape[:2])
+
+    def enlarged(self, pixels: np.ndarray) -> np.ndarray:
+        """A small image has few patches, and coarse ones, unless it is brought towards size."""
+        height, width = pixels.shape[:2]
+        if (factor := min(self.longest_side / max(height, width), self.enlarge)) <= 1:
+            return pixels
+        size = round(width * factor), round(height * factor)
+        return cv2.resize(pixels, size, interpolation=cv2.INTER_CUBIC)
 
     def pack(self, pixels: np.ndarray) -> Packed:
         """What the cache keeps of an image, for `unpack` to give the same as `describe`."""
+        if self.keep_pixels:
+            return {"shape": pixels.shape}, {"pixels": pixels.ravel()}
         described = self.describe(pixels)
         arrays = {"descriptors": described.values, "positions": described.centres}
         return {"size": described.size}, arrays
 
     def unpack(self, facts: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Descriptors:
+        if self.keep_pixels:
+            return self.describe(arrays["pixels"].reshape(facts["shape"]))
         return Descriptors(arrays["descriptors"], arrays["positions"], tuple(facts["size"]))
 
     def patch_sides(self, pixels: np.ndarray) -> np.ndarray:
         """The side in pixels of each patch of `describe`, in the order of its centres."""
-        grids = [self.grid(pixels, bin_px) for bin_px in self.bins]
+        grids = [self.grid(self.enlarged(pixels), bin_px) for bin_px in self.bins]
         sides = [self.BINS_ACROSS * bin_px for bin_px in self.bins]
         strong = [len(grid.values) for grid in grids]
         weak = [0 if self.position else grid.strong.size - len(grid.values) for grid in grids]
@@ -124,4 +153,6 @@ class Descriptor(Section):
             values = with_positions(values, kept, *size)
         else:
             kept = np.concatenate([kept, centres.compress(~strong, axis=0)])
+        if self.ignore != "none" and self.poses:
+            to_standard_pose(values, *self.poses, _SYMMETRIES[self.ignore])
         return Descriptors(values, kept, (size[0], size[1]))

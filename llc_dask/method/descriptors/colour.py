@@ -1,25 +1,60 @@
 """Descriptors of colour."""
 
-from typing import Self
+from functools import cache
 
 import cv2
 import numpy as np
-from pydantic import model_validator
 
+from ...images.decoding import Decoding
+from ...kernels.colour_statistics import BINS, DEVIATION_GAIN, VALUES, colour_statistics
 from ...kernels.patches import normalise_contrast, pixel_patches, weigh_tints
+from ...kernels.sift import BYTE_SCALE
+from ...kernels.symmetry import Poses, poses_of
 from .base import Descriptor, Grid
 
+# Brightness changes with the light more than hue does, and a deviation is smaller than a mean.
+_STATISTICS_GAINS = np.tile(
+    BYTE_SCALE * np.outer([1, 2 / DEVIATION_GAIN], [0.5, 1.5, 1.5]).ravel(), BINS * BINS
+).astype(np.float32)
 
-class ColourBins(Descriptor):
-    """A square of bins, each its mean colour. None is weak: a flat patch still has a colour."""
 
-    VALUES_PER_BIN, IN_COLOUR = 3, True
+class Colours(Descriptor):
+    """What the kinds of colour have in common. No patch is weak: a flat one still has a colour."""
 
-    @model_validator(mode="after")
-    def _check_root(self) -> Self:
-        if self.root:
-            raise ValueError("descriptor.root is for SIFT, not for colour")
-        return self
+    IN_COLOUR = True
+
+
+class ColourStatistics(Colours):
+    """The mean and the deviation of brightness and two colour differences, in 4 × 4 bins."""
+
+    BINS_ACROSS, VALUES_PER_BIN = BINS, VALUES
+
+    def grid(self, pixels: np.ndarray, bin_px: int) -> Grid:
+        values, centres = colour_statistics(
+            pixels, step_px=self.step, bin_px=bin_px, padding_px=self.padding
+        )
+        return Grid(values, centres, np.ones(centres.shape[:2], bool))
+
+    def appearance(self, values: np.ndarray) -> np.ndarray:
+        return values * self.gains
+
+    @property
+    def decoding(self) -> Decoding:
+        return super().decoding._replace(colour="if any")
+
+    @property
+    def gains(self) -> np.ndarray:
+        return _STATISTICS_GAINS
+
+    @property
+    def poses(self) -> Poses:
+        return _statistics_poses()
+
+
+class ColourBins(Colours):
+    """A square of bins, each its mean colour."""
+
+    VALUES_PER_BIN = 3
 
     def grid(self, pixels: np.ndarray, bin_px: int) -> Grid:
         values, centres = pixel_patches(
@@ -47,3 +82,11 @@ class Tints(ColourBins):
 
     def appearance(self, values: np.ndarray) -> np.ndarray:
         return weigh_tints(super().appearance(values))
+
+
+@cache
+def _statistics_poses() -> Poses:
+    slopes = np.zeros((2, BINS, BINS, VALUES))
+    slopes[0, :, :, 0] = 2 * np.arange(BINS) - (BINS - 1)  # of the bins' mean brightness
+    slopes[1] = slopes[0].transpose(1, 0, 2)
+    return poses_of(slopes, lambda symmetry: slice(None))

@@ -1,13 +1,15 @@
 """Descriptors of gradient orientations: dense SIFT, and groups of its patches."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
 from pydantic import model_validator
 
 from ...kernels.patches import group_neighbours
-from ...kernels.sift import BINS, ORIENTATIONS, DenseSift, tonal_range
+from ...kernels.sift import BINS, BYTE_SCALE, ORIENTATIONS, DenseSift, root_sift, tonal_range
+from ...kernels.symmetry import FLIP, MIRROR, TRANSPOSE, Poses, poses_of
 from .base import Descriptor, Descriptors, Grid, Packed
 
 
@@ -23,11 +25,7 @@ class Gradients(Descriptor):
         return self
 
     def appearance(self, values: np.ndarray) -> np.ndarray:
-        if not self.root:
-            return super().appearance(values)
-        shares = values.astype(np.float32)
-        shares /= np.maximum(shares.sum(axis=1, keepdims=True), np.float32(1e-9))
-        return np.sqrt(shares, out=shares)
+        return root_sift(values.astype(np.float32)) if self.root else super().appearance(values)
 
     def dense_sift(self, bin_px: int, more_padding_px: int = 0) -> DenseSift:
         return DenseSift(
@@ -48,6 +46,14 @@ class Sift(Gradients):
 
     kind: str = "sift"
 
+    @property
+    def gains(self) -> np.ndarray | None:
+        return None if self.root else np.full(self.dimension, BYTE_SCALE)
+
+    @property
+    def poses(self) -> Poses:
+        return _poses()
+
     def grid(self, pixels: np.ndarray, bin_px: int) -> Grid:
         image, sift = as_fractions(pixels), self.dense_sift(bin_px)
         return Grid(*sift.assemble(sift.histograms(image), image.shape, tonal_range(image)))
@@ -55,7 +61,7 @@ class Sift(Gradients):
     def pack(self, pixels: np.ndarray) -> Packed:
         if not self._shares_histograms:
             return super().pack(pixels)
-        image = as_fractions(pixels)
+        image = as_fractions(self.enlarged(pixels))
         arrays = {f"histograms_{px}": self.dense_sift(px).histograms(image) for px in self.bins}
         return {"size": image.shape, "tonal_range": tonal_range(image)}, arrays
 
@@ -72,7 +78,7 @@ class Sift(Gradients):
     @property
     def _shares_histograms(self) -> bool:
         """With any other step, the lattice has several points for each patch, and is the larger."""
-        return not any(bin_px % self.step for bin_px in self.bins)
+        return not (self.keep_pixels or any(bin_px % self.step for bin_px in self.bins))
 
 
 class SiftGroups(Gradients):
@@ -96,3 +102,13 @@ class SiftGroups(Gradients):
 
 def as_fractions(pixels: np.ndarray) -> np.ndarray:
     return np.multiply(pixels, 1 / 255, dtype=np.float32)
+
+
+@cache
+def _poses() -> Poses:
+    eighths = np.arange(ORIENTATIONS)
+    directions = np.rint(100 * np.array([np.cos(eighths * np.pi / 4), np.sin(eighths * np.pi / 4)]))
+    # A reflection takes each orientation to twice its axis, less itself.
+    twice_axis = {MIRROR: 4, FLIP: 0, TRANSPOSE: 2}
+    slopes = np.broadcast_to(directions[:, None, None], (2, BINS, BINS, ORIENTATIONS))
+    return poses_of(slopes, lambda symmetry: (twice_axis[symmetry] - eighths) % ORIENTATIONS)

@@ -2,7 +2,7 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -35,16 +35,10 @@ Levels = Annotated[
 ]
 
 
-class Pooling(Section):
-    """The `pooling.*` settings, and what they do."""
+class Pool(Section):
+    """One way of summing up an image's patches: a part of a channel's vector."""
 
-    POOLS_CODES: ClassVar[bool] = False
-
-    method: str
     levels: Levels = ((1, 1), (2, 2), (4, 4))
-    sqrt: bool = False
-    standardise: bool = False
-    bits: Annotated[Literal[8, 16, 32], BeforeValidator(_as_number)] = 8
 
     @abstractmethod
     def values_per_word(self, width: int) -> int:
@@ -52,14 +46,25 @@ class Pooling(Section):
 
     @abstractmethod
     def add(self, block: Coded, cells: np.ndarray, pooled: np.ndarray) -> None:
-        """Take some patches, which lie in `cells` (n, levels), into the vector `pooled`."""
+        """Take some patches, which lie in `cells` (n, levels), into `pooled`."""
 
     @abstractmethod
     def entries(self, image: CodedImage) -> Iterator[tuple[slice, Entries]]:
         """What patches put into a cell, so that `credit` can trace it back."""
 
-    def finish(self, image: CodedImage, cells: np.ndarray, pooled: np.ndarray) -> None:
-        """Change `pooled` once all strong patches are in."""
+    def start(self, coder: Coder) -> np.ndarray:
+        """What `add` adds to: by default, zeros (cells, M, values for each word)."""
+        count, width = coder.words.shape
+        return np.zeros((self.cells, count, self.values_per_word(width)), np.float32)
+
+    def finish(self, image: CodedImage, cells: np.ndarray, pooled: np.ndarray) -> np.ndarray:
+        """The values, cell by cell and word by word, once all strong patches are in `pooled`."""
+        return pooled
+
+    @property
+    def words_needed(self) -> int:
+        """How many of each patch's nearest words it uses, beside those of the code."""
+        return 0
 
     def claims(self, amounts: np.ndarray, pooled: np.ndarray) -> np.ndarray:
         """How far each amount made the `pooled` value that it went into."""
@@ -84,18 +89,9 @@ class Pooling(Section):
         """Each patch's cell (patches, levels)."""
         return pyramid_cells(image.descriptors.centres, image.descriptors.size, self.levels)
 
-    def pool(self, image: CodedImage) -> np.ndarray:
-        """The vector, cell by cell, each cell holding all words; not yet normalised."""
-        pooled = np.zeros(self.dimension(*image.coder.words.shape), np.float32)
-        cells = self.cells_of(image)
-        for block in image.blocks():
-            self.add(block, cells[block.patches], pooled)
-        self.finish(image, cells, pooled)
-        return pooled
-
     def credit(self, image: CodedImage, worth: np.ndarray) -> np.ndarray:
         """Divide each pooled value's `worth` among the patches, as they contributed to it."""
-        pooled, cells = self.pool(image), self.cells_of(image)
+        (pooled,), cells = pool_together([self], image), self.cells_of(image)
 
         def claims() -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
             for patches, (columns, amounts) in self.entries(image):
@@ -111,3 +107,23 @@ class Pooling(Section):
         for patches, at, amounts in claims():
             credit[patches] += (rates[at] * amounts).sum(axis=1)
         return credit
+
+
+class Pooling(Pool):
+    """The `pooling.*` settings: a channel's main pool, and how its whole vector is treated."""
+
+    POOLS_CODES: ClassVar[bool] = False
+
+    method: str
+    sqrt: bool = False
+    standardise: bool = False
+    bits: Annotated[Literal[8, 16, 32], BeforeValidator(_as_number)] = 8
+
+
+def pool_together(pools: Sequence[Pool], image: CodedImage) -> list[np.ndarray]:
+    """Each pool's vector, from one search of each patch."""
+    work = [(pool, pool.cells_of(image), pool.start(image.coder)) for pool in pools]
+    for block in image.blocks():
+        for pool, cells, pooled in work:
+            pool.add(block, cells[block.patches], pooled)
+    return [pool.finish(image, cells, pooled).ravel() for pool, cells, pooled in work]

@@ -23,9 +23,10 @@ class CodePooling(Pooling):
     def add(self, block: Coded, cells: np.ndarray, pooled: np.ndarray) -> None:
         self.gather(block.codes, cells, pooled.reshape(self.cells, -1))
 
-    def finish(self, image: CodedImage, cells: np.ndarray, pooled: np.ndarray) -> None:
+    def finish(self, image: CodedImage, cells: np.ndarray, pooled: np.ndarray) -> np.ndarray:
         for patches, codes in image.weak_codes():
             self.gather(codes, cells[patches], pooled.reshape(self.cells, -1))
+        return pooled
 
     def entries(self, image: CodedImage) -> Iterator[tuple[slice, Entries]]:
         yield from ((block.patches, block.codes) for block in image.blocks())
@@ -47,7 +48,16 @@ class MeanPooling(CodePooling):
     def gather(self, codes: Codes, cells: np.ndarray, by_cell: np.ndarray) -> None:
         pool_sum(*codes, cells, by_cell)
 
-    def finish(self, image: CodedImage, cells: np.ndarray, pooled: np.ndarray) -> None:
-        super().finish(image, cells, pooled)
-        by_cell = pooled.reshape(self.cells, -1)
-        by_cell /= np.bincount(cells.ravel(), minlength=self.cells).clip(1)[:, None]
+    def finish(self, image: CodedImage, cells: np.ndarray, pooled: np.ndarray) -> np.ndarray:
+        sums = super().finish(image, cells, pooled)
+        sums /= np.bincount(cells.ravel(), minlength=self.cells).clip(1)[:, None, None]
+        return sums
+
+
+class NoPooling(MaxPooling):
+    """For a channel of moments alone."""
+
+    POOLS_CODES = False
+
+    def values_per_word(self, width: int) -> int:
+        return 0

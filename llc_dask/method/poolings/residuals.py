@@ -14,11 +14,11 @@ class ResidualPooling(Pooling):
         return width
 
     def add(self, block: Coded, cells: np.ndarray, pooled: np.ndarray) -> None:
-        words = block.coder.words
-        pool_residuals(block.rows, words, block.main_words, cells, pooled.reshape(-1, *words.shape))
+        pool_residuals(block.rows, block.coder.words, block.main_words, cells, pooled)
 
-    def finish(self, image: CodedImage, cells: np.ndarray, pooled: np.ndarray) -> None:
-        damp_residuals(pooled.reshape(-1, *image.coder.words.shape))
+    def finish(self, image: CodedImage, cells: np.ndarray, pooled: np.ndarray) -> np.ndarray:
+        damp_residuals(pooled)
+        return pooled
 
     def entries(self, image: CodedImage) -> Iterator[tuple[slice, Entries]]:
         for block in image.blocks():

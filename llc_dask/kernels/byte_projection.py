@@ -1,0 +1,80 @@
+"""Whitening straight from a descriptor's bytes, by the CPU's 8-bit dot products.
+
+Where a descriptor is just its bytes v times gains g, whitening is one affine map:
+
+    (g ⊙ v − mean) · axes = v · (g ⊙ axes) − mean · axes.
+
+When the axes are learned, each column of g ⊙ axes is rounded to 8 bits. They are then exact in the
+instruction that the search for words uses, which is several times as fast as float32 and needs no
+copy of the bytes as floats. A CPU without it applies the same rounded axes in float32.
+"""
+
+from typing import Self
+
+import numpy as np
+
+from . import int8_product
+from .int8_product import PANEL, ROWS, score_tile
+from .jit import kernel
+from .simd import aligned_scratch, aligned_zeros, round_up
+from .whitening import Projection
+
+
+def rounded_for_bytes(projection: Projection, gains: np.ndarray) -> Projection:
+    levels, steps = _levels(projection, gains)
+    return Projection(projection.mean, (np.rint(levels) * steps / gains[:, None]).astype("f4"))
+
+
+class ByteProjection:
+    """A projection that `rounded_for_bytes` made, laid out for `score_tile`."""
+
+    def __init__(self, levels: np.ndarray, steps: np.ndarray, offsets: np.ndarray) -> None:
+        dimension, self._components = levels.shape
+        columns = np.zeros((round_up(self._components, PANEL), dimension), np.int8)
+        columns[: self._components] = np.rint(levels.T)
+        self._packed = int8_product.pack(columns)
+        self._columns = aligned_zeros((3, len(columns)), np.float32)
+        self._columns[:2, : self._components] = offsets, -steps
+
+    @classmethod
+    def of(cls, projection: Projection, gains: np.ndarray) -> Self | None:
+        """None if this CPU lacks the instruction, or the axes were not rounded."""
+        levels, steps = _levels(projection, gains)
+        is_rounded = np.abs(levels - np.rint(levels)).max() < 1e-3
+        if not (int8_product.AVAILABLE and is_rounded) or len(gains) % 4:
+            return None
+        return cls(levels, steps, -projection.mean.astype(np.float64) @ projection.axes)
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        """float32 (n, components), from the first d columns of uint8 `values`."""
+        values = np.ascontiguousarray(values).view()
+        values.flags.writeable = False  # as from storage, or numba would compile twice
+        return _project(values, self._packed, self._columns, self._components)
+
+
+def _levels(projection: Projection, gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    scaled = projection.axes.astype(np.float64) * gains[:, None]
+    steps = np.maximum(np.abs(scaled).max(axis=0), 1e-30) / 127
+    return scaled / steps, steps
+
+
+@kernel
+def _project(
+    values: np.ndarray, packed: np.ndarray, columns: np.ndarray, components: int
+) -> np.ndarray:
+    dimension = 4 * packed.shape[1]
+    rows, ones = np.empty((len(values), components), np.float32), np.ones(ROWS, np.float32)
+    tile, products = np.zeros((ROWS, dimension), np.uint8), aligned_scratch(ROWS, columns.shape[1])
+    for start in range(0, len(values), ROWS):
+        count = min(ROWS, len(values) - start)
+        for row in range(count):
+            source, target = values[start + row], tile[row]
+            for i in range(dimension):
+                target[i] = source[i]
+        for panel in range(len(packed)):
+            score_tile(tile, ones, packed, columns, panel, products)
+        for row in range(count):
+            product, result = products[row], rows[start + row]
+            for i in range(components):
+                result[i] = product[i]
+    return rows
