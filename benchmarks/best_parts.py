@@ -1,4 +1,4 @@
-"""The default job from the best parts that a user could assemble, on all cores.
+"""The `llc` job from the best parts that a user could assemble, on all cores.
 
 VLFeat's `vl_dsift` in fast mode, faiss for k-means and search, batched NumPy for LLC and pooling,
 and LIBLINEAR. It skips weak patches, describes each image once, and keeps everything in memory.

@@ -73,7 +73,9 @@ def main(folder: Path) -> None:
         cluster.client.wait_for_workers(cluster.size)
         cluster.client.run(start_clocks)
         spent = collections.Counter({"start-up": cpu_so_far()})
-        llc_dask.run(folder, out, client=cluster.client, train_per_class=30, quiet=True)
+        llc_dask.run(
+            folder, out, client=cluster.client, preset="llc", train_per_class=30, quiet=True
+        )
         total = cpu_so_far()
         for clocks in cluster.client.run(lambda: sys.modules["llc_dask"].spent).values():
             spent.update(clocks)

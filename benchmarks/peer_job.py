@@ -1,4 +1,4 @@
-"""The default job around other libraries' parts: on all cores, in memory, with our split."""
+"""The `llc` job around other libraries' parts: on all cores, in memory, with our split."""
 
 import json
 import multiprocessing

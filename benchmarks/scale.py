@@ -61,7 +61,7 @@ def main(folder: Path, scratch: Path, wanted: list[str]) -> None:
     rows = []
 
     def run(name: str, images: Path, *options: object) -> None:
-        usage, report = run_job(images, scratch / "out", *options)
+        usage, report = run_job(images, scratch / "out", "--preset", "llc", *options)
         sizes = usage.largest_bytes, usage.client_bytes, folder_bytes(scratch / "out")
         seconds = [report["stages"][stage] for stage in STAGES]
         rows.append(

@@ -35,7 +35,7 @@ def peer(module: str, folder: Path) -> Run:
 
 
 def whole_jobs(folder: Path, scratch: Path) -> None:
-    jobs = {f"`{name}`": partial(ours, name, folder, scratch) for name in ("default", "fast")}
+    jobs = {"`llc`": partial(ours, "llc", folder, scratch)}
     race("all images", jobs | {"the best parts": partial(peer, "best_parts", folder)}, ROUNDS)
 
 
@@ -44,7 +44,7 @@ def sampled_jobs(folder: Path, scratch: Path) -> None:
     for one_class in sorted(path for path in folder.iterdir() if path.is_dir())[::CLASSES_APART]:
         shutil.copytree(one_class, sample / one_class.name)
     jobs = {
-        "`default`": partial(ours, "default", sample, scratch / "sampled"),
+        "`llc`": partial(ours, "llc", sample, scratch / "sampled"),
         "the usual recipe": partial(peer, "usual_recipe", sample),
     }
     race(f"one class in {CLASSES_APART}", jobs, rounds=1)
@@ -72,11 +72,11 @@ def predictions(folder: Path, model: Path) -> None:
 def main(folder: Path) -> None:
     with tempfile.TemporaryDirectory(dir=".") as name:
         scratch = Path(name)
-        for preset in ("default", "fast"):  # compiles the kernels
-            run_job(Path("digits"), scratch / "warm-up", "--preset", preset, "--train-per-class", 5)
+        # This compiles the kernels.
+        run_job(Path("digits"), scratch / "warm-up", "--preset", "llc", "--train-per-class", 5)
         whole_jobs(folder, scratch)
         sampled_jobs(folder, scratch)
-        predictions(folder, scratch / "default/model.npz")
+        predictions(folder, scratch / "llc/model.npz")
     for module in ("kernels", "overhead"):
         subprocess.run([sys.executable, "-m", f"benchmarks.{module}", folder], check=True)
 

@@ -21,7 +21,7 @@ from llc_dask.kernels.svm import fit_stream
 
 
 def main(folder: Path, out: str, cache: str) -> None:
-    outcome = llc_dask.run(folder, out, cache=cache, train_per_class=30, quiet=True)
+    outcome = llc_dask.run(folder, out, cache=cache, preset="llc", train_per_class=30, quiet=True)
     threadpool_limits(1)
     (split,) = outcome.splits
     train, labels, test, test_labels = dask.compute(

@@ -1,4 +1,4 @@
-"""The default job as tutorials build it: `cv2.SIFT` on a grid, and scikit-learn for the rest.
+"""The `llc` job as tutorials build it: `cv2.SIFT` on a grid, and scikit-learn for the rest.
 
 python -m benchmarks.usual_recipe IMAGES
 """

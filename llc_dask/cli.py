@@ -31,7 +31,7 @@ _JOB_OPTIONS = [
     click.option("--test", metavar="IMAGES", help="Test on this folder, table or list."),
     click.option("--splits", type=int, metavar="N", help="Random splits. [run: 1, compare: 3]"),
     click.option("--seed", type=int, metavar="S", help="Decides splits and starts. [0]"),
-    click.option("--preset", metavar="NAME", help="default, fast, accurate or cvpr2010."),
+    click.option("--preset", metavar="NAME", help="default, fast, accurate, llc or cvpr2010."),
     click.option("--set", multiple=True, metavar="SECTION.KEY=VALUE", help="Change a setting."),
     click.option("--codebook", metavar="FILE", help="Use the words of a .mat, .npy or model."),
     click.option("--cache", metavar="LOCATION", help="Where stages are kept. [OUT/cache]"),

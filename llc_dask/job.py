@@ -18,6 +18,7 @@ PathOrUrl = Annotated[
     str,
     BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value),
 ]
+VARIABLE_OPTIONS = {"train_per_class", "preset"}  # that `compare` can vary like settings
 # A flag replaces the job file's rivals of it too, or the two could not be combined.
 _RIVALS = {
     "train_per_class": ["test_fraction"],
@@ -78,7 +79,7 @@ class Job(Section):
 
     @property
     def settings(self) -> "Settings":
-        from .presets import resolve  # It loads the kernels, which can wait until workers start.
+        from .overrides import resolve  # It loads the kernels, which can wait until workers start.
 
         return resolve(self.preset, self.set)
 
@@ -91,6 +92,12 @@ class Job(Section):
     def protocol(self) -> dict[str, Any]:
         """How images are divided into training and test."""
         return self.model_dump(include={"train_per_class", "test_per_class", "test_fraction"})
+
+    def changed(self, changes: Mapping[str, str]) -> "Job":
+        """The same job, with other values for some settings or `VARIABLE_OPTIONS`."""
+        options = {key: value for key, value in changes.items() if key in VARIABLE_OPTIONS}
+        settings = {key: value for key, value in changes.items() if key not in VARIABLE_OPTIONS}
+        return Job.of(self.model_dump() | options | {"set": self.set | settings})
 
     def command(self, name: str = "run") -> list[str]:
         """The arguments that repeat this job."""

@@ -2,11 +2,11 @@ from pathlib import Path
 
 import pytest
 
-from llc_dask.commands.compare import _changed, varied_values
+from llc_dask.commands.compare import varied_values
 from llc_dask.errors import UserError
 from llc_dask.job import Job, merge_options
 from llc_dask.method.settings import Channel, Settings
-from llc_dask.presets import PRESETS, keys_of, resolve
+from llc_dask.overrides import PRESETS, keys_of, resolve
 
 ROOT = Path(__file__).parent.parent
 
@@ -97,7 +97,7 @@ def test_the_job_files_are_valid(path):
     vary = options.pop("vary", None)
     job = Job.of(options)
     for key, values in varied_values(vary).items() if vary else ():
-        variants = [_changed(job, {key: value}) for value in values]
+        variants = [job.changed({key: value}) for value in values]
         assert len({repr((one.settings, one.protocol)) for one in variants}) > 1
     assert job.settings.channels
 

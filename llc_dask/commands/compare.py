@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..cluster.connection import cluster_for
 from ..errors import UserError
-from ..job import Job
+from ..job import VARIABLE_OPTIONS, Job
 from ..options import as_typed, flatten
 from ..progress import Progress
 from ..storage.location import Location
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 DEFAULT_SPLITS = 3
 MAX_VARIANTS = 200
-_OPTIONS = {"train_per_class", "preset"}  # that can be varied like settings
 
 
 def varied_values(given: Any) -> dict[str, list[str]]:
@@ -38,7 +37,7 @@ def varied_values(given: Any) -> dict[str, list[str]]:
         if not values:
             raise UserError(f"--vary {key} has no values.")
         option = key.removeprefix("split.").replace("-", "_")
-        vary[option if option in _OPTIONS else key] = [as_typed(v).strip() for v in values]
+        vary[option if option in VARIABLE_OPTIONS else key] = [as_typed(v).strip() for v in values]
     return vary
 
 
@@ -49,7 +48,7 @@ def compare(job: Job, vary: dict[str, list[str]], progress: Progress) -> "Compar
     if len(combinations) > MAX_VARIANTS:
         raise UserError(f"--vary gives more than {MAX_VARIANTS} combinations. Vary less at once.")
     changes = [dict(zip(vary, values, strict=True)) for values in combinations]
-    jobs = [_changed(job, change) for change in changes]
+    jobs = [job.changed(change) for change in changes]
 
     with cluster_for(job.workers, job.scheduler, preload=TASK_MODULES) as connect:
         from ..report.comparison import NAMES, Comparison, Variant
@@ -66,9 +65,3 @@ def compare(job: Job, vary: dict[str, list[str]], progress: Progress) -> "Compar
             comparison = Comparison(job, vary, variants)
             publish(Location.of(job.out), comparison.files() | {PAGE: comparison_page(comparison)})
     return comparison
-
-
-def _changed(job: Job, changes: dict[str, str]) -> Job:
-    options = {key: value for key, value in changes.items() if key in _OPTIONS}
-    settings = {key: value for key, value in changes.items() if key not in _OPTIONS}
-    return Job.of(job.model_dump() | options | {"set": job.set | settings})

@@ -14,7 +14,7 @@ from ..kernels.llc import llc_codes
 from ..kernels.neighbours import WordIndex
 from ..method.settings import Channel
 from ..method.vocabulary import draw, learn_words
-from ..presets import resolve
+from ..overrides import resolve
 from .parameters import RandomState, seed_from
 from .svm import FLOATS
 
@@ -105,7 +105,7 @@ class LLCCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
             "codebook": {"words": self.words, "sample": self.sample},
             "coding": {"neighbours": min(self.neighbours, self.words), "beta": self.beta},
         }
-        return next(iter(resolve("default", changes).channels.values()))
+        return next(iter(resolve("llc", changes).channels.values()))
 
     def _measure(self, rows: np.ndarray) -> None:
         """Medians, so that a few wild rows do not shrink the others to a point."""

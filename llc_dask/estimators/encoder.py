@@ -26,7 +26,7 @@ class LLCEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
 
     It takes images as `LLCClassifier` does, or their `Patches`: your own descriptors, or those of
     `DenseSIFT`, whose settings it then adopts. The parameters are those of `LLCClassifier`,
-    without `C`; the `svm` and `augment` settings do not concern it.
+    without `C` and with the preset "llc"; the `svm` and `augment` settings do not concern it.
 
     Attributes
     ----------
@@ -44,7 +44,7 @@ class LLCEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
 
     def __init__(
         self,
-        preset: str = "default",
+        preset: str = "llc",
         *,
         step: int | None = None,
         words: int | None = None,

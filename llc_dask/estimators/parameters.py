@@ -9,7 +9,7 @@ from sklearn.utils import check_random_state
 from ..method.settings import Settings
 from ..method.vocabulary import seed_of
 from ..options import flatten
-from ..presets import resolve
+from ..overrides import resolve
 
 RandomState = int | np.random.RandomState | None
 

@@ -40,7 +40,7 @@ class DenseSIFT(TransformerMixin, BaseEstimator):
 
     def __init__(
         self,
-        preset: str = "default",
+        preset: str = "llc",
         *,
         longest_side: int | None = None,
         step: int | None = None,

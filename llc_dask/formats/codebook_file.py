@@ -1,6 +1,7 @@
 """Codebooks from elsewhere: MATLAB's `.mat`, NumPy's `.npy`, or one of our models."""
 
 import io
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from .model_file import load_model
 
 MAX_CODEBOOK_BYTES = 2**28
 # Sampling more densely or at other scales leaves the space of the words as it is.
-_DEFINES_THE_SPACE: dict = {"descriptor": {"kind", "root", "position"}, "whitening": True}
+_DEFINES_THE_SPACE: dict = {"descriptor": {"kind", "root", "position", "ignore"}, "whitening": True}
 # In a true codebook the ratio of `_layout_evidence` is far from 1; in a made-up one it is near.
 _CLEAR_EVIDENCE = 1.15
 
@@ -25,11 +26,13 @@ def load_codebooks(path: str, settings: Settings) -> list[Codebook]:
         if len(channels) > 1:
             raise UserError(
                 f"{path} is one codebook, but these settings have {len(channels)} channels. "
-                "Give a model trained with the same preset, or leave --codebook out."
+                "For the paper's pipeline alone, add --preset llc. Or give a model trained with "
+                "these settings."
             )
         codebooks = [Codebook(_fitting_words(_read_matrix(location), channels[0], path))]
     else:
         codebooks = _from_model(location, channels)
+    codebooks = [_with_statistics(*pair, path) for pair in zip(codebooks, channels, strict=True)]
     for codebook, channel in zip(codebooks, channels, strict=True):
         if channel.feature_count(len(codebook.words)) > MAX_FEATURES:
             raise UserError(
@@ -38,12 +41,24 @@ def load_codebooks(path: str, settings: Settings) -> list[Codebook]:
     return codebooks
 
 
+def _with_statistics(codebook: Codebook, channel: Channel, path: str) -> Codebook:
+    """The codebook with just those statistics of its words that the channel needs."""
+    needed = {name for pool, _ in channel.pools for name in pool.learned_shapes(1, 1)}
+    if needed - codebook.statistics.keys():
+        raise UserError(
+            f"{path} holds nothing of how patches spread about its words, which moments need. "
+            "Use --preset llc, or --set moments.first=0 --set moments.second=0."
+        )
+    kept = {name: array for name, array in codebook.statistics.items() if name in needed}
+    return replace(codebook, statistics=kept)
+
+
 def _from_model(location: Location, channels: list[Channel]) -> list[Codebook]:
     encoders = load_model(location).embedding.encoders
     if len(encoders) != len(channels):
         raise UserError(
             f"{location} has {len(encoders)} channels, and these settings have {len(channels)}. "
-            "Use the --preset that it was trained with."
+            "Use the --preset that it was trained with; the default of 0.2.0 is now --preset llc."
         )
     for encoder, channel in zip(encoders, channels, strict=True):
         theirs, ours = (
@@ -120,8 +135,8 @@ def _fitting_words(matrix: np.ndarray, channel: Channel, path: str) -> np.ndarra
             )
         if kind == "cvpr2010" and evidence > _CLEAR_EVIDENCE:
             raise UserError(
-                f"{path} fits the default descriptor, not that of cvpr2010: its bins run along "
-                "the rows. Use --preset default."
+                f"{path} fits our own SIFT, not that of cvpr2010: its bins run along "
+                "the rows. Use --preset llc."
             )
     return words
 

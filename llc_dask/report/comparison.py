@@ -10,6 +10,7 @@ from ..job import Job
 from ..storage.tables import csv_bytes
 from .files import json_bytes, library_versions
 from .outcome import Outcome, StageRecord, deviation_of, mean_of
+from .rendering import shell_line
 from .summary import untested_note
 
 FORMAT_VERSION = 1
@@ -105,6 +106,17 @@ class Comparison:
             words += ["--vary", f"{key}={','.join(values)}"]
         return words
 
+    @property
+    def winner(self) -> Variant:
+        """The one with the highest mean; a tie goes to the earlier."""
+        return max(self.variants, key=lambda variant: variant.mean)
+
+    def winning_command(self) -> list[str]:
+        """The arguments that train the winner, from the stages that this comparison cached."""
+        out = self.job.out.rstrip("/")
+        places = {"out": f"{out}/winner", "cache": self.job.cache or f"{out}/cache", "splits": 1}
+        return self.job.changed(self.winner.changes).model_copy(update=places).command()
+
     def rows(self) -> list[dict[str, Any]]:
         first = self.variants[0]
         return [
@@ -168,8 +180,13 @@ class Comparison:
             f"{len(first.per_class_accuracy)} classes; {len(self.skipped):,} images skipped, "
             f"{first.ignored:,} ignored."
         )
+        closing = [
+            f"Results are in {self.job.out}",
+            f"To train the one that scored highest, {self.winner.name}:",
+            shell_line(self.winning_command()),
+        ]
         opening = [*self.notes, counts, ""]
-        return "\n".join([*opening, *table, "", *notes, f"Results are in {self.job.out}"])
+        return "\n".join([*opening, *table, "", *notes, *closing])
 
 
 def stage_work(variant: Variant) -> dict[str, float]:

@@ -10,7 +10,7 @@ import llc_dask
 from llc_dask.errors import UserError
 from llc_dask.formats.codebook_file import load_codebooks
 from llc_dask.formats.model_file import load_model
-from llc_dask.presets import resolve
+from llc_dask.overrides import resolve
 from tests.support import SMALL, computed, write_images
 
 

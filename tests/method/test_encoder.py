@@ -9,7 +9,7 @@ from llc_dask.method.descriptors.base import Descriptors
 from llc_dask.method.encoder import ChannelEncoder
 from llc_dask.method.normaliser import Normaliser, Pooled
 from llc_dask.method.vocabulary import learn_codebook
-from llc_dask.presets import resolve
+from llc_dask.overrides import resolve
 from tests.support import SMALL, stripes
 
 REFERENCES = ["accordion", "airplanes", "faces", "yin_yang"]

@@ -8,7 +8,7 @@ from llc_dask.method.model import Embedding
 from llc_dask.method.normaliser import Pooled
 from llc_dask.method.settings import Augment, Svm
 from llc_dask.method.training import Training, assign_folds, mean_class_accuracy, row_weights
-from llc_dask.presets import resolve
+from llc_dask.overrides import resolve
 
 
 def test_an_image_and_its_copies_share_a_fold_and_a_lone_image_always_trains():

@@ -5,7 +5,7 @@ import pytest
 
 from llc_dask.errors import UserError
 from llc_dask.method.vocabulary import learn_codebook, load_k_means
-from llc_dask.presets import resolve
+from llc_dask.overrides import resolve
 from llc_dask.stages import memory
 from tests.support import write_images
 

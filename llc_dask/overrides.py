@@ -1,4 +1,4 @@
-"""Named settings, and the `SECTION.KEY=VALUE` changes that users make to them."""
+"""Settings from a preset and the `SECTION.KEY=VALUE` changes that users make to it."""
 
 import copy
 from collections.abc import Iterable, Mapping
@@ -9,98 +9,9 @@ from pydantic import BaseModel, ValidationError
 from .errors import UserError
 from .method.descriptors import DESCRIPTORS
 from .method.poolings import POOLINGS
+from .method.presets import PRESETS
 from .method.settings import Channel, Settings
 from .options import as_list, flatten, suggestion
-
-PRESETS: dict[str, dict[str, Any]] = {
-    "default": {"channels": {"sift": {}}},
-    "fast": {
-        "channels": {
-            # Residuals say more than weights do, so a few words are enough.
-            "sift": {
-                "descriptor": {
-                    "longest_side": 150,
-                    "step": 5,
-                    "bins": 5,
-                    "padding": 5,
-                    "smooth": False,
-                    "min_contrast": 0.04,
-                    "position": 1.6,
-                },
-                "whitening": {
-                    "enabled": True,
-                    "components": 30,
-                    "strength": 0.75,
-                    "unit_length": True,
-                },
-                "codebook": {"words": 160, "sample": 25_000, "restarts": 1, "passes": 1},
-                "coding": {"neighbours": 2},
-                "pooling": {"method": "residual", "levels": 1},
-            }
-        }
-    },
-    "accurate": {
-        "channels": {
-            # What is where: each word is a look in a place, so it needs no pyramid.
-            "shape": {
-                "descriptor": {"bins": [4, 8], "position": 2},
-                "whitening": {"enabled": True, "components": 46, "strength": 0.5},
-                "codebook": {"words": 2048, "restarts": 1},
-                "coding": {"neighbours": 4},
-                "pooling": {"method": "residual", "levels": 1},
-            },
-            # What is anywhere, for images whose layout means nothing.
-            "texture": {
-                "descriptor": {"bins": [2, 4]},
-                "whitening": {"enabled": True, "components": 64, "strength": 0.5},
-                "codebook": {"words": 256, "sample": 100_000, "restarts": 1},
-                "coding": {"neighbours": 2},
-                "pooling": {"method": "residual", "levels": 1},
-                "weight": 0.55,
-            },
-            "colour": {
-                "descriptor": {
-                    "kind": "colour",
-                    "longest_side": 100,
-                    "step": 1,
-                    "bins": 1,
-                    "padding": 3,
-                },
-                "whitening": {"enabled": True, "components": 64, "strength": 0.75},
-                "codebook": {"words": 2048, "restarts": 1},
-                "weight": 0.75,
-            },
-            "tint": {
-                "descriptor": {
-                    "kind": "tint",
-                    "longest_side": 100,
-                    "step": 2,
-                    "bins": 2,
-                    "padding": 2,
-                },
-                "codebook": {"words": 512, "sample": 50_000, "restarts": 1},
-                "pooling": {"levels": [1, 2]},
-                "weight": 0.45,
-            },
-        },
-        # Stored, these would be five times the default's, and slower to read than to make.
-        "cache": {"descriptors": "recompute"},
-    },
-    "cvpr2010": {
-        "channels": {
-            "sift": {
-                "descriptor": {
-                    "kind": "cvpr2010",
-                    "step": 6,
-                    "padding": 0,
-                    "smooth": False,
-                    "min_contrast": 0,
-                },
-                "coding": {"beta": 1e-4},
-            }
-        }
-    },
-}
 
 
 def resolve(preset: str = "default", changes: Mapping[str, Any] | None = None) -> Settings:
@@ -129,6 +40,11 @@ def resolve(preset: str = "default", changes: Mapping[str, Any] | None = None) -
             for section in sections:
                 branch = branch.setdefault(section, {})
             branch[name] = value
+    for channel in tree["channels"].values():
+        # A preset's components go with its whitening.
+        is_off = str(channel.get("whitening", {}).get("enabled")).lower() == "false"
+        if is_off and not any(key.endswith("whitening.components") for key in flat):
+            channel["whitening"].pop("components", None)
     try:
         return Settings.model_validate(tree)
     except ValidationError as error:

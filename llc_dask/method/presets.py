@@ -1,0 +1,105 @@
+"""The named settings. docs/method.md explains them, and benchmarks/choose.py compares them."""
+
+from typing import Any, NamedTuple
+
+
+class _Size(NamedTuple):
+    """What decides a channel's cost."""
+
+    longest_side: int
+    bins: tuple[int, ...]
+    step: int
+    components: int
+    words: int
+
+
+def _main(descriptor: dict[str, Any], size: _Size) -> dict[str, Any]:
+    """Whitened patches, pooled as LLC's codes over the pyramid, and as both moments."""
+    grid = {"longest_side": size.longest_side, "bins": size.bins, "step": size.step}
+    whitening = {"enabled": True, "strength": 0.6, "unit_length": True, "softness": 0.1}
+    learning = {
+        "sample": max(250 * size.words, 20_000),
+        "per_image": 50,
+        "restarts": 1,
+        "passes": 1,
+    }
+    return {
+        "descriptor": {"enlarge": 4, "padding": 4} | grid | descriptor,
+        "whitening": whitening | {"components": size.components},
+        "codebook": learning | {"words": size.words},
+        "moments": {"first": 1.4, "second": 1.4, "neighbours": 3},
+    }
+
+
+def _beside(weight: float, descriptor: dict[str, Any], size: _Size) -> dict[str, Any]:
+    """The moments alone. The cache keeps its pixels, which are a fraction of its descriptors."""
+    return _main({"keep_pixels": True} | descriptor, size) | {
+        "coding": {"neighbours": 2},
+        "pooling": {"method": "none"},
+        "moments": {"first": 1, "second": 1, "neighbours": 2},
+        "weight": weight,
+    }
+
+
+# What is where: with its position in each patch, a word is a look in a place.
+_SHAPE = {"position": 1.6, "min_contrast": 0.04}
+# What is anywhere and any way up, for images whose layout means nothing.
+_TEXTURE = {"ignore": "turns", "padding": 0, "smooth": False, "min_contrast": 0.005}
+# Which colour is where, and which is anywhere.
+_COLOUR = {"kind": "statistics", "position": 1, "ignore": "mirror"}
+_TINT = {"kind": "statistics", "ignore": "turns"}
+# Patches at three sizes, none of them past the image's edge.
+_FINE = _SHAPE | {"padding": 0, "min_contrast": 0.03}
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "default": {
+        "channels": {
+            "sift": _main(_SHAPE, _Size(250, (5, 10), step=5, components=62, words=192)),
+            "texture": _beside(0.72, _TEXTURE, _Size(250, (4, 8), step=4, components=64, words=96)),
+            "colour": _beside(0.63, _COLOUR, _Size(100, (2, 4), step=3, components=30, words=192)),
+        }
+    },
+    "fast": {
+        "channels": {
+            "sift": _beside(
+                1,
+                _SHAPE | {"padding": 0, "smooth": False, "position": 1.4, "keep_pixels": False},
+                _Size(150, (4, 8), step=4, components=46, words=96),
+            ),
+            "colour": _beside(0.6, _COLOUR, _Size(64, (2, 4), step=3, components=30, words=64)),
+        }
+    },
+    "accurate": {
+        "channels": {
+            "sift": _main(_FINE, _Size(300, (4, 8, 12), step=4, components=62, words=512)),
+            "mirror": _beside(
+                0.72,
+                _FINE | {"position": 1.4, "ignore": "mirror"},
+                _Size(240, (4, 8, 12), step=4, components=62, words=384),
+            ),
+            "texture": _beside(
+                0.85,
+                _TEXTURE | {"root": True},
+                _Size(300, (2, 4, 8), step=4, components=64, words=256),
+            ),
+            "colour": _beside(0.62, _COLOUR, _Size(100, (2, 4), step=2, components=30, words=192)),
+            "tint": _beside(0.48, _TINT, _Size(100, (1, 3, 6), step=3, components=32, words=192)),
+        },
+        "svm": {"loss": "squares", "c": 25},
+    },
+    "llc": {"channels": {"sift": {}}},
+    "cvpr2010": {
+        "channels": {
+            "sift": {
+                "descriptor": {
+                    "kind": "cvpr2010",
+                    "step": 6,
+                    "padding": 0,
+                    "smooth": False,
+                    "min_contrast": 0,
+                },
+                "coding": {"beta": 1e-4},
+            }
+        }
+    },
+}
