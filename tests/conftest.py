@@ -44,11 +44,17 @@ def images(tmp_path):
 
 @pytest.fixture
 def run(client, tmp_path):
-    """`llc_dask.run` with a small codebook, on the shared cluster, into `tmp_path / "out"`."""
+    """`llc_dask.run` of `llc` with few words, on the shared cluster, into `tmp_path / "out"`."""
 
-    def run(images, out=tmp_path / "out", set=None, **options):
+    def run(images, out=tmp_path / "out", set=None, preset="llc", **options):
         return llc_dask.run(
-            images, out, client=client, quiet=True, set=SMALL | (set or {}), **options
+            images,
+            out,
+            client=client,
+            quiet=True,
+            preset=preset,
+            set=SMALL | (set or {}),
+            **options,
         )
 
     return run

@@ -11,7 +11,9 @@ import numpy as np
 from PIL import Image
 
 SMALL = {"codebook.words": 32, "codebook.sample": 4000}
-SMALL_FLAGS = [word for key, value in SMALL.items() for word in ("--set", f"{key}={value}")]
+# Most tests are not about the channels, and the paper's one is the quickest.
+SMALL_JOB = {"preset": "llc", "set": SMALL}
+SMALL_FLAGS = ["--preset=llc", *(f"--set={key}={value}" for key, value in SMALL.items())]
 COMMAND = [sys.executable, "-m", "llc_dask"]
 
 

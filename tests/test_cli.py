@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import shlex
 import subprocess
 import sys
 
@@ -12,7 +13,7 @@ from scipy.io import loadmat
 
 from llc_dask.formats.model_file import load_model
 from llc_dask.storage.tables import unescape
-from tests.support import COMMAND, SMALL_FLAGS, llc_dask, stripes, table, write_images
+from tests.support import COMMAND, SMALL_FLAGS, llc_dask, read_report, stripes, table, write_images
 
 CLASSES = ("-1", '=SUM(1,"2")', "猫 [a]")
 
@@ -120,6 +121,17 @@ def test_compare_shares_stages_and_resumes(folder):
     assert third == {"train", "evaluate"}
     assert computed() == [set()] * 4
     assert len(table((folder / "versus/comparison.csv").read_text())) == 4
+
+    program, *winning = shlex.split(llc_dask(*arguments, cwd=folder).stdout.splitlines()[-1])
+    llc_dask(*winning, cwd=folder)
+    variants = json.loads((folder / "versus/comparison.json").read_text())["variants"]
+    best, report = (
+        max(variants, key=lambda one: one["mean_class_accuracy"]),
+        read_report(folder / "versus/winner"),
+    )
+    assert (program, report["settings"]) == ("llc-dask", best["settings"])
+    assert report["mean_class_accuracy"] == best["scores"][0]
+    assert not any(stage["computed"] for stage in report["stages"])
 
 
 @pytest.mark.parametrize(

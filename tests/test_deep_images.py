@@ -27,7 +27,7 @@ def frames(tmp_path):
 
 
 def test_brightness_is_kept_in_the_run_and_for_one_file_later(run, frames, tmp_path):
-    assert run(frames, preset="accurate").accuracy == 1
+    assert run(frames, preset="default").accuracy == 1
     assert load_model(tmp_path / "out").embedding.ranges == {"uint16": (0, 4095)}
     classifier = LLCClassifier.load(tmp_path / "out")
     for name in GAINS:
@@ -44,7 +44,7 @@ def test_a_test_image_does_not_set_the_range(run, frames):
 def test_the_classifier_keeps_brightness_too():
     names = [*GAINS] * 4
     images = [frame(name, seed) for seed, name in enumerate(names)]
-    classifier = LLCClassifier("accurate", settings=SMALL | {"channels": "tint"}).fit(images, names)
+    classifier = LLCClassifier(settings=SMALL).fit(images, names)
     assert classifier.predict([frame(name, 99) for name in GAINS]).tolist() == [*GAINS]
 
 

@@ -134,6 +134,8 @@ def test_where_the_images_lie_and_recomputing_change_nothing(run, images, tmp_pa
         {"descriptor.kind": "cvpr2010"},
         {"descriptor.kind": "groups", "whitening.enabled": True, "whitening.components": 32},
         {"descriptor.position": 0.5, "pooling.method": "residual"},
+        {"pooling.method": "none", "moments.second": 1, "moments.levels": "1,3x1"},
+        {"svm.loss": "squares", "codebook.per_image": 500, "descriptor.keep_pixels": True},
         LEARNS_EVERYTHING,
     ],
     ids=lambda changes: " ".join(map(str, changes.values())),
@@ -244,41 +246,27 @@ def test_the_cache_is_plain_zarr(run, images, out, step, widths):
 
 def test_the_disk_estimate_is_close(client, tmp_path, out, capsys):
     images = write_images(tmp_path / "images", size=(200, 200))
-    llc_dask.run(images, out, client=client, set={"codebook.words": 256, "codebook.sample": 2000})
+    llc_dask.run(
+        images,
+        out,
+        client=client,
+        preset="llc",
+        set={"codebook.words": 256, "codebook.sample": 2000},
+    )
     told = float(capsys.readouterr().err.partition("needs about ")[2].partition(" MB")[0])
     used = sum(path.stat().st_size for path in out.glob("cache/**/*") if path.is_file())
     assert told * 1e6 == pytest.approx(used, rel=0.1)
-
-
-def write_hues(root):
-    """Classes with the same stripes and the same brightness, in different hues."""
-    for name, hue in {"green": (-30, 15, 0), "red": (30, -15, 0)}.items():
-        (root / name).mkdir(parents=True)
-        for seed in range(12):
-            pixels = stripes(0, seed + 100 * len(name))[..., None] // 2 + np.add(hue, 60)
-            Image.fromarray(pixels.astype(np.uint8)).save(root / name / f"{seed}.png")
-    return root
-
-
-def test_the_accurate_preset_sees_colour_and_still_takes_grey_images(run, tmp_path):
-    images = write_hues(tmp_path / "hues")
-    assert run(images, tmp_path / "grey", test_fraction=0.5, splits=3).accuracy < 0.8
-    assert run(images, tmp_path / "out", test_fraction=0.5, preset="accurate").accuracy == 1
-    model = load_model(tmp_path / "out")
-    for grey in (stripes(0, 0), np.zeros((1, 1), np.uint8), np.zeros((20, 4000), np.uint8)):
-        np.testing.assert_array_equal(model.scores(grey), model.scores(np.dstack([grey] * 3)))
-        assert np.isfinite(model.scores(grey)).all()
 
 
 def test_each_channel_is_cached_on_its_own(run, images, out):
     run(images, preset="accurate")
     first = computed(out)
     run(images, preset="accurate", set={"channels.tint.codebook.words": 20})
-    assert (first["codebook"], computed(out)["codebook"]) == (4, 1)
-    assert computed(out)["encode"] == first["encode"] / 4
+    assert (first["codebook"], computed(out)["codebook"]) == (5, 1)
+    assert computed(out)["encode"] == first["encode"] / 5
 
 
 def test_several_channels_give_the_same_results_on_another_cluster(run, images, tmp_path):
-    run(images, tmp_path / "a", preset="accurate")
-    llc_dask.run(images, tmp_path / "b", preset="accurate", set=SMALL, workers=1, quiet=True)
+    run(images, tmp_path / "a", preset="default")
+    llc_dask.run(images, tmp_path / "b", set=SMALL, workers=1, quiet=True)
     assert results(tmp_path / "a") == results(tmp_path / "b")

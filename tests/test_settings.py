@@ -32,7 +32,7 @@ ROOT = Path(__file__).parent.parent
 )
 def test_a_mistake_names_its_key(key, value, told):
     with pytest.raises(UserError, match=told):
-        resolve("default", {key: value})
+        resolve("llc", {key: value})
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,7 @@ def test_a_mistake_names_its_key(key, value, told):
     ],
 )
 def test_levels_are_read_as_people_type_them(typed):
-    levels = resolve("default", {"pooling.levels": typed}).channels["sift"].pooling.levels
+    levels = resolve("llc", {"pooling.levels": typed}).channels["sift"].pooling.levels
     assert levels == ((1, 1), (2, 2), (3, 1))
 
 

@@ -63,7 +63,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "channels": {
             "sift": _beside(
                 1,
-                _SHAPE | {"padding": 0, "smooth": False, "position": 1.4, "keep_pixels": False},
+                _SHAPE | {"padding": 0, "smooth": False, "position": 1.4},
                 _Size(150, (4, 8), step=4, components=46, words=96),
             ),
             "colour": _beside(0.6, _COLOUR, _Size(64, (2, 4), step=3, components=30, words=64)),
@@ -75,7 +75,7 @@ PRESETS: dict[str, dict[str, Any]] = {
             "mirror": _beside(
                 0.72,
                 _FINE | {"position": 1.4, "ignore": "mirror"},
-                _Size(240, (4, 8, 12), step=4, components=62, words=384),
+                _Size(240, (5, 10), step=5, components=62, words=192),
             ),
             "texture": _beside(
                 0.85,

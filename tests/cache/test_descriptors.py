@@ -19,6 +19,8 @@ IMAGES = [HALF_FLAT, np.zeros((1, 1), np.uint8), stripes(1, 0, (3, 70)), stripes
         {"bins": (3, 4)},
         {"position": 1.5, "smooth": False},
         {"kind": "groups"},
+        {"enlarge": 4, "ignore": "turns", "position": 1},
+        {"kind": "statistics", "enlarge": 2, "keep_pixels": True},
     ],
 )
 def test_stored_descriptors_are_the_computed_ones(tmp_path, settings):

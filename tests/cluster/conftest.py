@@ -6,7 +6,7 @@ import pytest
 
 import llc_dask
 from tests.cluster.stagehand import Stagehand
-from tests.support import SMALL, write_images
+from tests.support import SMALL_JOB, write_images
 
 
 @dataclass
@@ -22,7 +22,7 @@ class Reference:
 def reference(client, tmp_path_factory):
     folder = tmp_path_factory.mktemp("reference")
     images, out = write_images(folder / "images"), folder / "out"
-    llc_dask.run(images, out, client=client, quiet=True, set=SMALL)
+    llc_dask.run(images, out, client=client, quiet=True, **SMALL_JOB)
     return Reference(images, out, (out / "predictions.csv").read_bytes())
 
 

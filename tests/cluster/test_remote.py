@@ -13,7 +13,7 @@ from distributed import Client
 import llc_dask
 from llc_dask.errors import UserError
 from tests.cluster.stagehand import wait_for
-from tests.support import COMMAND, SMALL, table
+from tests.support import COMMAND, SMALL_JOB, table
 
 DASK = [sys.executable, "-m", "dask"]
 LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
@@ -70,7 +70,7 @@ class RemoteCluster:
         return fit, self.add_worker(**unfit)
 
     def run(self, images, out, **options):
-        return llc_dask.run(images, out, scheduler=self.address, quiet=True, set=SMALL, **options)
+        return llc_dask.run(images, out, scheduler=self.address, quiet=True, **SMALL_JOB, **options)
 
 
 @pytest.fixture

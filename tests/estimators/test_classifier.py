@@ -84,7 +84,9 @@ def test_all_settings_work_together_and_survive_the_file(tmp_path):
         "augment.classes": "all",
         "augment.mirror": False,
     }
-    trained = LLCClassifier(words=8, levels=[1], C="auto", settings=settings).fit(TRAIN, NAMES)
+    trained = LLCClassifier("llc", words=8, levels=[1], C="auto", settings=settings).fit(
+        TRAIN, NAMES
+    )
     assert [e.codebook.words.shape for e in trained.model_.embedding.encoders] == [
         (8, 12),
         (8, 128),
@@ -106,7 +108,7 @@ def test_augmenting_teaches_mirror_images():
     mirrored = [image[:, ::-1] for image in TEST[:12]]
 
     def margin(classes):
-        classifier = LLCClassifier(words=16, settings={"augment.classes": classes})
+        classifier = LLCClassifier("llc", words=16, settings={"augment.classes": classes})
         return classifier.fit(TRAIN[:12], NAMES[:12]).decision_function(mirrored)[6:].mean()
 
     assert margin("all") > margin("none") + 0.1
@@ -120,7 +122,7 @@ def test_batches_keep_rows_and_labels_together(monkeypatch):
 
 
 def test_descriptors_are_not_all_held(fitted):
-    classifier = LLCClassifier(words=8, step=1, threads=1, settings={"codebook.sample": 200})
+    classifier = LLCClassifier("llc", words=8, step=1, threads=1, settings={"codebook.sample": 200})
     images, labels = [*TRAIN] * 4, [*NAMES] * 4
     one_image = DenseSIFT(step=1).transform(images[:1])[0].stored.values.nbytes
     tracemalloc.start()
@@ -177,7 +179,7 @@ def test_mistakes_are_told(fitted):
 
 
 def test_the_encoder_gives_the_features_that_the_classifier_sees(fitted):
-    features = LLCEncoder(words=16).fit(TRAIN, NAMES).transform(TEST)
+    features = LLCEncoder("default", words=16).fit(TRAIN, NAMES).transform(TEST)
     np.testing.assert_allclose(
         features, [fitted.model_.embedding.features(one) for one in TEST], atol=1e-6
     )

@@ -11,14 +11,14 @@ from llc_dask.errors import UserError
 from llc_dask.formats.codebook_file import load_codebooks
 from llc_dask.formats.model_file import load_model
 from llc_dask.overrides import resolve
-from tests.support import SMALL, computed, write_images
+from tests.support import SMALL_JOB, computed, write_images
 
 
 @pytest.fixture(scope="module")
 def model_path(client, tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")
     llc_dask.run(
-        write_images(folder / "images"), folder / "out", client=client, set=SMALL, quiet=True
+        write_images(folder / "images"), folder / "out", client=client, **SMALL_JOB, quiet=True
     )
     return folder / "out/model.npz"
 
@@ -92,7 +92,7 @@ def test_a_codebook_is_read_from_every_kind_of_file(model_path, tmp_path):
     savemat(tmp_path / "rows.mat", {"dictionary": words, "size": 32})
     np.save(tmp_path / "words.npy", words)
     for path in (model_path, *tmp_path.iterdir()):
-        (codebook,) = load_codebooks(str(path), resolve())
+        (codebook,) = load_codebooks(str(path), resolve("llc"))
         np.testing.assert_array_equal(codebook.words, words)
 
 
@@ -108,10 +108,10 @@ def test_a_codebook_that_cannot_fit_is_refused_with_the_remedy(model_path, tmp_p
     for name, matrix in {"narrow": words[:, :64], "bytes": words * 512, "plain": words}.items():
         np.save(tmp_path / name, matrix)
     for path, settings, remedy in [
-        (tmp_path / "narrow.npy", resolve(), "128-value words"),
-        (tmp_path / "bytes.npy", resolve(), "Divide them"),
-        (tmp_path / "plain.npy", resolve("default", {"whitening.enabled": True}), "no whitening"),
-        (model_path, resolve("default", {"descriptor.root": True}), "--set descriptor.root=false"),
+        (tmp_path / "narrow.npy", resolve("llc"), "128-value words"),
+        (tmp_path / "bytes.npy", resolve("llc"), "Divide them"),
+        (tmp_path / "plain.npy", resolve("llc", {"whitening.enabled": True}), "no whitening"),
+        (model_path, resolve("llc", {"descriptor.root": True}), "--set descriptor.root=false"),
         (model_path, resolve("cvpr2010"), "--set descriptor.kind=sift"),
     ]:
         with pytest.raises(UserError, match=remedy):
@@ -122,4 +122,4 @@ def test_the_authors_codebook_fits_only_their_descriptor(shared_data):
     path = str(shared_data / "reference/Caltech101_SIFT_Kmeans_1024.mat")
     assert load_codebooks(path, resolve("cvpr2010"))[0].words.shape == (1024, 128)
     with pytest.raises(UserError, match="--preset cvpr2010"):
-        load_codebooks(path, resolve())
+        load_codebooks(path, resolve("llc"))

@@ -9,7 +9,7 @@ import pillow_heif
 import pytest
 from PIL import Image, PngImagePlugin
 
-from llc_dask.images.decoding import UnreadableImage, decode, read_picture
+from llc_dask.images.decoding import Decoding, UnreadableImage, decode, read_picture, read_pictures
 from tests.images.samples import encoded, error_under_caps, picture
 
 RGB = picture()
@@ -288,3 +288,24 @@ def test_a_plain_jpeg_has_the_very_pixels_of_reduced_decoding(profile, mode):
     reduced = Image.open(io.BytesIO(data))
     reduced.draft(mode, (32, 24))
     assert_looks_like(decode(data, longest_side=32, colour=mode == "RGB"), np.asarray(reduced))
+
+
+@pytest.mark.parametrize(
+    ("format", "mode", "size", "opened"),
+    [
+        ("JPEG", "RGB", 2600, 2),
+        ("JPEG", "RGB", 700, 4),
+        ("JPEG", "L", 2600, 1),
+        ("PNG", "RGB", 700, 1),
+    ],
+)
+def test_channels_share_a_decoding_only_where_it_gives_the_same(
+    monkeypatch, format, mode, size, opened
+):
+    data = encoded(Image.fromarray(RGB).convert(mode).resize((size, size - 99)), format)
+    ways = [Decoding(300), Decoding(100), Decoding(300, True), Decoding(100, True), Decoding(300)]
+    alone = [decode(data, **how._asdict()) for how in ways]
+    calls, open_image = [], Image.open
+    monkeypatch.setattr(Image, "open", lambda *a, **k: calls.append(a) or open_image(*a, **k))
+    np.testing.assert_equal([picture.pixels for picture in read_pictures(data, ways)], alone)
+    assert len(calls) == opened

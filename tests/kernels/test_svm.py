@@ -199,3 +199,14 @@ def test_slabs_match_the_obvious_products(width):
     expected = weights + amounts @ centred
     batch.add_to(weights, amounts)
     np.testing.assert_allclose(weights, expected, atol=1e-5)
+
+
+def test_without_the_hinge_it_finds_the_least_squares_solution():
+    random = np.random.default_rng(0)
+    labels = np.arange(120) % 3
+    rows = (random.normal(size=(120, 300)) / 17 + np.eye(300)[labels]).astype(np.float32)
+    options = {"c": 5, "row_weights": np.ones(120), "seed": 0, "tolerance": 1e-6}
+    found = fit_stream(np.split(rows, 2).__getitem__, [60, 60], labels, 3, hinge=False, **options)
+    centred, signs = rows - rows.mean(axis=0), 2 * np.eye(3)[labels] - 1
+    expected = np.linalg.solve(centred.T @ centred + np.eye(300) / 10, centred.T @ signs).T
+    np.testing.assert_allclose(found.weights, expected, atol=0.01)

@@ -15,7 +15,7 @@ from tests.support import SMALL, stripes
 REFERENCES = ["accordion", "airplanes", "faces", "yin_yang"]
 
 
-def channel(preset="default", **changes):
+def channel(preset="llc", **changes):
     return next(iter(resolve(preset, changes).channels.values()))
 
 

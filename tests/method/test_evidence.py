@@ -9,11 +9,14 @@ from tests.support import stripes
 @pytest.mark.parametrize(
     ("preset", "changes"),
     [
+        ("llc", {}),
+        ("llc", {"descriptor.bins": "3,6", "pooling.standardise": True, "pooling.sqrt": True}),
+        ("llc", {"coding.method": "vq"}),
+        ("llc", {"coding.method": "sparse"}),
+        ("llc", {"coding.method": "llc-exact", "pooling.method": "mean"}),
         ("default", {}),
-        ("default", {"descriptor.bins": "3,6", "pooling.standardise": True, "pooling.sqrt": True}),
-        ("default", {"coding.method": "vq"}),
-        ("default", {"coding.method": "sparse"}),
-        ("default", {"coding.method": "llc-exact", "pooling.method": "mean"}),
+        ("default", {"moments.levels": "1,2", "coding.method": "vq", "descriptor.position": 0}),
+        ("fast", {}),
         ("accurate", {}),
     ],
 )

@@ -17,7 +17,7 @@ from llc_dask.storage.location import Location
 
 def outcome_of(classes, confusion, **options):
     """An outcome whose splits all have this confusion matrix. Later mistakes score higher."""
-    job = Job.of({"images": "photos", "out": "out"} | options)
+    job = Job.of({"images": "photos", "out": "out", "preset": "llc"} | options)
     nowhere = Location.of("nowhere")
 
     def prediction(label, predicted, number):

@@ -9,7 +9,7 @@ from llc_dask.progress import Progress
 from llc_dask.report.comparison import Comparison, Variant
 from llc_dask.report.comparison_page import comparison_page, curves
 from tests.report.made_up import outcome_of
-from tests.support import SMALL
+from tests.support import SMALL_JOB
 
 
 def comparison_of(vary, scores):
@@ -49,7 +49,7 @@ def test_one_split_with_equal_scores_and_no_number(show, tmp_path):
 
 
 def test_compare_writes_its_page(client, images, show, tmp_path):
-    job = Job(images=images, out=tmp_path / "out", scheduler=client.scheduler.address, set=SMALL)
+    job = Job(images=images, out=tmp_path / "out", scheduler=client.scheduler.address, **SMALL_JOB)
     compare(job, {"svm.c": ["1", "10"]}, Progress(quiet=True))
     page = show(tmp_path / "out" / "comparison.html")
     assert page.locator("#curves circle").count() == 2

@@ -1,0 +1,28 @@
+import numpy as np
+import pytest
+
+from llc_dask.kernels import int8_product
+from llc_dask.kernels.byte_projection import ByteProjection, rounded_for_bytes
+from llc_dask.kernels.whitening import learn_whitening
+
+VALUES = np.random.default_rng(0).integers(0, 256, (203, 98), np.uint8)  # with a position
+GAINS = np.linspace(0.5, 1.5, 96, dtype=np.float32) / 255
+LOOKS = VALUES[:, :96] * GAINS
+
+
+def test_rounding_the_axes_changes_little():
+    exact = learn_whitening([LOOKS], components=30)
+    error = rounded_for_bytes(exact, GAINS).apply(LOOKS) - exact.apply(LOOKS)
+    assert 0 < np.linalg.norm(error, axis=1).max() < 0.02
+
+
+@pytest.mark.skipif(not int8_product.AVAILABLE, reason="this CPU has no 8-bit dot product")
+@pytest.mark.parametrize("components", [1, 30, 70])
+def test_it_matches_float32(components):
+    projection = rounded_for_bytes(learn_whitening([LOOKS], components=components), GAINS)
+    found = ByteProjection.of(projection, GAINS).apply(VALUES)
+    np.testing.assert_allclose(found, projection.apply(LOOKS), atol=1e-5)
+
+
+def test_axes_that_were_not_rounded_stay_in_float32():
+    assert ByteProjection.of(learn_whitening([LOOKS], components=30), GAINS) is None
