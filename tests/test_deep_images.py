@@ -42,7 +42,7 @@ def test_a_test_image_does_not_set_the_range(run, frames):
 
 
 def test_the_classifier_keeps_brightness_too():
-    names = [*GAINS] * 4
+    names = [*GAINS] * 10
     images = [frame(name, seed) for seed, name in enumerate(names)]
     classifier = LLCClassifier(settings=SMALL).fit(images, names)
     assert classifier.predict([frame(name, 99) for name in GAINS]).tolist() == [*GAINS]

@@ -41,6 +41,11 @@ def _beside(weight: float, descriptor: dict[str, Any], size: _Size) -> dict[str,
     }
 
 
+def _colours(weight: float, descriptor: dict[str, Any], size: _Size) -> dict[str, Any]:
+    """Also which words occur. Moments average 0 on a word that only one class's colour has."""
+    return _beside(weight, descriptor, size) | {"pooling": {"levels": ((1, 1),)}}
+
+
 # What is where: with its position in each patch, a word is a look in a place.
 _SHAPE = {"position": 1.6, "min_contrast": 0.04}
 # What is anywhere and any way up, for images whose layout means nothing.
@@ -56,7 +61,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "channels": {
             "sift": _main(_SHAPE, _Size(250, (5, 10), step=5, components=62, words=192)),
             "texture": _beside(0.72, _TEXTURE, _Size(250, (4, 8), step=4, components=64, words=96)),
-            "colour": _beside(0.63, _COLOUR, _Size(100, (2, 4), step=3, components=30, words=192)),
+            "colour": _colours(0.63, _COLOUR, _Size(100, (2, 4), step=3, components=30, words=192)),
         }
     },
     "fast": {
@@ -66,7 +71,7 @@ PRESETS: dict[str, dict[str, Any]] = {
                 _SHAPE | {"padding": 0, "smooth": False, "position": 1.4},
                 _Size(150, (4, 8), step=4, components=46, words=96),
             ),
-            "colour": _beside(0.6, _COLOUR, _Size(64, (2, 4), step=3, components=30, words=64)),
+            "colour": _colours(0.6, _COLOUR, _Size(64, (2, 4), step=3, components=30, words=64)),
         }
     },
     "accurate": {
@@ -82,8 +87,8 @@ PRESETS: dict[str, dict[str, Any]] = {
                 _TEXTURE | {"root": True},
                 _Size(300, (2, 4, 8), step=4, components=64, words=256),
             ),
-            "colour": _beside(0.62, _COLOUR, _Size(100, (2, 4), step=2, components=30, words=192)),
-            "tint": _beside(0.48, _TINT, _Size(100, (1, 3, 6), step=3, components=32, words=192)),
+            "colour": _colours(0.62, _COLOUR, _Size(100, (2, 4), step=2, components=30, words=192)),
+            "tint": _colours(0.48, _TINT, _Size(100, (1, 3, 6), step=3, components=32, words=192)),
         },
         "svm": {"loss": "squares", "c": 25},
     },
