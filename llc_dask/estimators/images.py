@@ -97,9 +97,13 @@ def _look_like_descriptors(sources: Sequence[Any]) -> bool:
     heights, widths = map(set, zip(*(one.shape for one in sources), strict=True))
     if len(widths) > 1 or (len(heights) == 1 and max(heights) <= 2 * max(widths)):
         return False
-    rows = np.concatenate([one[:256] for one in sources[:16]]).astype(np.float64)
-    rows -= rows.mean(axis=1, keepdims=True)
-    return bool((rows[:, 1:] * rows[:, :-1]).sum() < _LEAST_LIKENESS * np.square(rows).sum())
+    tables = [one[:256].astype(np.float64) for one in sources[:16] if one[:256, 1:].size]
+    votes = [_likeness(table) < _LEAST_LIKENESS for table in tables if table.var()]
+    return 2 * sum(votes) > len(votes)
+
+
+def _likeness(table: np.ndarray) -> float:
+    return float(1 - np.square(np.diff(table)).mean() / (2 * table.var()))
 
 
 def _read(path: str | os.PathLike[str]) -> bytes:

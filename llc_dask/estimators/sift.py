@@ -32,6 +32,7 @@ class DenseSIFT(TransformerMixin, BaseEstimator):
 
     Examples
     --------
+    >>> import numpy as np
     >>> image = np.random.default_rng(0).random((32, 48))
     >>> (patches,) = DenseSIFT(step=8).transform([image])
     >>> patches.descriptors.shape, patches.centres.shape, patches.size

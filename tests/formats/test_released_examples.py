@@ -61,10 +61,11 @@ def test_the_commands_that_export_and_the_changelogs_job(shell):
     for command in commands_of("formats"):
         shell(command)
 
-    width, words = loadmat("B.mat")["B"].shape
-    assert width == 48
-    assert zarr.open_group("F.zarr", mode="r")["features"].shape == (9, 21 * words)
-    assert loadmat("F.mat")["features"].shape == (9, 21 * words)
+    width, _ = loadmat("B.mat")["B"].shape
+    assert width == 48 + 2  # with the position
+    shape = 9, load_model("MODEL").embedding.dimension
+    assert zarr.open_group("F.zarr", mode="r")["features"].shape == shape
+    assert loadmat("F.mat")["features"].shape == shape
     assert not Path("OUT/cache").exists()
 
 
