@@ -18,7 +18,6 @@ from .blocks import Block, Payload, key_of
 
 VERSION = 1
 MOST_IMAGES = 192
-_REQUESTS_AT_ONCE = 16
 _LEAST_DEPTH = 3  # eight partitions, so that a small job also uses several cores
 
 
@@ -92,7 +91,7 @@ class Rows:
 def store_partitions(
     groups: Sequence[Sequence[ImageFile]], cache: Location | None
 ) -> list[Partition]:
-    with map_on(_REQUESTS_AT_ONCE if cache and not cache.is_local else 1) as each:
+    with map_on(cache.requests_at_once if cache else 1) as each:
         return list(each(partial(Partition.of, cache=cache), groups))
 
 

@@ -19,7 +19,6 @@ FORMAT, VERSION = "llc-dask features", 1
 _METADATA = "zarr.json"
 _ARRAYS = ("features", "paths", "labels")
 _CHUNK_BYTES = 16 * 2**20
-_REQUESTS_AT_ONCE = 16
 
 
 def check_target(target: Location) -> None:
@@ -61,7 +60,7 @@ def finish_export(aside: Location, target: Location) -> None:
     (target / _METADATA).write_bytes(_plain_group())
     # An array opens only while it has its metadata, so no reader sees two exports mixed.
     layouts = [f"{name}/{_METADATA}" for name in _ARRAYS]
-    with map_on(1 if target.is_local else _REQUESTS_AT_ONCE) as each:
+    with map_on(target.requests_at_once) as each:
         for paths in (layouts, filter(_is_chunk, earlier), [OUTPUT_MARKER]):
             list(each(lambda path: (target / path).remove(), paths))
         for paths in (filter(_is_chunk, aside.files()), layouts):

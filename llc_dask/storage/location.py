@@ -59,6 +59,11 @@ class Location:
         return not addresses.is_url(self.url)
 
     @property
+    def requests_at_once(self) -> int:
+        """Threads hide a network's delay, and gain nothing on a disk."""
+        return 1 if self.is_local else _REQUESTS_AT_ONCE
+
+    @property
     def name(self) -> str:
         return addresses.parent_and_name(self.url)[1]
 

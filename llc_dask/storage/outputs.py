@@ -129,7 +129,7 @@ def clean(folder: Location) -> int:
 
 def _remove_cached(cache: Location) -> int:
     sizes = cached_files(cache)
-    with ThreadPoolExecutor(1 if cache.is_local else 16) as threads:
+    with ThreadPoolExecutor(cache.requests_at_once) as threads:
         list(threads.map(Location.remove, (cache / path for path in sizes)))
     if cache.is_local:
         for parent in {"runs", *map(os.path.dirname, sizes)}:
