@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from .cache.partitions import Workspace, by_path_hash, store_partitions
+from .cache.pictures import Described
 from .cluster.workers import Workers
 from .images.catalogue import Catalogue
 from .images.survey import remarks, shrinking
@@ -13,7 +14,7 @@ from .method.codebook import Codebook
 from .method.model import Embedding, Model
 from .report.outcome import Outcome, SplitOutcome, StageRecord
 from .stages.codebook import get_ready_to_learn, learn_codebooks
-from .stages.describe import Described, describe_images
+from .stages.describe import describe_images
 from .stages.encode import encode_images, features_of
 from .stages.evaluate import evaluate_split
 from .stages.illustrate import illustrate

@@ -48,6 +48,28 @@ class Surveyed:
         return Rows(self.partition, tuple(positions), contents, self.decoders, ranges, transform)
 
 
+@dataclass(frozen=True)
+class Described:
+    """Each partition's images, and what was found of them."""
+
+    groups: Sequence[Sequence[ImageFile]]
+    surveyed: Sequence[Surveyed]
+
+    @cached_property
+    def surveys(self) -> dict[str, Survey]:
+        """Of each readable image, by path."""
+        return {path: found for path, found in self._findings() if isinstance(found, Survey)}
+
+    @cached_property
+    def unreadable(self) -> dict[str, str]:
+        """The reason, by path."""
+        return {path: found for path, found in self._findings() if isinstance(found, str)}
+
+    def _findings(self) -> Iterator[tuple[str, Survey | str]]:
+        for images, surveyed in zip(self.groups, self.surveyed, strict=True):
+            yield from zip((image.path for image in images), surveyed.findings, strict=True)
+
+
 class _Decoded(NamedTuple):
     survey: Survey
     pixels: list[np.ndarray]  # for each channel

@@ -9,7 +9,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from ..cache.partitions import Partition, store_partitions
-from ..cache.pictures import Surveyed
+from ..cache.pictures import Described, Surveyed
 from ..cluster.crew import Crew, Threads
 from ..errors import UserError
 from ..images.catalogue import find_images
@@ -37,12 +37,7 @@ class Application:
     cache: Location | None
 
     def tell_remarks(self, surveyed: Sequence[Surveyed]) -> None:
-        surveys = {
-            images[position].path: survey
-            for images, found in zip(self.groups, surveyed, strict=True)
-            for position, survey in found.readable.items()
-        }
-        for remark in remarks(surveys):
+        for remark in remarks(Described(self.groups, surveyed).surveys):
             self.crew.progress.say(remark)
 
 

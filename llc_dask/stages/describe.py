@@ -1,37 +1,12 @@
 """Describe: a bag of partitions. Each is decoded once, and stored as descriptors."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Sequence
+from functools import partial
 
 from ..cache.descriptors import DescriptorSource
 from ..cache.partitions import Partition, Workspace
 from ..cache.pictures import Surveyed
 from ..cluster.workers import Workers
-from ..images.files import ImageFile
-from ..images.survey import Survey
-
-
-@dataclass(frozen=True)
-class Described:
-    """Each partition's images, and what was found of them."""
-
-    groups: Sequence[Sequence[ImageFile]]
-    surveyed: Sequence[Surveyed]
-
-    @cached_property
-    def surveys(self) -> dict[str, Survey]:
-        """Of each readable image, by path."""
-        return {path: found for path, found in self._findings() if isinstance(found, Survey)}
-
-    @cached_property
-    def unreadable(self) -> dict[str, str]:
-        """The reason, by path."""
-        return {path: found for path, found in self._findings() if isinstance(found, str)}
-
-    def _findings(self) -> Iterator[tuple[str, Survey | str]]:
-        for images, surveyed in zip(self.groups, self.surveyed, strict=True):
-            yield from zip((image.path for image in images), surveyed.findings, strict=True)
 
 
 def describe_images(

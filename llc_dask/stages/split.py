@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..cache.partitions import Rows
+from ..cache.pictures import Described
 from ..images.depth import Ranges, shared_ranges
 from ..images.files import ImageFile
 from ..images.splits import Split, draw_split
@@ -14,7 +15,6 @@ from ..job import Job
 from ..method.augmentation import ORIGINAL, Transform, copies_by_class
 from ..method.settings import Augment
 from ..method.vocabulary import seed_of
-from .describe import Described
 
 
 class Group(NamedTuple):
