@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from .jit import kernel
+from .patches import padded_for_patches
 from .sift import grid_centres
 
 BINS, VALUES = 4, 6
@@ -31,9 +32,8 @@ def colour_statistics(
     ((1, 96), [100, 128, 128, 40, 0, 0])
     """
     span = BINS * bin_px
-    top, left = (max(padding_px, -((length - span) // 2)) for length in pixels.shape[:2])
     planes = cv2.cvtColor(pixels, cv2.COLOR_RGB2YCrCb) if pixels.ndim == 3 else pixels
-    padded = cv2.copyMakeBorder(planes, top, top, left, left, cv2.BORDER_REPLICATE)
+    padded, top, left = padded_for_patches(planes, span, padding_px)
     rows, columns = ((side - span) // step_px + 1 for side in padded.shape[:2])
     spacing = math.gcd(step_px, bin_px)
     bins = _measure_bins(np.atleast_3d(padded), bin_px, spacing)

@@ -15,6 +15,14 @@ _CONTRAST_FLOOR = 0.04
 _TINT_WEIGHTS = np.tile(np.array([0.5, 1.5, 1.5], np.float32), 4)
 
 
+def padded_for_patches(
+    pixels: np.ndarray, span: int, padding_px: int
+) -> tuple[np.ndarray, int, int]:
+    """Edges replicated, further if one patch of `span` needs it; and the top and left margins."""
+    top, left = (max(padding_px, -((length - span) // 2)) for length in pixels.shape[:2])
+    return cv2.copyMakeBorder(pixels, top, top, left, left, cv2.BORDER_REPLICATE), top, left
+
+
 def pixel_patches(
     pixels: np.ndarray, *, side: int, step_px: int, bin_px: int, padding_px: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -28,8 +36,7 @@ def pixel_patches(
     ([[[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]]], [[[0.5, 0.5]]])
     """
     span = side * bin_px
-    top, left = (max(padding_px, -((length - span) // 2)) for length in pixels.shape[:2])
-    padded = cv2.copyMakeBorder(pixels, top, top, left, left, cv2.BORDER_REPLICATE)
+    padded, top, left = padded_for_patches(pixels, span, padding_px)
     means = cv2.blur(padded, (bin_px, bin_px), anchor=(0, 0))
     windows = sliding_window_view(means, (span, span, pixels.shape[2]))[::step_px, ::step_px, 0]
     rows, columns = windows.shape[:2]
