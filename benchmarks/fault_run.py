@@ -42,7 +42,7 @@ class Run:
             listener.bind(str(address))
             listener.listen()
             listener.settimeout(0.02)
-            job = ["run", self.site.images, "--out", self.site.out, "--preset", "fast"]
+            job = ["run", self.site.images, "--out", self.site.out]
             self.client = subprocess.Popen(
                 [*LLC_DASK, *job, *SMALL_FLAGS, "--workers", "2"],
                 env=self._environment(address),
