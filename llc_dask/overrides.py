@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from .errors import UserError
 from .method.descriptors import DESCRIPTORS
@@ -42,7 +42,7 @@ def resolve(preset: str = "default", changes: Mapping[str, Any] | None = None) -
             branch[name] = value
     for channel in tree["channels"].values():
         # A preset's components go with its whitening.
-        is_off = str(channel.get("whitening", {}).get("enabled")).lower() == "false"
+        is_off = _is_false(channel.get("whitening", {}).get("enabled"))
         if is_off and not any(key.endswith("whitening.components") for key in flat):
             channel["whitening"].pop("components", None)
     try:
@@ -62,6 +62,13 @@ def keys_of(section: type[BaseModel]) -> list[str]:
         elif name != "channels":
             keys.append(name)
     return list(dict.fromkeys(keys))
+
+
+def _is_false(typed: Any) -> bool:
+    try:
+        return typed is not None and not TypeAdapter(bool).validate_python(typed)
+    except ValidationError:  # the settings' own check tells it
+        return False
 
 
 def _paths(key: str, channels: Iterable[str]) -> list[list[str]]:

@@ -105,3 +105,9 @@ def test_the_job_files_are_valid(path):
 def test_every_setting_is_documented():
     page = (ROOT / "docs/settings.md").read_text()
     assert [key for key in [*keys_of(Channel), *keys_of(Settings)] if f"`{key}`" not in page] == []
+
+
+@pytest.mark.parametrize("off", [False, "false", "0", "no", "Off"])
+def test_a_presets_components_go_with_its_whitening(off):
+    whitening = resolve("default", {"whitening.enabled": off}).channels["sift"].whitening
+    assert (whitening.enabled, whitening.components) == (False, None)
