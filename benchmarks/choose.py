@@ -27,7 +27,8 @@ from llc_dask.cache.blocks import key_of
 from llc_dask.commands.compare import varied_values
 from llc_dask.estimators.parameters import changes_for
 from llc_dask.images.catalogue import catalogue
-from llc_dask.images.splits import draw_split
+from llc_dask.images.relations import Relations
+from llc_dask.images.splits import Protocol, draw_split
 from llc_dask.method.settings import Channel, Settings
 from llc_dask.options import split_assignment
 from llc_dask.overrides import resolve
@@ -41,16 +42,8 @@ class TrainingSet:
 
     def __init__(self, source: str, per_class: int, grams: Path, scratch: Path) -> None:
         images = catalogue(source, scratch=Location.of(scratch)).images
-        split = draw_split(
-            images,
-            {image.path: image.path for image in images},
-            train_per_class=per_class if images[0].side else min(per_class, 30),
-            test_per_class=None,
-            test_fraction=None,
-            seed=0,
-            index=0,
-            allow_lost=False,
-        )
+        protocol = Protocol(train_per_class=per_class if images[0].side else min(per_class, 30))
+        split = draw_split(images, protocol, Relations())
         self.name, self._images, self._grams = Path(source).name, split.train, grams
         self.labels = np.array([split.classes.index(image.label) for image in split.train])
 

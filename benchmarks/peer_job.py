@@ -13,7 +13,8 @@ from sklearn.metrics import euclidean_distances
 from threadpoolctl import threadpool_limits
 
 from llc_dask.images.catalogue import catalogue
-from llc_dask.images.splits import draw_split
+from llc_dask.images.relations import Relations
+from llc_dask.images.splits import Protocol, draw_split
 from llc_dask.storage.location import Location
 
 WORDS, NEIGHBOURS, BETA, SAMPLE = 1024, 5, 0.03, 200_000
@@ -75,11 +76,9 @@ def _call(number: int) -> object:
 
 
 def first_split(folder: Path) -> tuple[Sequence, Sequence, list[str]]:
-    """The training and test images that `llc-dask run --train-per-class 30` takes."""
+    """The split of `llc-dask run --train-per-class 30`, but for where copies go."""
     images = catalogue(str(folder), scratch=Location.of(folder)).images
-    protocol = {"train_per_class": 30, "test_per_class": None, "test_fraction": None}
-    readable = {image.path: image.path for image in images}
-    split = draw_split(images, readable, **protocol, seed=0, index=0, allow_lost=False)
+    split = draw_split(images, Protocol(train_per_class=30), Relations())
     return split.train, split.test, list(split.classes)
 
 

@@ -18,10 +18,7 @@ _CLUSTER_OPTIONS = [
     click.option("--workers", type=click.IntRange(1), metavar="N", help="Start N local workers."),
     click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler, or its scheduler file."),
 ]
-_JOB_OPTIONS = [
-    click.argument("images", required=False),
-    click.option("--out", metavar="OUT", help="The folder or URL for the results."),
-    click.option("--job", metavar="FILE", help="Take the options from a TOML file; flags win."),
+_SPLIT_OPTIONS = [
     click.option("--train-per-class", type=int, metavar="N", help="Train on N images a class."),
     click.option("--test-per-class", type=int, metavar="N", help="Test at most N images a class."),
     click.option(
@@ -30,6 +27,13 @@ _JOB_OPTIONS = [
     click.option("--train", metavar="IMAGES", help="Train on this folder, table or list."),
     click.option("--test", metavar="IMAGES", help="Test on this folder, table or list."),
     click.option("--splits", type=int, metavar="N", help="Random splits. [run: 1, compare: 3]"),
+    click.option("--folds", type=int, metavar="K", help="Test every image once, and train on all."),
+]
+_JOB_OPTIONS = [
+    click.argument("images", required=False),
+    click.option("--out", metavar="OUT", help="The folder or URL for the results."),
+    click.option("--job", metavar="FILE", help="Take the options from a TOML file; flags win."),
+    click.option("--group", metavar="REGEX", help="Paths with the same match stay on one side."),
     click.option("--seed", type=int, metavar="S", help="Decides splits and starts. [0]"),
     click.option("--preset", metavar="NAME", help="default, fast, accurate, llc or cvpr2010."),
     click.option("--set", multiple=True, metavar="SECTION.KEY=VALUE", help="Change a setting."),
@@ -61,6 +65,7 @@ def program() -> None:
 
 @program.command()
 @_with(_JOB_OPTIONS)
+@_with(_SPLIT_OPTIONS)
 def run(**flags: Any) -> None:
     """Train a classifier, and score it.
 
@@ -78,6 +83,7 @@ def run(**flags: Any) -> None:
 
 @program.command()
 @_with(_JOB_OPTIONS)
+@_with(_SPLIT_OPTIONS)
 @click.option("--vary", multiple=True, metavar="SECTION.KEY=A,B", help="The values to compare.")
 def compare(vary: tuple[str, ...], **flags: Any) -> None:
     """Run variants on the same splits, and say which are better.
@@ -89,10 +95,25 @@ def compare(vary: tuple[str, ...], **flags: Any) -> None:
     from .job import Job
     from .options import split_assignment
 
-    options = {"splits": comparing.DEFAULT_SPLITS} | _job_options(flags)
+    options = _job_options(flags)
+    options.setdefault("splits", 1 if "folds" in options else comparing.DEFAULT_SPLITS)
     from_file = options.pop("vary", None)
     values = comparing.varied_values(dict(map(split_assignment, vary)) or from_file)
     click.echo(printable(comparing.compare(Job.of(options), values, Progress()).summary()))
+
+
+@program.command()
+@_with(_JOB_OPTIONS)
+def audit(**flags: Any) -> None:
+    """Find likely wrong labels, and duplicates.
+
+    IMAGES is as for run. None of your files is changed.
+    """
+    from .commands.audit import audit
+    from .job import Job
+
+    job = Job.of(_job_options(flags | {"test_fraction": 0}) | {"splits": 1})
+    click.echo(printable(audit(job, Progress()).summary()))
 
 
 @program.command()
@@ -100,6 +121,14 @@ def compare(vary: tuple[str, ...], **flags: Any) -> None:
 @click.argument("images", nargs=-1, required=True)
 @click.option("--top", type=click.IntRange(1), default=1, metavar="K", help="K rows an image.")
 @click.option("--out", metavar="FILE", help="Write to this file or URL, as a job that resumes.")
+@click.option(
+    "--min-probability",
+    type=click.FloatRange(0, 1),
+    default=0,
+    metavar="P",
+    help="Give no class below this.",
+)
+@click.option("--sort-into", metavar="FOLDER", help="Copy the images into class folders here.")
 @_with(_CLUSTER_OPTIONS)
 def predict(model: str, images: tuple[str, ...], out: str | None, **options: Any) -> None:
     """Print each image's class as CSV.
@@ -136,7 +165,7 @@ def encode(model: str, images: tuple[str, ...], out: str, **cluster: Any) -> Non
 @program.command()
 @click.argument("model")
 @click.argument("image")
-@click.option("--out", required=True, metavar="FILE.png", help="The picture to write.")
+@click.option("--out", required=True, metavar="FILE", help="The picture: .png, .svg or .pdf.")
 @click.option("--label", "--class", metavar="NAME", help="The class. [the predicted one]")
 def explain(model: str, image: str, out: str, label: str | None) -> None:
     """Show which parts of an image speak for a class, and which against."""

@@ -1,6 +1,7 @@
 """What a run is asked to do, from flags, a job file or Python."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Self
@@ -12,6 +13,7 @@ from .options import Section, as_typed, flatten, suggestion
 from .storage.location import Location
 
 if TYPE_CHECKING:
+    from .images.splits import Protocol
     from .method.settings import Settings
 
 PathOrUrl = Annotated[
@@ -21,9 +23,12 @@ PathOrUrl = Annotated[
 VARIABLE_OPTIONS = {"train_per_class", "preset"}  # that `compare` can vary like settings
 # A flag replaces the job file's rivals of it too, or the two could not be combined.
 _RIVALS = {
-    "train_per_class": ["test_fraction"],
-    "test_fraction": ["train_per_class", "test_per_class", "test"],
-    "test": ["test_fraction"],
+    "train_per_class": ["test_fraction", "folds"],
+    "test_per_class": ["folds"],
+    "test_fraction": ["train_per_class", "test_per_class", "test", "folds"],
+    "test": ["test_fraction", "folds"],
+    "folds": ["train_per_class", "test_per_class", "test_fraction", "test", "splits"],
+    "splits": ["folds"],
     "workers": ["scheduler"],
     "scheduler": ["workers"],
 }
@@ -38,6 +43,8 @@ class Job(Section):
     test_per_class: int | None = Field(None, ge=1)
     test_fraction: float | None = Field(None, ge=0, lt=1)
     splits: int = Field(1, ge=1, le=100)
+    folds: int | None = Field(None, ge=2, le=100)
+    group: str | None = None
     seed: int = Field(0, ge=0)
     preset: str = "default"
     codebook: PathOrUrl | None = None
@@ -52,10 +59,15 @@ class Job(Section):
         for name in ("images", "out"):
             if not getattr(self, name).strip():
                 raise ValueError(f"{_flag(name)} is empty")
+        given = self.model_dump(exclude_defaults=True)
         for name, rivals in _RIVALS.items():
             for rival in rivals:
-                if getattr(self, name) is not None and getattr(self, rival) is not None:
+                if name in given and rival in given:
                     raise ValueError(f"{_flag(name)} and {_flag(rival)} cannot be combined")
+        try:
+            re.compile(self.group or "")
+        except re.error as error:
+            raise ValueError(f"--group is not a regular expression: {error}") from None
         return self
 
     @classmethod
@@ -89,9 +101,21 @@ class Job(Section):
         return [source for source in (self.images, self.train, self.test) if source]
 
     @property
-    def protocol(self) -> dict[str, Any]:
-        """How images are divided into training and test."""
-        return self.model_dump(include={"train_per_class", "test_per_class", "test_fraction"})
+    def protocol(self) -> "Protocol":
+        from .images.splits import Protocol
+
+        named = self.model_dump(include=set(Protocol._fields))
+        return Protocol(**named, allow_lost=self.allow_lost_images)
+
+    @property
+    def models(self) -> int:
+        """How many are trained: one for each split, or for each fold and one on all."""
+        return self.folds + 1 if self.folds else self.splits
+
+    @property
+    def fixes_c(self) -> bool:
+        """Whether the user gave the SVM's C, which a validation side then leaves alone."""
+        return flatten(self.set).get("svm.c", "auto") != "auto"
 
     def changed(self, changes: Mapping[str, str]) -> "Job":
         """The same job, with other values for some settings or `VARIABLE_OPTIONS`."""

@@ -3,53 +3,69 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from .cache.partitions import Workspace, by_path_hash, store_partitions
 from .cache.pictures import Described
 from .cluster.workers import Workers
 from .images.catalogue import Catalogue
+from .images.relations import Relations
+from .images.splits import Split
 from .images.survey import remarks, shrinking
 from .job import Job
 from .method.codebook import Codebook
 from .method.model import Embedding, Model
 from .report.outcome import Outcome, SplitOutcome, StageRecord
 from .stages.codebook import get_ready_to_learn, learn_codebooks
+from .stages.copies import find_relations
 from .stages.describe import describe_images
 from .stages.encode import encode_images, features_of
 from .stages.evaluate import evaluate_split
-from .stages.illustrate import illustrate
 from .stages.sizing import check_room, check_room_to_encode
-from .stages.split import draw_experiments
-from .stages.train import train_heads
+from .stages.split import Experiment, draw_experiments
+from .stages.train import Trainer, trainers_for
+from .stages.validate import train_and_validate
 from .storage.location import Location
 
 STAGES = ("catalogue", "describe", "split", "codebook", "encode", "train", "evaluate")
 
 
-def run_stages(
-    job: Job,
-    images: Catalogue,
-    cache: Location,
-    workers: Workers,
-    given: Sequence[Codebook] = (),
-    *,
-    illustrated: bool = False,
-) -> Outcome:
-    """Run the job on `images`. `given` codebooks, one a channel, replace learned ones."""
+class Start(NamedTuple):
+    """What a job starts from."""
+
+    job: Job
+    images: Catalogue
+    groups: Sequence[Sequence[str]]  # the paths of those that the user groups
+    rehearsal: Split  # of the listing alone
+    given: Sequence[Codebook]  # one for each channel, to replace learned ones
+    cache: Location
+    workers: Workers
+
+
+class Encoded(NamedTuple):
+    """The stages up to the features, done."""
+
+    described: Described
+    relations: Relations
+    experiments: list[Experiment]
+    trainers: list[Trainer]
+
+
+def encode_stages(start: Start) -> Encoded:
+    job, images, given_groups, rehearsal, given, cache, workers = start
     settings = job.settings
     space = Workspace(cache, settings, keeps_descriptors=settings.cache.descriptors == "store")
     if not given:
         get_ready_to_learn(workers, space)
     groups = by_path_hash(images.images)
     partitions = store_partitions(groups, cache)
-    check_room(workers, space, job, images.images, partitions[0])
+    check_room(workers, space, job, rehearsal, len(images.images), partitions[0])
 
     with workers.stage("describe"):
         described = Described(groups, describe_images(workers, space, partitions))
-
     with workers.stage("split"):
-        experiments = draw_experiments(job, [*images.images, *images.lost], described)
-
+        relations = find_relations(workers, cache, described, given_groups)
+        experiments = draw_experiments(job, [*images.images, *images.lost], described, relations)
     with workers.stage("codebook"):
         learned = [] if given else learn_codebooks(workers, space, experiments)
         embeddings = [
@@ -63,26 +79,29 @@ def run_stages(
         for number in workers.parts(len(features)):
             encode_images(workers, features[number])
 
+        trainers = trainers_for(workers, space, experiments, embeddings, relations)
+    return Encoded(described, relations, experiments, trainers)
+
+
+def run_stages(start: Start) -> Outcome:
+    job, images, workers = start.job, start.images, start.workers
+    described, relations, experiments, trainers = encode_stages(start)
     with workers.stage("train"):
-        trained = train_heads(workers, space, experiments, embeddings)
-
+        trained = train_and_validate(workers, trainers, experiments, job.fixes_c)
     with workers.stage("evaluate"):
-        parts = workers.parts(len(trained))
+        parts = workers.parts(job.folds or job.splits)
         splits = [evaluate_split(workers, experiments[n], *trained[n]) for n in parts]
-        first, _ = trained[0]
-        model = Model(first.features.embedding, *workers.call([first.head]))
-
-    outcome = Outcome(
+        saved, _, temperature = trained[job.folds or 0]
+        (head,) = workers.call([saved.head])
+    return Outcome(
         job=job,
         splits=splits,
-        model=model,
+        model=Model(saved.features.embedding, replace(head, temperature=temperature)),
         stages=[_record(name, workers) for name in STAGES],
         unreadable=dict(images.unreadable) | described.unreadable,
         ignored=images.ignored,
-        notes=images.notes + _notes(job, splits, described),
-    )
-    return (
-        replace(outcome, pictures=illustrate(workers, cache, outcome)) if illustrated else outcome
+        notes=(*images.notes, *relations.notes(), *_notes(job, splits, described)),
+        relations=relations,
     )
 
 
@@ -102,6 +121,13 @@ def _notes(job: Job, splits: Sequence[SplitOutcome], described: Described) -> tu
         for words, channel in zip(splits[0].words, job.settings.channels.values(), strict=True)
         if words < channel.codebook.words and not job.codebook
     ]
+    if splits[0].validation and "validation" in splits[0].svm:
+        notes.append(
+            f"C = {splits[0].svm['c']:g} was chosen on the {len(splits[0].validation):,} "
+            "validation images."
+        )
+    if job.folds and any(one.image.side for one in splits[0].train):
+        notes.append("--folds pools the images of the given split.")
     if not all(split.svm["converged"] for split in splits):
         notes.append("The SVM stopped before it had converged. Try a smaller svm.c.")
     return tuple(dict.fromkeys(notes))

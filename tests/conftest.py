@@ -6,6 +6,7 @@ import pytest
 import llc_dask
 from llc_dask.cluster.connection import cluster_for
 from llc_dask.commands import TASK_MODULES
+from tests.browser import browser, show  # noqa: F401
 from tests.minio_server import bucket, minio_server  # noqa: F401
 from tests.support import SMALL, write_images
 

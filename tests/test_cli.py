@@ -100,7 +100,8 @@ def test_explain_writes_a_picture_but_never_over_the_users_own(folder):
     assert llc_dask(*arguments, "why.png", cwd=folder).stdout.startswith("-1 scores")
     named = llc_dask(*arguments, "why.png", "--label", CLASSES[2], cwd=folder)
     assert named.stdout.startswith(f"{CLASSES[2]} scores -")
-    assert Image.open(folder / "why.png").size == (800, 686)
+    assert "probability 0." in named.stdout
+    assert Image.open(folder / "why.png").width > 1600
     assert "did not write it" in llc_dask(*arguments, "mine.png", cwd=folder, expect=2).stderr
 
 
@@ -141,6 +142,8 @@ def test_compare_shares_stages_and_resumes(folder):
         ("run images --out new --set svm.c", "SECTION.KEY=VALUE"),
         ("run images --out new --preset best", "no preset"),
         ("run images --out new --train-per-class 3 --test-fraction 0.5", "cannot be combined"),
+        ("run images --out new --folds 3 --splits 2", "cannot be combined"),
+        ("run images --out new --group (", "not a regular expression"),
         ("run images", "--out is missing"),
         ("compare images --out new --vary codebook.words=8,0", "codebook.words"),
         ("compare images --out new", "--vary"),
@@ -161,7 +164,10 @@ def test_a_mistake_is_told_briefly_and_leaves_nothing(folder, arguments, told):
     ("arguments", "unwanted"),
     [
         (["--help"], {"numpy", "pydantic"}),
-        (["predict", "out", "images/-1/000.png"], {"dask", "distributed", "zarr", "sklearn"}),
+        (
+            ["predict", "out", "images/-1/000.png"],
+            {"dask", "distributed", "zarr", "sklearn", "matplotlib"},
+        ),
     ],
 )
 def test_quick_commands_do_without_slow_imports(folder, arguments, unwanted):

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, Self
 
 from ..images.depth import Ranges
-from ..images.files import ImageFile
+from ..images.files import SIDES, ImageFile
 from ..kernels.threads import map_on
 from ..method.augmentation import ORIGINAL, Transform
 from ..method.settings import Settings
@@ -100,10 +100,12 @@ def by_path_hash(images: Sequence[ImageFile]) -> list[list[ImageFile]]:
 
     So classes are mixed in every group, and an added image disturbs only its own.
     """
-    # Given test images stay apart, so that adding one cannot even reorder the training rows.
+    # Given sides stay apart, so that adding one cannot even reorder the training rows.
     sides = defaultdict(list)
     for image in images:
-        sides[image.side == "test"].append((_path_hash(image.path), image.path, image))
+        sides[SIDES.index(image.side or "train")].append(
+            (_path_hash(image.path), image.path, image)
+        )
     return [
         [image for *_, image in group]
         for _, side in sorted(sides.items())

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import JobError
+from ..images.copies import GLANCE
 from ..images.crashes import crashing
 from ..images.decoding import UnreadableImage, decoder_versions, read_pictures
 from ..images.depth import Ranges
@@ -20,7 +21,7 @@ from ..method.augmentation import ORIGINAL, Transform
 from .blocks import Block, Damaged, Payload, key_of
 from .partitions import Partition, Rows, Workspace
 
-VERSION = 1
+VERSION = 2
 _KEPT_BYTES = 128 * 2**20  # of pixels; images beyond that are read again for each channel
 
 
@@ -65,6 +66,10 @@ class Described:
         """The reason, by path."""
         return {path: found for path, found in self._findings() if isinstance(found, str)}
 
+    def readable(self) -> Iterator[tuple[ImageFile, Survey]]:
+        for images, surveyed in zip(self.groups, self.surveyed, strict=True):
+            yield from ((images[n], survey) for n, survey in surveyed.readable.items())
+
     def _findings(self) -> Iterator[tuple[str, Survey | str]]:
         for images, surveyed in zip(self.groups, self.surveyed, strict=True):
             yield from zip((image.path for image in images), surveyed.findings, strict=True)
@@ -83,6 +88,7 @@ class Pictures:
         self._space, self._partition = space, partition
         self._kept: dict[int, _Decoded] = {}
         self._room = _KEPT_BYTES
+        self._decodings = [*space.settings.decodings, GLANCE]
 
     @cached_property
     def surveyed(self) -> Surveyed:
@@ -92,7 +98,7 @@ class Pictures:
             return self._parsed(partition, self._block(partition).facts())
         withheld = dict(partition.withheld)
         if partition.suspect:
-            withheld |= crashing(self._files, self._space.settings.decodings)
+            withheld |= crashing(self._files, self._decodings)
         started = time.perf_counter()
         findings: dict[int, Survey | str] = {**withheld}
         others = [n for n in range(len(self._files)) if n not in withheld]
@@ -100,7 +106,8 @@ class Pictures:
             findings[position] = result.survey if isinstance(result, _Decoded) else str(result)
             if isinstance(result, Withheld):
                 withheld[position] = str(result)
-        payload = Payload({"images": [findings[position] for position in sorted(findings)]})
+        in_order = (findings[position] for position in sorted(findings))
+        payload = Payload({"images": [x if isinstance(x, str) else x.to_json() for x in in_order]})
         partition = replace(partition, withheld=dict(sorted(withheld.items())), suspect=False)
         self._block(partition).store(payload, started)
         return self._parsed(partition, payload.facts)
@@ -141,10 +148,10 @@ class Pictures:
         if isinstance(data, UnreadableImage):
             return data
         try:
-            pictures = read_pictures(data, self._space.settings.decodings, ranges)
+            *pictures, glanced = read_pictures(data, self._decodings, ranges)
         except UnreadableImage as error:
             return error
-        survey = Survey.of(hashlib.sha256(data).hexdigest()[:32], pictures[0])
+        survey = Survey.of(hashlib.sha256(data).hexdigest()[:32], pictures, glanced)
         decoded = _Decoded(survey, [picture.pixels for picture in pictures], ranges)
         self._room -= sum(pixels.nbytes for pixels in decoded.pixels)
         if self._room >= 0:

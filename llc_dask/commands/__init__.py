@@ -1,3 +1,4 @@
 """What each command does, from checked options to written results."""
 
-TASK_MODULES = ["llc_dask.pipeline"]  # what local workers import while the client starts
+# What local workers import while the client starts.
+TASK_MODULES = ["llc_dask.pipeline", "llc_dask.stages.illustrate"]

@@ -47,6 +47,7 @@ def open_application(
     out: Location | None,
     progress: Progress,
     *,
+    exclude: Sequence[Location] = (),
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> Iterator[Application]:
@@ -74,7 +75,11 @@ def open_application(
 
         delegate = unpack if is_asked and folder else None
         images = find_images(
-            sources, scratch=scratch / "images", say=progress.say, delegate=delegate
+            sources,
+            scratch=scratch / "images",
+            exclude=exclude,
+            say=progress.say,
+            delegate=delegate,
         )
         crew: Crew = Threads(progress)
         if is_asked or (folder and len(images) > _MOST_IMAGES_FOR_THREADS):

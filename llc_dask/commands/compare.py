@@ -51,17 +51,18 @@ def compare(job: Job, vary: dict[str, list[str]], progress: Progress) -> "Compar
     jobs = [job.changed(change) for change in changes]
 
     with cluster_for(job.workers, job.scheduler, preload=TASK_MODULES) as connect:
+        from ..pipeline import run_stages
         from ..report.comparison import NAMES, Comparison, Variant
         from ..report.comparison_page import PAGE, comparison_page
         from ..storage.outputs import publish
         from .session import open_session
 
-        with open_session(jobs, (*NAMES, PAGE), connect, progress) as outcomes:
+        with open_session(jobs, (*NAMES, PAGE), connect, progress) as starts:
             variants = []
             for number, change in enumerate(changes, start=1):
                 name = " ".join(map("=".join, change.items()))
                 progress.say(f"Variant {number} of {len(changes)}: {name}")
-                variants.append(Variant.of(change, next(outcomes)))
+                variants.append(Variant.of(change, run_stages(next(starts))))
             comparison = Comparison(job, vary, variants)
             publish(Location.of(job.out), comparison.files() | {PAGE: comparison_page(comparison)})
     return comparison

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ..cluster.connection import cluster_for
@@ -61,14 +62,21 @@ def run(
 def run_job(job: Job, progress: Progress, client: Client | None = None) -> Result:
     with cluster_for(job.workers, job.scheduler, client, preload=TASK_MODULES) as connect:
         # Imported only now, while the local workers import the same.
+        from ..pipeline import run_stages
         from ..report import files, page
         from ..report.notebook import Result
+        from ..stages.illustrate import illustrate
         from ..storage.outputs import publish
         from .session import open_session
 
-        names = files.NAMES + page.NAMES
-        with open_session([job], names, connect, progress, illustrated=True) as (outcome,):
-            publish(Location.of(job.out), files.result_files(outcome) | page.page_files(outcome))
+        names = (*files.NAMES, *page.FIGURES, page.PAGE)
+        with open_session([job], names, connect, progress) as (start,):
+            outcome = run_stages(start)
+            outcome = replace(outcome, pictures=illustrate(start.workers, start.cache, outcome))
+            results = files.result_files(outcome) | page.figure_files(outcome)
+            results[page.PAGE] = page.page_bytes(outcome)
+            results[files.REPORT] = files.json_bytes(files.report(outcome))
+            publish(Location.of(job.out), results)
     return Result.of(outcome)
 
 

@@ -11,11 +11,11 @@ from ..errors import UserError
 from ..formats.codebook_file import load_codebooks
 from ..images.catalogue import Catalogue, catalogue, check_exists
 from ..images.files import Delegate, has_image_suffix
-from ..images.splits import check_split_possible
+from ..images.relations import Relations, given_groups
+from ..images.splits import draw_split
 from ..job import Job
-from ..pipeline import run_stages
+from ..pipeline import Start
 from ..progress import Progress
-from ..report.outcome import Outcome
 from ..stages.memory import check_model_fits
 from ..storage.location import Location
 from ..storage.markers import our_files
@@ -28,12 +28,10 @@ def open_session(
     results: Collection[str],
     connect: Callable[[], Cluster],
     progress: Progress,
-    *,
-    illustrated: bool = False,
-) -> Iterator[Iterator[Outcome]]:
+) -> Iterator[Iterator[Start]]:
     """Prepare `jobs`, which differ at most in settings and protocol, to write `results`.
 
-    Each job runs when its outcome is asked for.
+    Each job's accounts are opened when its start is asked for.
     """
     job, settings = jobs[0], [one.settings for one in jobs]
     out = Location.of(job.out)
@@ -56,18 +54,21 @@ def open_session(
             job, out, cache, progress, lambda w: workers().work_aside("unpack", w)
         )
         listing_seconds = time.perf_counter() - started
+        groups, rehearsals = given_groups(images.images, job.group), {}
         for one in jobs:
-            every, lenient = [*images.images, *images.lost], one.allow_lost_images
-            check_split_possible(every, **one.protocol, seed=one.seed, allow_lost=lenient)
+            if one.protocol not in rehearsals:  # any refusal that needs no image to be read
+                every = [*images.images, *images.lost]
+                rehearsals[one.protocol] = draw_split(every, one.protocol, Relations(groups))
             check_model_fits(one.settings, len({image.label for image in images.images}))
         workers().expect(images.images)
 
-        def outcomes() -> Iterator[Outcome]:
+        def starts() -> Iterator[Start]:
             for one, codebooks in zip(jobs, given, strict=True):
                 workers().ledger, workers().seconds = {}, {"catalogue": listing_seconds}
-                yield run_stages(one, images, cache, workers(), codebooks, illustrated=illustrated)
+                rehearsal = rehearsals[one.protocol]
+                yield Start(one, images, groups, rehearsal, codebooks, cache, workers())
 
-        yield outcomes()
+        yield starts()
 
 
 def _check_apart(job: Job, out: Location, cache: Location) -> None:

@@ -14,19 +14,20 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 
 from ..errors import UserError
 from ..formats.model_file import load_model_and_labels, model_bytes
+from ..images.folds import assign_folds
 from ..method.augmentation import ORIGINAL, copies_by_class
 from ..method.model import Head, Model
 from ..method.training import (
+    FOLDS,
+    OutOfFold,
     Training,
-    assign_folds,
     candidates,
-    choose_c,
-    mean_class_accuracy,
+    folds_to_hold,
     standardised,
 )
 from ..storage.location import Location
 from .batches import EncodedExamples, KeptExamples, learn_embedding
-from .images import Images, examples_of
+from .images import Example, Images, are_blank, examples_of
 from .parameters import RandomState, changes_for, seed_from, settings_of
 
 
@@ -116,29 +117,41 @@ class LLCClassifier(ClassifierMixin, BaseEstimator):
         # The SVM needs the classes mixed in every batch.
         examples = [examples[n] for n in np.random.default_rng(seed).permutation(len(examples))]
         labels = labels[[example.number for example in examples]]
-        folds = assign_folds([str(example.number) for example in examples], labels)
+        folds = assign_folds([example.number for example in examples], labels.tolist(), FOLDS)
         batches = KeptExamples(examples, embedding, self.threads)
+        training = Training(standardised(embedding, batches), batches, labels, seed)
 
-        training = Training(standardised(embedding, batches), batches, labels, folds, seed)
-        out_of_fold = map(training.out_of_fold, candidates(settings.svm))
-        c = choose_c(settings.svm, [mean_class_accuracy(one, labels) for one in out_of_fold])
+        def out_of_fold(c: float) -> OutOfFold:
+            held = folds_to_hold(folds, every=settings.svm.c == "auto")
+            scores = {fold: training.held_out_scores(c, folds == fold) for fold in held}
+            return OutOfFold.of(scores, folds, labels)
+
+        choices = candidates(settings.svm) if settings.svm.c == "auto" else [settings.svm.c]
+        trials = {c: out_of_fold(c) for c in choices}
+        c = max(trials, key=lambda c: trials[c].accuracy)
         svm = training.fit(c)
         if not svm.converged:
             warnings.warn("The SVM did not converge. Lower C.", ConvergenceWarning, stacklevel=2)
 
-        head = Head(tuple(map(str, classes)), svm.weights, svm.bias)
+        head = Head(tuple(map(str, classes)), svm.weights, svm.bias, trials[c].temperature)
         self.model_, self.classes_, self.C_ = Model(training.embedding, head), classes, c
         return self
 
     def decision_function(self, X: Images) -> np.ndarray:
         """Scores (n, classes); for two classes (n,), positive for the second."""
-        scores = self._scores(X)
+        scores = self._scores(examples_of(X))
         return (scores[:, 1] - scores[:, 0]) / 2 if len(self.classes_) == 2 else scores
 
     def predict(self, X: Images) -> np.ndarray:
         """The class (n,) with the highest score."""
-        best = self._scores(X).argmax(axis=1)
+        best = self._scores(examples_of(X)).argmax(axis=1)
         return self.classes_[best]
+
+    def predict_proba(self, X: Images) -> np.ndarray:
+        """Calibrated probabilities (n, classes). Those of a blank image are all equal."""
+        scores = self._scores(examples := examples_of(X))
+        scores[are_blank(examples, self.model_.embedding, self.threads)] = 0
+        return self.model_.classifier.probabilities(scores)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file or URL, as the command line reads it."""
@@ -155,7 +168,7 @@ class LLCClassifier(ClassifierMixin, BaseEstimator):
         classifier.classes_ = np.array(labels)
         return classifier
 
-    def _scores(self, X: Images) -> np.ndarray:
+    def _scores(self, examples: Sequence[Example]) -> np.ndarray:
         check_is_fitted(self)
-        batches = EncodedExamples(examples_of(X), self.model_.embedding, self.threads)
+        batches = EncodedExamples(examples, self.model_.embedding, self.threads)
         return np.concatenate(list(map(self.model_.classifier.scores, batches.features())))

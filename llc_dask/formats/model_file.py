@@ -5,10 +5,10 @@ import json
 import os
 import zipfile
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import FiniteFloat, TypeAdapter
+from pydantic import Field, FiniteFloat, TypeAdapter
 
 from ..errors import UserError
 from ..method.codebook import Codebook
@@ -21,6 +21,7 @@ FORMAT, VERSION = "llc-dask model", 3
 MAX_MODEL_BYTES = 4 * 2**30
 _MAX_EXPANSION = 100  # we write it uncompressed; this leaves room for a user's re-zipping
 _RANGES = TypeAdapter(dict[str, tuple[FiniteFloat, FiniteFloat]])
+_TEMPERATURE: TypeAdapter = TypeAdapter(Annotated[FiniteFloat, Field(gt=0)] | None)
 
 
 def model_bytes(model: Model, *, labels: Sequence[float] | None = None) -> bytes:
@@ -33,6 +34,7 @@ def model_bytes(model: Model, *, labels: Sequence[float] | None = None) -> bytes
         "classes": head.classes if head else [],
         "settings": model.settings.model_dump(mode="json", exclude={"cache"}),
         "ranges": dict(embedding.ranges),
+        "temperature": head.temperature if head else None,
     }
     if labels is not None:
         header["labels"] = labels
@@ -100,7 +102,9 @@ def _parse(content: bytes, location: Location) -> tuple[Model, list]:
     ranges = _RANGES.validate_python(header.get("ranges", {}))
     embedding = Embedding.of(settings, codebooks, ranges).with_scaling(arrays)
     classes = tuple(map(str, header["classes"]))
-    model = Model(embedding, Head(classes, arrays["weights"], arrays["bias"]) if classes else None)
+    temperature = _TEMPERATURE.validate_python(header.get("temperature"))
+    head = Head(classes, arrays["weights"], arrays["bias"], temperature) if classes else None
+    model = Model(embedding, head)
     if not _shapes_agree(model):
         raise ValueError("its arrays do not fit together")
     labels = list(header.get("labels", classes))

@@ -10,7 +10,16 @@ from ..storage.location import Location, write_many
 from ..storage.retries import StorageRefusal, refusals_as_user_errors
 from . import datasets
 from .decoding import UnreadableImage
-from .files import Contents, Delegate, ImageFile, OnProgress, image_file, read_images, some_of
+from .files import (
+    Contents,
+    Delegate,
+    ImageFile,
+    OnProgress,
+    image_file,
+    read_images,
+    some_of,
+    with_a_test_side,
+)
 from .layout import label_by_folder
 from .sources import WHAT_TO_GIVE, Reader, require_images
 
@@ -59,7 +68,8 @@ def catalogue(
     """
     reader = Reader(scratch, exclude, on_progress or _no_progress, delegate)
     contents = reader.job_images(source, train_source, test_source)
-    images = _with_one_spelling(sorted(contents.images, key=lambda image: image.path))
+    images = sorted(with_a_test_side(contents.images), key=lambda image: image.path)
+    images = _with_one_spelling(images)
     return Catalogue(
         images=tuple(image for image in images if not image.problem),
         ignored=contents.ignored,
@@ -80,6 +90,7 @@ def find_images(
     sources: Sequence[str],
     *,
     scratch: Location,
+    exclude: Sequence[Location] = (),
     say: Callable[[str], None] = lambda note: None,
     delegate: Delegate | None = None,
 ) -> list[ImageFile]:
@@ -92,7 +103,7 @@ def find_images(
     for source in sources:
         location = Location.of(source)
         try:
-            contents = Reader(scratch, (), _no_progress, delegate).contents(source)
+            contents = Reader(scratch, exclude, _no_progress, delegate).contents(source)
         except StorageRefusal:
             if not location.is_local:
                 raise

@@ -1,4 +1,4 @@
-"""Which columns of a table give the path, the label and the split."""
+"""Which columns of a table give the path, the label, the split and the group."""
 
 import re
 from collections.abc import Sequence
@@ -72,6 +72,12 @@ def take_roles(
                 raise UserError(f"{table}, line {line}: {heading} must be {allowed}, not {cell!r}.")
         return heading, [roles[cell] for cell in columns.pop(heading)]
     return None
+
+
+def take_groups(columns: Columns) -> Sequence[str] | None:
+    """Remove the column that gives the groups, and return each row's."""
+    headings = _among(columns, ["group", "groups", "groupid"])
+    return columns.pop(headings[0]) if headings else None
 
 
 def take_labels(table: str, columns: Columns, notes: list[str]) -> Sequence[str] | None:

@@ -8,7 +8,9 @@ from ..errors import StorageError
 from ..storage.location import FileInfo, Location, read_many
 from .decoding import UnreadableImage
 
-Side = Literal["train", "test"]
+Side = Literal["train", "val", "test"]
+HELD_OUT: tuple[Side, ...] = ("test", "val")
+SIDES: tuple[Side, ...] = ("train", *HELD_OUT)
 # Called with the activity, the amount done, and the amount in all (0 if unknown).
 OnProgress = Callable[[str, int, int], None]
 # Has work that takes an `OnProgress` done elsewhere, and waits for it.
@@ -40,10 +42,12 @@ class ImageFile:
     token: str  # changes when the file does
     side: Side | None = None  # set when the user gave the split
     problem: str = ""  # why it cannot be read, when the listing already tells
+    group: str = ""  # images of one group stay on one side
 
     def placed(self, path: str, label: str, side: Side | None = None) -> "ImageFile":
         """The same file, under another name or label."""
-        return ImageFile(path, self.location, label, self.size, self.token, side, self.problem)
+        facts = self.size, self.token, side, self.problem, self.group
+        return ImageFile(path, self.location, label, *facts)
 
 
 @dataclass
@@ -64,6 +68,13 @@ def image_file(path: str, location: Location, info: FileInfo | str) -> ImageFile
         return ImageFile(path, location, "", 0, "", None, info)
     problem = TOO_LARGE if info.size > MAX_FILE_BYTES else ""
     return ImageFile(path, location, "", info.size, info.token, None, problem)
+
+
+def with_a_test_side(images: list[ImageFile]) -> list[ImageFile]:
+    """Validation images are the ones to test if there are no others."""
+    if any(image.side == "test" for image in images):
+        return images
+    return [i.placed(i.path, i.label, "test") if i.side == "val" else i for i in images]
 
 
 def has_image_suffix(name: str) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from ..errors import UserError
 from ..storage.location import Location
-from .files import Contents, ImageFile, Side, some_of
+from .files import HELD_OUT, Contents, ImageFile, Side, some_of
 from .layout import label_by_folder
 from .lookup import MISSING, ImageIndex, role_of_image
 from .names import SHARD_SUFFIXES, Role, held_out, role_of_path
@@ -105,21 +105,21 @@ def _by_tables(contents: Contents, tables: dict[str, Contents]) -> Contents:
     for name in tables:
         by_role[_role(name)].append(name)
     trains = by_role.get("train") or by_role.get(None) or list(tables)
-    tests = [name for name in by_role.get(held_out(by_role), []) if name not in trains]
-    images = _merged(tables, trains)
-    # Contests fill the test table's labels with one placeholder.
-    test_labels = [image.label for image in _merged(tables, tests)]
-    if len(test_labels) > len(set(test_labels)) == 1:
-        tests = []
-    if tests:
-        # A table of all labels may stand beside one that picks the test images.
-        testing = _on_side(_merged(tables, tests), "test")
-        tested = {image.path for image in testing}
-        images = _on_side([i for i in images if i.path not in tested], "train") + testing
+    images, tests = _merged(tables, trains), list[str]()
+    for side in reversed(HELD_OUT):
+        names = [name for name in by_role.get(side, []) if name not in trains]
+        held = _on_side(_merged(tables, names), side)
+        # Contests fill the test table's labels with one placeholder.
+        if names and not len(held) > len({image.label for image in held}) == 1:
+            # A table of all labels may stand beside one that picks the test images.
+            paths = {image.path for image in held}
+            others = [image for image in images if image.path not in paths]
+            images, tests = (others if tests else _on_side(others, "train")) + held, tests + names
+
     notes = [*contents.notes, f"The labels are taken from {some_of(trains + tests)}."]
     notes += dict.fromkeys(note for name in trains + tests for note in tables[name].notes)
     if tests:
-        notes.append(f"The images of {some_of(tests)} are tested.")
+        notes.append(f"The images of {some_of(tests)} are held out.")
     elif not any(image.side for image in images):
         images = _with_sides_of_folders(images, notes)
     if unused := sorted(tables.keys() - {*trains, *tests}):
@@ -153,9 +153,8 @@ def _with_sides_of_folders(images: list[ImageFile], notes: list[str]) -> list[Im
     if None in roles or "train" not in roles or tested not in roles:
         return images
     notes.append(f"The train and {tested} folders are taken as the split.")
-    sides: dict[Role | None, Side] = {"train": "train", tested: "test"}
     pairs = zip(images, roles, strict=True)
-    return [i.placed(i.path, i.label, sides[role]) for i, role in pairs if role in sides]
+    return [i.placed(i.path, i.label, role) for i, role in pairs if role != "unlabelled"]
 
 
 def _on_side(images: list[ImageFile], side: Side) -> list[ImageFile]:

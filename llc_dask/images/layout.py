@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..errors import UserError
 from .extras import drop_copies, drop_masks
-from .files import Contents, ImageFile, Side, some_of
+from .files import HELD_OUT, SIDES, Contents, ImageFile, Side, some_of
 from .names import PART_WORDS, Role, held_out, is_container, side_name, words
 from .sides import doubt, has_classes, listed, lone_sides_in, sides_in
 from .tree import Folder, counted
@@ -117,9 +117,9 @@ def _sides_above_classes(
     if beside := [f for name, f in root.children.items() if name in classes and f not in every]:
         raise doubt([*sides["train"], *beside], "hold the same classes at two depths")
 
-    tests = _labelled_tests(sides, classes, notes)
+    tests = _held_out(sides, classes, notes)
     if tests:
-        used = f"{listed(sides['train'], root.path)} and {listed(tests, root.path)}"
+        used = f"{listed(sides['train'], root.path)} and {listed([*tests], root.path)}"
         notes.append(f"The folders {used} are taken as the split.")
     else:
         notes.append(f"The split is drawn from {listed(sides['train'], root.path)}.")
@@ -128,7 +128,9 @@ def _sides_above_classes(
     if root.loose:
         notes.append(f"Left out images that are in no class folder {_some(root.loose)}.")
     placed = [p for train in trains for p in _classes(train, "train" if tests else None, notes)]
-    return placed + [p for t in tests for p in _classes(_root(t, classes, notes), "test", notes)]
+    for folder, side in tests.items():
+        placed += _classes(_root(folder, classes, notes), side, notes)
+    return placed
 
 
 def _sides_beside_classes(
@@ -141,27 +143,30 @@ def _sides_beside_classes(
     if len(rest.children) < 2:
         raise doubt(list(root.children.values()), "may be classes, or the sides of a split")
     classes = set(rest.children)
-    tests = _labelled_tests(sides, classes, notes)
+    tests = _held_out(sides, classes, notes)
     if tests:
-        notes.append(f"{listed(tests)} is tested, and the class folders beside it train.")
+        notes.append(f"{listed([*tests])} is held out, and the class folders beside it train.")
     if unused := [folder for folder in every if folder not in tests]:
         notes.append(
             f"Left out as sides of a split: {counted(unused)}. Rename any that is a class."
         )
     placed = list(_classes(rest, "train" if tests else None, notes))
-    return placed + [p for t in tests for p in _classes(t.unwrapped(classes), "test", notes)]
+    for folder, side in tests.items():
+        placed += _classes(folder.unwrapped(classes), side, notes)
+    return placed
 
 
-def _labelled_tests(
+def _held_out(
     sides: dict[Role, list[Folder]], classes: set[str], notes: list[str]
-) -> list[Folder]:
-    roles: tuple[Role, ...] = ("test", "val")
-    for role in roles:
-        if labelled := [folder for folder in sides.get(role, []) if has_classes(folder, classes)]:
-            return labelled
-        if role in sides:
-            notes.append(f"{listed(sides[role])} has no class folders, so it cannot be scored.")
-    return []
+) -> dict[Folder, Side]:
+    """The test and validation folders that have labels."""
+    found: dict[Folder, Side] = {}
+    for side in HELD_OUT:
+        labelled = [folder for folder in sides.get(side, []) if has_classes(folder, classes)]
+        if side in sides and not labelled:
+            notes.append(f"{listed(sides[side])} has no class folders, so it cannot be scored.")
+        found |= dict.fromkeys(labelled, side)
+    return found
 
 
 def _sides_below_classes(root: Folder, notes: list[str]) -> list[_Placed]:
@@ -180,11 +185,10 @@ def _sides_below_classes(root: Folder, notes: list[str]) -> list[_Placed]:
             unsplit.append(folder)
             placed.append(_Placed(folder, folder.name, "train"))
             continue
-        trains, tests = sides.get("train", []), sides.get(tested, [])
-        placed += [_Placed(train, folder.name, "train") for train in trains]
-        placed += [_Placed(test, folder.name, "test") for test in tests]
+        used = {child: side for side in SIDES for child in sides.get(side, [])}
+        placed += [_Placed(child, folder.name, side) for child, side in used.items()]
         inner = folder.unwrapped() if len(sides) > 1 else folder
-        unused += [child for child in inner.children.values() if child not in trains + tests]
+        unused += [child for child in inner.children.values() if child not in used]
         unused += [Folder(folder.path, folder.loose)] * bool(folder.loose)
     if unused:
         notes.append(f"Left out the images beside the split: {counted(unused)}.")

@@ -9,7 +9,7 @@ from ..errors import UserError
 from ..storage.location import Location
 from . import datasets
 from .archives import ARCHIVE_SUFFIXES, archive_contents
-from .files import Contents, Delegate, OnProgress, Side, some_of
+from .files import Contents, Delegate, OnProgress, Side, some_of, with_a_test_side
 from .folders import folder_contents
 from .labels import label
 from .layout import label_by_folder
@@ -163,11 +163,13 @@ def _label_list(
 def _joined(train: Contents, test: Contents) -> Contents:
     """One source's images as the training side, and another's as the test side."""
     training = [
-        image.placed(image.path if image.side else f"train/{image.path}", image.label, "train")
+        image if image.side else image.placed(f"train/{image.path}", image.label, "train")
         for image in train.images
         if image.side != "test"
     ]
-    testing = [image for image in test.images if image.side != "train"]
+    testing = [image for image in with_a_test_side(test.images) if image.side in (None, "test")]
+    tested = {image.location for image in testing}
+    training = [i for i in training if i.side == "train" or i.location not in tested]
     paths_clash = not {image.path for image in training}.isdisjoint(i.path for i in testing)
     prefix = "test/" if paths_clash else ""
     images = training + [

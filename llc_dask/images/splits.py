@@ -1,23 +1,38 @@
 """Which images train, and which are tested.
 
-Within a class, images are ranked by a hash of the seed, the split's index and their path.
-Training takes from the front and testing from the back. So a split depends on neither the
-order of a listing nor the pixels, an added image moves few others, and a smaller training
-set lies within a larger one.
+Images are ranked by a hash of the seed, the split's index and their path. In each class, training
+takes from the front and testing from the back, and an image takes its whole unit with it. So a
+split does not depend on the order of a listing, an added image moves few others, and a smaller
+training set lies within a larger one.
 """
 
 import hashlib
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
+from typing import NamedTuple
 
 from ..errors import UserError
 from .files import ImageFile, some_of
+from .folds import NO_FOLD, assign_folds
+from .relations import Relations, Ties
 
 DEFAULT_TEST_FRACTION = 0.3
 MAX_LOST_FRACTION = 0.1
 _GO_ON = "Pass --allow-lost-images to go on without them."
+
+
+class Protocol(NamedTuple):
+    """How images are divided."""
+
+    train_per_class: int | None = None
+    test_per_class: int | None = None
+    test_fraction: float | None = None  # with 0, every image trains, whatever its side
+    folds: int | None = None  # these too pool the sides
+    seed: int = 0
+    allow_lost: bool = False  # whether to go on without a class, or over a tenth of the images
 
 
 @dataclass(frozen=True)
@@ -27,137 +42,165 @@ class Split:
     classes: tuple[str, ...]  # those with a training image
     train: tuple[ImageFile, ...]
     test: tuple[ImageFile, ...]
-    unscored: tuple[tuple[str, str], ...]  # test images left out: the path, and the reason
-
-
-def check_split_possible(
-    images: Sequence[ImageFile],
-    *,
-    train_per_class: int | None,
-    test_per_class: int | None,
-    test_fraction: float | None,
-    seed: int = 0,
-    index: int = 0,
-    allow_lost: bool = False,
-) -> None:
-    """Raise any refusal of `draw_split` that does not need the images to be read."""
-    draw_split(
-        images,
-        {image.path: image.path for image in images if not image.problem},
-        train_per_class=train_per_class,
-        test_per_class=test_per_class,
-        test_fraction=test_fraction,
-        seed=seed,
-        index=index,
-        allow_lost=allow_lost,
-    )
+    validation: tuple[ImageFile, ...]
+    unscored: tuple[tuple[str, str], ...]  # held-out images that are not scored, and the reason
 
 
 def draw_split(
-    images: Sequence[ImageFile],
-    content_hashes: Mapping[str, str],
-    *,
-    train_per_class: int | None,
-    test_per_class: int | None,
-    test_fraction: float | None,
-    seed: int,
-    index: int,
-    allow_lost: bool,
+    images: Sequence[ImageFile], protocol: Protocol, relations: Relations, index: int = 0
 ) -> Split:
-    """Divide the images that could be read.
+    """Divide those `images` that have no `problem`. Sides that they carry are kept.
 
-    Parameters
-    ----------
-    images
-        All images, the lost ones too. Sides that they carry are kept.
-    content_hashes
-        A hash of the bytes of each image that could be read, by path.
-    train_per_class, test_per_class
-        How many images of a class to train on, and the most to test.
-    test_fraction
-        The share of each class to test. With 0, every image trains, whatever its side.
-    allow_lost
-        Whether to go on when a class, or over a tenth of the images, could not be read.
+    With folds, `index` is the one to test, and the index after the last trains on all.
     """
-    has_sides = test_fraction != 0 and any(image.side for image in images)
-    if has_sides and test_fraction is not None:
-        raise UserError("The images come with their own split, so --test-fraction can only be 0.")
-    trainable = [image for image in images if not (has_sides and image.side == "test")]
-    listed = Counter(image.label for image in trainable)
-    readable = Counter(image.label for image in trainable if image.path in content_hashes)
-    _check_two_classes(listed, "images")
-    if not allow_lost:
-        _check_losses(images, content_hashes, listed, readable)
-    _check_two_classes(readable, "readable images")
-    if train_per_class is not None and not has_sides:
-        _check_class_sizes(listed, train_per_class, test_fraction, "images", "")
-        if not allow_lost:
-            _check_class_sizes(readable, train_per_class, test_fraction, "readable images", _GO_ON)
+    has_sides = protocol.test_fraction != 0 and not protocol.folds and any(i.side for i in images)
+    _check_possible(images, protocol, has_sides)
+    ranked = _ranked(images, protocol.seed, 0 if protocol.folds else index)
+    tests_nothing = protocol.test_fraction == 0 or index == protocol.folds
+    unscored: dict[str, str] = {}
+    if tests_nothing:
+        sides = ["train"] * len(ranked)
+    elif has_sides:
+        sides = [image.side or "train" for image in ranked]
+    elif protocol.folds:
+        sides = _sides_by_fold(ranked, relations, protocol.folds, index, unscored)
+    else:
+        sides = _sides_at_random(ranked, relations, protocol)
+    train, test, validation = (
+        [image for image, side in zip(ranked, sides, strict=True) if side == wanted]
+        for wanted in ("train", "test", "val")
+    )
+    train = _first_of_each_class(train, protocol.train_per_class)
+    test = _first_of_each_class(reversed(test), protocol.test_per_class)
 
-    train: list[ImageFile] = []
-    test: list[ImageFile] = []
-    for ranked in _ranked_classes([i for i in images if i.path in content_hashes], seed, index):
-        if has_sides:
-            front = [image for image in ranked if image.side != "test"]
-            back = [image for image in ranked if image.side == "test"]
-        else:
-            cut = _training_count(len(ranked), train_per_class, test_fraction)
-            front, back = ranked[:cut], ranked[cut:]
-        train += front[:train_per_class]
-        test += back[::-1][:test_per_class]
-    train.sort(key=lambda image: image.path)
-    test.sort(key=lambda image: image.path)
-
-    unscored = _unscored(train, test, content_hashes)
-    if len(unscored) == len(test) and test_fraction != 0:
-        reasons = some_of((f"{path} ({reason})" for path, reason in unscored.items()), most=2)
+    classes = {image.label for image in train}
+    trained = relations.ties((image.path for image in train), "training")
+    tested = relations.ties((image.path for image in test), "test")
+    left_out = _unscored(test, classes, trained)
+    if len(left_out) == len(test) and not tests_nothing:
+        reasons = some_of((f"{path} ({reason})" for path, reason in left_out.items()), most=2)
         raise UserError(
             f"No test image is left to score{f', of {len(test)}: {reasons}' if test else ''}. "
-            "Add images, or train without a score with --test-fraction 0."
+            f"Add images{' in other groups' * bool(relations.groups)}, or train without a score "
+            "with --test-fraction 0."
         )
+    unscored |= left_out | _unscored(validation, classes, trained, tested)
+    test, validation = (
+        [image for image in side if image.path not in unscored]
+        for side in (test, _first_of_each_class(validation, None))
+    )
     return Split(
-        classes=tuple(sorted({image.label for image in train})),
-        train=tuple(train),
-        test=tuple(image for image in test if image.path not in unscored),
-        unscored=tuple(unscored.items()),
+        tuple(sorted(classes)), tuple(train), tuple(test), tuple(validation), (*unscored.items(),)
     )
 
 
-def _ranked_classes(images: list[ImageFile], seed: int, index: int) -> list[list[ImageFile]]:
-    def rank(image: ImageFile) -> tuple[bytes, str]:
+def _ranked(images: Sequence[ImageFile], seed: int, index: int) -> list[ImageFile]:
+    def rank(image: ImageFile) -> bytes:
         # A copy through macOS may decompose the accents in a name.
         text = f"{seed}/{index}/{unicodedata.normalize('NFC', image.path)}"
-        return hashlib.sha256(text.encode("utf-8", "surrogateescape")).digest(), image.path
+        return hashlib.sha256(text.encode("utf-8", "surrogateescape")).digest()
 
+    return sorted((image for image in images if not image.problem), key=rank)
+
+
+def _sides_at_random(
+    ranked: Sequence[ImageFile], relations: Relations, protocol: Protocol
+) -> list[str]:
+    """Each unit in turn trains if that brings its classes nearer to their share."""
+    sizes = Counter(image.label for image in ranked)
+    lacking = {label: _training_count(size, protocol) for label, size in sizes.items()}
+    undecided, trained, tested = dict(sizes), set[str](), set[str]()
+
+    def decide(unit: Mapping[str, int]) -> str:
+        gain, is_first, is_last = 0.0, False, False
+        for label, count in unit.items():
+            if protocol.train_per_class:  # a unit's surplus goes unused
+                gain += lacking[label] > 0
+            else:
+                gain += (abs(lacking[label]) - abs(lacking[label] - count)) / sizes[label]
+            undecided[label] -= count
+            is_first |= label not in trained
+            is_last |= label not in tested and not undecided[label]
+        if not is_first and (is_last or gain <= 0):
+            tested.update(unit)
+            return "test"
+        trained.update(unit)
+        for label, count in unit.items():
+            lacking[label] -= count
+        return "train"
+
+    units: dict[str, Counter[str]] = defaultdict(Counter)
+    for image in ranked:
+        if name := relations.units.get(image.path):
+            units[name][image.label] += 1
+    sides, decided = [], dict[str, str]()
+    for image in ranked:
+        if (name := relations.units.get(image.path)) and name not in decided:
+            decided[name] = decide(units[name])
+        sides.append(decided[name] if name else decide({image.label: 1}))
+    return sides
+
+
+def _sides_by_fold(
+    ranked: Sequence[ImageFile],
+    relations: Relations,
+    count: int,
+    tested: int,
+    unscored: dict[str, str],
+) -> list[str]:
+    units = [relations.unit_of(image.path) for image in ranked]
+    folds = assign_folds(units, [image.label for image in ranked], count).tolist()
+    if (filled := len(set(folds) - {NO_FOLD})) < count:
+        raise UserError(
+            f"--folds {count} is too many: the images, or their groups, fill only {filled}. "
+            "A class needs two of them, to train on one while the other is tested."
+        )
+    for image, fold in zip(ranked, folds, strict=True):
+        if fold == NO_FOLD:
+            unscored[image.path] = "always trained on, or a class would have no training image"
+    return ["test" if fold == tested else "train" for fold in folds]
+
+
+def _first_of_each_class(images: Iterable[ImageFile], most: int | None) -> list[ImageFile]:
+    """Sorted by path."""
     classes = defaultdict(list)
     for image in images:
         classes[image.label].append(image)
-    return [sorted(members, key=rank) for members in classes.values()]
+    kept = (image for members in classes.values() for image in members[:most])
+    return sorted(kept, key=attrgetter("path"))
 
 
-def _training_count(size: int, train_per_class: int | None, test_fraction: float | None) -> int:
-    """Unless nothing is to be tested, a class of two or more has an image on each side."""
-    if test_fraction == 0:
-        return size
-    if test_fraction is None and train_per_class is not None:
-        wanted = train_per_class
-    else:
-        wanted = size - int(size * (test_fraction or DEFAULT_TEST_FRACTION) + 0.5)
-    return max(1, min(wanted, size - 1))
+def _training_count(size: int, protocol: Protocol) -> int:
+    """A class of two or more has an image on each side."""
+    tested = int(size * (protocol.test_fraction or DEFAULT_TEST_FRACTION) + 0.5)
+    return max(1, min(protocol.train_per_class or size - tested, size - 1))
 
 
-def _unscored(
-    train: list[ImageFile], test: list[ImageFile], content_hashes: Mapping[str, str]
-) -> dict[str, str]:
-    classes = {image.label for image in train}
-    twins = {content_hashes[image.path]: image.path for image in train}
+def _unscored(images: Sequence[ImageFile], classes: set[str], *sides: Ties) -> dict[str, str]:
     reasons = {}
-    for image in test:
-        if twin := twins.get(content_hashes[image.path]):
-            reasons[image.path] = f"same bytes as the training image {twin}"
-        elif image.label not in classes:
+    for image in images:
+        if image.label not in classes:
             reasons[image.path] = f"the class {image.label} has no training image"
+        for ties in reversed(sides):
+            if reason := ties.reason(image.path):
+                reasons[image.path] = reason
     return reasons
+
+
+def _check_possible(images: Sequence[ImageFile], protocol: Protocol, has_sides: bool) -> None:
+    if has_sides and protocol.test_fraction is not None:
+        raise UserError("The images come with their own split, so --test-fraction can only be 0.")
+    trainable = [i for i in images if i.side in (None, "train")] if has_sides else images
+    listed = Counter(image.label for image in trainable)
+    readable = Counter(image.label for image in trainable if not image.problem)
+    _check_two_classes(listed, "images")
+    if not protocol.allow_lost:
+        _check_losses(images, listed, readable)
+    _check_two_classes(readable, "readable images")
+    if (wanted := protocol.train_per_class) and not has_sides:
+        _check_class_sizes(listed, wanted, protocol.test_fraction, "images", "")
+        if not protocol.allow_lost:
+            _check_class_sizes(readable, wanted, protocol.test_fraction, "readable images", _GO_ON)
 
 
 def _check_two_classes(sizes: Counter[str], what: str) -> None:
@@ -167,13 +210,10 @@ def _check_two_classes(sizes: Counter[str], what: str) -> None:
 
 
 def _check_losses(
-    images: Sequence[ImageFile],
-    content_hashes: Mapping[str, str],
-    listed: Counter[str],
-    readable: Counter[str],
+    images: Sequence[ImageFile], listed: Counter[str], readable: Counter[str]
 ) -> None:
-    lost = sorted((i for i in images if i.path not in content_hashes), key=lambda i: i.path)
-    examples = some_of((f"{i.path} ({i.problem})" if i.problem else i.path for i in lost), most=3)
+    lost = sorted((image for image in images if image.problem), key=attrgetter("path"))
+    examples = some_of((f"{image.path} ({image.problem})" for image in lost), most=3)
     if emptied := {label: size for label, size in listed.items() if label not in readable}:
         raise UserError(
             "These classes have nothing to train on, since none of their images could be read: "

@@ -5,12 +5,16 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
+import numpy as np
+
+from .copies import glance_of
 from .decoding import Picture
 from .depth import Extent
 from .files import some_of
 
 _MUCH_SHRUNK = 3  # times, along a side
 _NOTABLE_SHARE = 0.1
+_BLANK_LEVELS = 2
 
 
 class Survey(NamedTuple):
@@ -20,15 +24,28 @@ class Survey(NamedTuple):
     longest_side: int
     extent: Extent | None
     remark: str
+    is_blank: bool
+    glance: bytes  # for finding its copies
 
     @classmethod
-    def of(cls, content_hash: str, picture: Picture) -> Self:
-        return cls(content_hash, max(picture.size), picture.extent, picture.remark)
+    def of(cls, content_hash: str, pictures: Sequence[Picture], glanced: Picture) -> Self:
+        facts = max(glanced.size), glanced.extent, glanced.remark, is_blank(pictures)
+        return cls(content_hash, *facts, glance_of(glanced.pixels))
+
+    def to_json(self) -> list:
+        return [*self[:-1], self.glance.hex()]
 
     @classmethod
     def from_json(cls, stored: Sequence) -> Self:
-        content_hash, longest_side, extent, remark = stored
-        return cls(content_hash, longest_side, extent and Extent(*extent), remark)
+        content_hash, longest_side, extent, remark, blank, glance = stored
+        extent = extent and Extent(*extent)
+        return cls(content_hash, longest_side, extent, remark, blank, bytes.fromhex(glance))
+
+
+def is_blank(pictures: Sequence[Picture]) -> bool:
+    """Whether an image, read in these ways, is one colour all over."""
+    planes = (plane for picture in pictures for plane in np.atleast_3d(picture.pixels).T)
+    return all(np.ptp(plane) <= _BLANK_LEVELS for plane in planes)
 
 
 def remarks(surveys: Mapping[str, Survey]) -> list[str]:

@@ -3,15 +3,24 @@
 import posixpath
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from ..errors import UserError
 from ..storage.location import Location
-from .columns import LABEL_COLUMNS, Columns, column_key, path_column, take_labels, take_roles
-from .files import Contents, ImageFile, Side, image_file, some_of
+from .columns import (
+    LABEL_COLUMNS,
+    Columns,
+    column_key,
+    path_column,
+    take_groups,
+    take_labels,
+    take_roles,
+)
+from .files import SIDES, Contents, ImageFile, Side, image_file, some_of
 from .folders import folder_contents
 from .lookup import MISSING, ImageIndex, at_path, role_of_image
-from .names import Role, held_out, role_of_path
+from .names import Role, role_of_path
 from .records import read_records
 
 
@@ -20,6 +29,7 @@ class Row(NamedTuple):
     path: str
     label: str
     role: Role | None
+    group: str
 
 
 class Table(NamedTuple):
@@ -73,12 +83,13 @@ def read_table(location: Location, name: str, *, labelled: bool = True) -> Table
     """A table's distinct rows. Unless `labelled`, doubts about labels and sides don't matter."""
     header, lines, cells = read_records(location, name)
     for key, count in Counter(map(column_key, header)).items():
-        if count > 1 and key in ("path", "label", "split"):
+        if count > 1 and key in ("path", "label", "split", "group"):
             raise UserError(f"{name} has {count} columns named {key}; keep one.")
     if not cells:
         return Table(name, [], [], [])
     columns: Columns = dict(zip(header, zip(*cells, strict=True), strict=True))
     paths = columns.pop(path_column(name, columns))
+    groups = take_groups(columns) or [""] * len(paths)
     notes: list[str] = []
     roles: Sequence[Role | None] = [None] * len(paths)
     if labelled and (split := take_roles(name, columns, lines)):
@@ -94,7 +105,7 @@ def read_table(location: Location, name: str, *, labelled: bool = True) -> Table
     labels = labels or [""] * len(paths)
 
     distinct: dict[str, Row] = {}
-    for line, path, label, role in zip(lines, paths, labels, roles, strict=True):
+    for line, path, label, role, group in zip(lines, paths, labels, roles, groups, strict=True):
         if "\n" in path + label:
             raise UserError(f"{name}, line {line}: a cell spans lines. Is a quote left open?")
         if not path:
@@ -106,7 +117,7 @@ def read_table(location: Location, name: str, *, labelled: bool = True) -> Table
         # One id may name an image on each side.
         is_id = "/" not in path and "." not in path
         first = distinct.setdefault(
-            f"{role}/{path}" if is_id else path, Row(line, path, label, role)
+            f"{role}/{path}" if is_id else path, Row(line, path, label, role, group)
         )
         if labelled and (first.label, first.role) != (label, role):
             raise _given_twice(name, first, line)
@@ -144,7 +155,7 @@ def labelled_rows(table: Table, images: list[ImageFile]) -> Contents:
     contents = Contents(notes=list(table.notes))
     has_labels = table.has_labels
     roles = {row.role for row in table.rows if row.label or not has_labels}
-    sides: dict[Role | None, Side | None] = {None: None, "train": "train", held_out(roles): "test"}
+    sides: dict[Role | None, Side | None] = {None: None} | {side: side for side in SIDES}
     unlabelled = {row.role for row in table.rows} - roles - {None, "train"}
     if unlabelled and roles == {"train"}:
         sides = {"train": None}
@@ -157,13 +168,14 @@ def labelled_rows(table: Table, images: list[ImageFile]) -> Contents:
             raise UserError(f"{table.name}, line {row.line}: {row.path} has no label.")
         elif (first := seen.setdefault(image.path, row)) is row:
             label = row.label or image.label
-            contents.images.append(image.placed(image.path, label, sides[row.role]))
+            contents.images.append(
+                replace(image, label=label, side=sides[row.role], group=row.group)
+            )
         elif (first.label, first.role) != (row.label, row.role):
             raise _given_twice(table.name, first, row.line)
     for role, count in left_out.items():
-        reason = "there are test rows" if role == "val" and role in roles else "they have no labels"
         kind = "validation" if role == "val" else role
-        contents.notes.append(f"Left out the {kind} rows ({count}), since {reason}.")
+        contents.notes.append(f"Left out the {kind} rows ({count}), since they have no labels.")
     contents.ignored = left_out.total()
     if table.unused:
         contents.notes.append(f"Columns of {table.name} not used: {', '.join(table.unused)}.")

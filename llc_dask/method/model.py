@@ -11,6 +11,7 @@ from ..errors import UserError
 from ..images.decoding import Source, read_pictures
 from ..images.depth import Ranges
 from ..kernels.threads import Map
+from .calibration import probabilities
 from .codebook import Codebook
 from .descriptors.base import Descriptors
 from .encoder import ChannelEncoder
@@ -18,6 +19,11 @@ from .normaliser import Normaliser, Pooled
 from .settings import Settings
 
 Batch = Sequence[Sequence[Pooled]]  # runs of rows, one below another; in each, every channel's
+
+NO_PROBABILITIES = (
+    "This model gives no probabilities: it was saved before version 0.3.0, or no class had two "
+    "unrelated training images to calibrate them with. Train it again to get them."
+)
 
 
 @dataclass(frozen=True)
@@ -89,10 +95,17 @@ class Head:
     classes: tuple[str, ...]
     weights: np.ndarray  # (classes, dimension)
     bias: np.ndarray  # (classes,)
+    temperature: float | None = None  # of its probabilities
 
     def scores(self, features: np.ndarray) -> np.ndarray:
         """(n, classes), from `features` (n, dimension). The highest wins."""
         return features @ self.weights.T + self.bias
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        """(n, classes), from its `scores`."""
+        if self.temperature is None:
+            raise UserError(NO_PROBABILITIES)
+        return probabilities(scores, self.temperature)
 
 
 @dataclass(frozen=True)

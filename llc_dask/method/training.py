@@ -1,19 +1,21 @@
 """Everything that is learned after pooling. Jobs and estimators differ only in their `Batches`."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
+from ..images.folds import NO_FOLD
 from ..kernels.svm import Epoch, LinearModel, balanced_weights, fit_stream
 from ..kernels.threads import Map
+from .calibration import fit_temperature
 from .model import Batch, Embedding
 from .settings import Svm
 
-CANDIDATES = (10.0, 1.0, 100.0, 0.1)  # for C; a tie goes to the earlier one
-FOLDS = 3
+FOLDS = 5
+_USUAL_C = 10.0
+_ROWS_TO_CALIBRATE = 600
 BATCH_ROWS = 256
 BATCH_BYTES = 64 * 2**20
 
@@ -44,12 +46,11 @@ def standardised(embedding: Embedding, batches: Batches) -> Embedding:
 
 @dataclass(frozen=True)
 class Training:
-    """`labels` number each row's class, and `folds` come from `assign_folds`."""
+    """`labels` number each row's class."""
 
     embedding: Embedding
     batches: Batches
     labels: np.ndarray
-    folds: np.ndarray
     seed: int
     each: Map = map
 
@@ -72,34 +73,59 @@ class Training:
             each=self.each,
         )
 
-    def out_of_fold(self, c: float) -> np.ndarray:
-        """Scores (rows, classes), each from an SVM that did not see its fold; NaN without one."""
-        scores = np.full((len(self.labels), self.labels.max() + 1), np.nan, np.float32)
-        for fold in np.unique(self.folds[self.folds >= 0]):
-            held = self.folds == fold
-            svm = self.fit(c, ~held)
-            batches = map(self._features, range(len(self.batches.sizes)))
-            scores[held] = np.concatenate([x @ svm.weights.T + svm.bias for x in batches])[held]
-        return scores
+    def held_out_scores(self, c: float, held: np.ndarray) -> np.ndarray:
+        """The scores (held rows, classes) of an SVM that was trained on the other rows."""
+        svm, ends = self.fit(c, ~held), np.cumsum(self.batches.sizes)
+        parts = enumerate(np.split(held, ends[:-1]))
+        return np.concatenate(
+            [self._features(n)[rows] @ svm.weights.T + svm.bias for n, rows in parts]
+        )
 
     def _features(self, number: int) -> np.ndarray:
         return self.embedding.join(self.batches.pooled(number), self.each)
 
 
-def candidates(settings: Svm) -> Sequence[float]:
-    """The values of C to validate; none if it is given."""
-    return CANDIDATES if settings.c == "auto" else ()
+def candidates(settings: Svm) -> list[float]:
+    """The values of C to choose from. A tie goes to the earlier."""
+    usual = _USUAL_C if settings.c == "auto" else settings.c
+    return [usual, usual / 10, usual * 10, usual / 100]
 
 
-def choose_c(settings: Svm, accuracies: Sequence[float]) -> float:
-    """`accuracies` are the out-of-fold ones of the `candidates`."""
-    return CANDIDATES[np.argmax(accuracies)] if settings.c == "auto" else settings.c
+def folds_to_hold(folds: np.ndarray, *, every: bool) -> list[int]:
+    """Which of the rows' `folds` to hold out in turn: `every` one, or just enough to calibrate."""
+    numbers, sizes = np.unique(folds[folds != NO_FOLD], return_counts=True)
+    enough = np.searchsorted(sizes.cumsum(), _ROWS_TO_CALIBRATE) + 1
+    return numbers[: None if every else enough].tolist()
 
 
-def mean_class_accuracy(scores: np.ndarray, labels: np.ndarray) -> float:
-    """Of `scores` (rows, classes). A row of NaN counts as wrong."""
-    right = (scores.argmax(axis=1) == labels) & ~np.isnan(scores[:, 0])
-    return float((np.bincount(labels, right) / np.bincount(labels)).mean())
+class OutOfFold(NamedTuple):
+    """Some training rows' scores, each from an SVM that did not see the row's fold."""
+
+    rows: np.ndarray
+    scores: np.ndarray
+    labels: np.ndarray
+
+    @classmethod
+    def of(cls, scores: Mapping[int, np.ndarray], folds: np.ndarray, labels: np.ndarray) -> Self:
+        """From the held-out `scores` of some folds."""
+        rows = np.concatenate([np.zeros(0, int), *(np.flatnonzero(folds == n) for n in scores)])
+        nothing = np.zeros((0, labels.max() + 1), np.float32)
+        return cls(rows, np.concatenate([nothing, *scores.values()]), labels[rows])
+
+    @property
+    def accuracy(self) -> float:
+        return mean_class_accuracy(self.scores.argmax(axis=1), self.labels)
+
+    @property
+    def temperature(self) -> float | None:
+        return fit_temperature(self.scores, self.labels)
+
+
+def mean_class_accuracy(predicted: np.ndarray, labels: np.ndarray) -> float:
+    """Over the classes among `labels`."""
+    sizes = np.bincount(labels)
+    shares = np.bincount(labels, predicted == labels)[sizes > 0] / sizes[sizes > 0]
+    return float(shares.mean()) if len(shares) else 0.0
 
 
 def row_weights(
@@ -109,15 +135,3 @@ def row_weights(
     weights = np.zeros(len(labels))
     weights[used] = balanced_weights(labels[used]) if settings.class_weights == "equal" else 1
     return weights
-
-
-def assign_folds(names: Sequence[str], labels: np.ndarray) -> np.ndarray:
-    """Each row's fold. Rows of one name, an image and its copies, share one; classes take turns.
-
-    The only image of a class gets −1, and is never held out.
-    """
-    label_of = dict(zip(names, labels.tolist(), strict=True))
-    sizes = Counter(label_of.values())
-    in_turn = sorted(label_of, key=label_of.__getitem__)
-    folds = {name: n % FOLDS if sizes[label_of[name]] > 1 else -1 for n, name in enumerate(in_turn)}
-    return np.array([folds[name] for name in names], np.int8)

@@ -42,7 +42,8 @@ class Axis:
 class Point(NamedTuple):
     x: float
     y: float
-    error: float | None = None  # given, the point is marked
+    is_marked: bool = False
+    interval: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)

@@ -2,20 +2,31 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..images.files import some_of
 from ..job import Job
 from ..storage.tables import csv_bytes
 from .files import json_bytes, library_versions
-from .outcome import Outcome, StageRecord, deviation_of, mean_of
-from .rendering import shell_line
+from .intervals import LEVEL, Answers, Interval, holm, paired_p_value
+from .outcome import Outcome, StageRecord, deviation_of
+from .rendering import bounds, shell_line
 from .summary import untested_note
 
 FORMAT_VERSION = 1
 NAMES = ("comparison.json", "comparison.csv", "skipped.csv")
-LEAST_SPLITS = 3  # for a verdict
+
+
+class Tested(NamedTuple):
+    """A variant's answers, and for each its split and image."""
+
+    answers: Answers
+    splits: np.ndarray
+    paths: list[str]
 
 
 @dataclass(frozen=True)
@@ -24,12 +35,17 @@ class Variant:
 
     changes: dict[str, str]  # the varied keys, with their values as typed
     scores: list[float]  # each split's mean per-class accuracy
+    mean: float
+    interval: Interval
+    validation_accuracy: float | None
     accuracy: float
     per_class_accuracy: dict[str, float | None]
     train_images: int
     test_images: int
     stages: list[StageRecord]
     settings: dict[str, Any]
+    repeats: str  # what the `scores` are of
+    tested: Tested = field(repr=False)
     notes: tuple[str, ...] = ()
     skipped: Sequence[tuple[str, str]] = ()  # path and reason
     ignored: int = 0
@@ -39,12 +55,21 @@ class Variant:
         return cls(
             changes,
             [split.mean_class_accuracy or 0.0 for split in outcome.splits],
+            outcome.mean_class_accuracy or 0.0,
+            outcome.interval or (0.0, 1.0),
+            outcome.validation_accuracy,
             outcome.accuracy or 0.0,
             outcome.per_class_accuracy,
             len(outcome.splits[0].train),
             len(outcome.splits[0].test),
             outcome.stages,
             outcome.model.settings.model_dump(mode="json"),
+            outcome.repeats,
+            Tested(
+                outcome.answers,
+                np.repeat(range(len(outcome.splits)), [len(one.test) for one in outcome.splits]),
+                [one.image.path for one in outcome.tested],
+            ),
             (*outcome.notes, *untested_note(outcome)),
             outcome.skipped,
             outcome.ignored,
@@ -55,10 +80,6 @@ class Variant:
         return " ".join(f"{key}={value}" for key, value in self.changes.items())
 
     @property
-    def mean(self) -> float:
-        return mean_of(self.scores) or 0.0
-
-    @property
     def deviation(self) -> float:
         return deviation_of(self.scores) or 0.0
 
@@ -66,13 +87,17 @@ class Variant:
         """From `first`, split by split."""
         return [mine - theirs for mine, theirs in zip(self.scores, first.scores, strict=True)]
 
-    def verdict(self, first: "Variant") -> str | None:
-        """A difference counts only if it exceeds the sum of the two sample deviations."""
-        if self is first or len(self.scores) < LEAST_SPLITS:
-            return None
-        if abs(self.mean - first.mean) <= self.deviation + first.deviation:
-            return "no clear difference"
-        return "better" if self.mean > first.mean else "worse"
+    def paired(self, first: "Variant") -> tuple[float, float]:
+        """Its gain over `first` on the images that both tested, and the p-value of that."""
+        rows = {key: row for row, key in enumerate(zip(*self.tested[1:], strict=True))}
+        mine = np.array([rows.get(key, -1) for key in zip(*first.tested[1:], strict=True)])
+        if not (shared := mine >= 0).any():
+            return self.mean - first.mean, 1.0
+        answers, right = first.tested.answers, self.tested.answers.right[mine[shared]]
+        columns = answers.right, answers.labels, answers.rounds, answers.units
+        theirs = Answers(*(column[shared] for column in columns))
+        gain = theirs.weights(by_class=True) @ (1.0 * right - theirs.right)
+        return float(gain), paired_p_value(right, theirs)
 
 
 @dataclass(frozen=True)
@@ -100,16 +125,28 @@ class Comparison:
 
     def command(self) -> list[str]:
         words = self.job.command("compare")
-        if "--splits" not in words:
+        if "--splits" not in words and not self.job.folds:
             words += ["--splits", str(self.job.splits)]
         for key, values in self.vary.items():
             words += ["--vary", f"{key}={','.join(values)}"]
         return words
 
     @property
+    def is_validated(self) -> bool:
+        return all(variant.validation_accuracy is not None for variant in self.variants)
+
+    @property
     def winner(self) -> Variant:
-        """The one with the highest mean; a tie goes to the earlier."""
+        """The best on the validation images, or else the test images. A tie goes to the first."""
+        if self.is_validated:
+            return max(self.variants, key=lambda variant: variant.validation_accuracy or 0)
         return max(self.variants, key=lambda variant: variant.mean)
+
+    @property
+    def choice_in_words(self) -> str:
+        if self.is_validated:
+            return "The winner was chosen on the validation images."
+        return "The winner was chosen on the test images, so its score there flatters it."
 
     def winning_command(self) -> list[str]:
         """The arguments that train the winner, from the stages that this comparison cached."""
@@ -117,38 +154,50 @@ class Comparison:
         places = {"out": f"{out}/winner", "cache": self.job.cache or f"{out}/cache", "splits": 1}
         return self.job.changed(self.winner.changes).model_copy(update=places).command()
 
+    @cached_property
     def rows(self) -> list[dict[str, Any]]:
         first = self.variants[0]
+        gains, p_values = zip(*(variant.paired(first) for variant in self.variants), strict=True)
         return [
             {
                 "variant": variant.name,
                 "mean_class_accuracy": variant.mean,
                 "mean_class_accuracy_std": variant.deviation,
-                "difference": mean_of(variant.differences(first)),
+                "difference": gain,
                 "difference_std": deviation_of(variant.differences(first)),
-                "verdict": variant.verdict(first),
+                "verdict": None if p_value is None else _verdict(gain, p_value),
                 "accuracy": variant.accuracy,
+                "p_value": p_value,
             }
-            for variant in self.variants
+            for variant, gain, p_value in zip(
+                self.variants, gains, [None, *holm(p_values[1:])], strict=True
+            )
         ]
 
     def files(self) -> dict[str, bytes]:
-        rows = list(zip(self.rows(), self.variants, strict=True))
+        rows = list(zip(self.rows, self.variants, strict=True))
         document = {
             "format_version": FORMAT_VERSION,
             "job": self.job.model_dump(mode="json"),
             "vary": self.vary,
             "versions": library_versions(),
             "notes": self.notes,
+            "winner": self.winner.name,
             "images": {"skipped": len(self.skipped), "ignored": self.variants[0].ignored},
             "variants": [
                 row
-                | vars(variant)
+                | {k: v for k, v in vars(variant).items() if k not in ("tested", "mean")}
                 | {"stages": list(map(vars, variant.stages)), "skipped": len(variant.skipped)}
                 for row, variant in rows
             ],
         }
-        table = [row | {f"{k}_seconds": v for k, v in stage_work(one).items()} for row, one in rows]
+        table = [
+            {key: value for key, value in row.items() if key != "p_value"}
+            | {f"{stage}_seconds": seconds for stage, seconds in stage_work(one).items()}
+            | dict(zip(("interval_low", "interval_high"), one.interval, strict=True))
+            | {"p_value": row["p_value"], "validation_accuracy": one.validation_accuracy}
+            for row, one in rows
+        ]
         return {
             "comparison.csv": csv_bytes(list(table[0]), [list(row.values()) for row in table]),
             "comparison.json": json_bytes(document),
@@ -157,14 +206,16 @@ class Comparison:
 
     def summary(self) -> str:
         first = self.variants[0]
-        lines = [["variant", "accuracy %", "difference", *stage_work(first), "verdict"]]
-        for row, variant in zip(self.rows(), self.variants, strict=True):
-            difference = f"{100 * row['difference']:+.1f} ± {100 * row['difference_std']:.1f}"
+        lines = [
+            ["variant", "accuracy", "95% interval", "difference", *stage_work(first), "verdict"]
+        ]
+        for row, variant in zip(self.rows, self.variants, strict=True):
             lines.append(
                 [
                     variant.name,
-                    f"{100 * variant.mean:.1f} ± {100 * variant.deviation:.1f}",
-                    "" if variant is first else difference,
+                    f"{variant.mean:.1%}",
+                    bounds(variant.interval),
+                    "" if variant is first else f"{100 * row['difference']:+.1f}",
                     *(f"{seconds:.1f}" for seconds in stage_work(variant).values()),
                     row["verdict"] or "",
                 ]
@@ -172,21 +223,27 @@ class Comparison:
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         table = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
         notes = [
-            "Stages are in seconds of one core for all splits, whether computed now or reused."
+            "Stages are in seconds of one core for all splits, whether computed now or reused.",
+            "A verdict is a paired test against the first variant, on the same images.",
+            *[f"The {len(first.scores)} repeats share the given split, with other seeds."]
+            * (first.repeats == "seeds" and len(first.scores) > 1),
+            self.choice_in_words,
         ]
-        if len(first.scores) < LEAST_SPLITS:
-            notes.append(f"A verdict needs at least {LEAST_SPLITS} splits.")
         counts = (
             f"{len(first.per_class_accuracy)} classes; {len(self.skipped):,} images skipped, "
             f"{first.ignored:,} ignored."
         )
         closing = [
             f"Results are in {self.job.out}",
-            f"To train the one that scored highest, {self.winner.name}:",
+            f"To train the winner, {self.winner.name}:",
             shell_line(self.winning_command()),
         ]
         opening = [*self.notes, counts, ""]
         return "\n".join([*opening, *table, "", *notes, *closing])
+
+
+def _verdict(gain: float, p_value: float) -> str:
+    return "no clear difference" if p_value >= LEVEL else "better" if gain > 0 else "worse"
 
 
 def stage_work(variant: Variant) -> dict[str, float]:

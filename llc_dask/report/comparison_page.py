@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from .charts import Axis, Chart, Point
-from .comparison import LEAST_SPLITS, Comparison, Variant, stage_work
+from .comparison import Comparison, Variant, stage_work
 from .files import library_versions
 from .rendering import render
 
@@ -18,11 +18,10 @@ def comparison_page(comparison: Comparison) -> bytes:
     return render(
         PAGE,
         comparison=comparison,
-        rows=comparison.rows(),
+        rows=comparison.rows,
         axis=_accuracy_axis(variants),
         curves=list(curves(comparison)),
         work=[stage_work(variant) for variant in variants],
-        least_splits=LEAST_SPLITS,
         versions=library_versions(),
     ).encode()
 
@@ -39,12 +38,17 @@ def curves(comparison: Comparison) -> Iterator[Chart]:
         lines = defaultdict(list)
         for one in sorted(comparison.variants, key=lambda one: float(one.changes[key])):
             others = " ".join(f"{k}={value}" for k, value in one.changes.items() if k != key)
-            point = Point(float(one.changes[key]), 100 * one.mean, 100 * one.deviation)
+            point = Point(
+                float(one.changes[key]),
+                100 * one.mean,
+                True,
+                (100 * one.interval[0], 100 * one.interval[1]),
+            )
             lines[others].append(point)
         log = ticks[0] > 0 and ticks[-1] >= _LEAST_RATIO_FOR_LOG * ticks[0]
         yield Chart(Axis(key, ticks, log), _accuracy_axis(comparison.variants), dict(lines))
 
 
 def _accuracy_axis(variants: Sequence[Variant]) -> Axis:
-    ends = [[*v.scores, v.mean - v.deviation, v.mean + v.deviation] for v in variants]
+    ends = [[*v.scores, *v.interval] for v in variants]
     return Axis.around(_ACCURACY, (100 * end for one in ends for end in one), least_step=0.2)

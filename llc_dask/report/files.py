@@ -1,41 +1,88 @@
 """A run's results as files for programs. docs/formats.md describes them."""
 
+import io
 import json
 import platform
 from dataclasses import asdict
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
+import numpy as np
+
 from ..formats.model_file import model_bytes
-from ..storage.tables import csv_bytes
+from ..storage.tables import csv_bytes, in_decimals
 from ..version import __version__
+from .confusion import cells_of
+from .metrics import class_figures
 from .outcome import Outcome, SplitOutcome
 
 FORMAT_VERSION = 1
-NAMES = ("model.npz", "predictions.csv", "skipped.csv", "report.json")
+REPORT = "report.json"
+NAMES = ("model.npz", "predictions.csv", "scores.npz", "skipped.csv", REPORT)
+_PREDICTION_COLUMNS = ("split", "path", "label", "predicted", "score", "probability")
+_MOST_CLASSES_IN_A_MATRIX = 500  # its size is their square
 _LIBRARIES = "dask distributed dask-ml numba numpy opencv-python-headless pillow scipy zarr"
 
 
 def result_files(outcome: Outcome) -> dict[str, bytes]:
-    predictions = (
-        (index, one.image.path, one.image.label, one.predicted, f"{one.score:.4f}")
-        for index, split in enumerate(outcome.splits)
-        for one in sorted(split.test, key=lambda one: one.image.path)
+    """All but `REPORT`."""
+    orders = [
+        sorted(range(len(split.test)), key=[one.image.path for one in split.test].__getitem__)
+        for split in outcome.splits
+    ]
+    rows = (
+        (
+            index,
+            one.image.path,
+            one.image.label,
+            one.predicted,
+            *in_decimals(one.score, one.probability),
+        )
+        for index, (split, order) in enumerate(zip(outcome.splits, orders, strict=True))
+        for one in map(split.test.__getitem__, order)
     )
     return {
         "model.npz": model_bytes(outcome.model),
-        "predictions.csv": csv_bytes(["split", "path", "label", "predicted", "score"], predictions),
+        "predictions.csv": csv_bytes(_PREDICTION_COLUMNS, rows),
+        "scores.npz": _scores_bytes(outcome, orders),
         "skipped.csv": csv_bytes(["path", "reason"], outcome.skipped),
-        "report.json": json_bytes(report(outcome)),
     }
 
 
+def _scores_bytes(outcome: Outcome, orders: list[list[int]]) -> bytes:
+    pairs, file = list(zip(outcome.splits, orders, strict=True)), io.BytesIO()
+    np.savez(
+        file,
+        format_version=FORMAT_VERSION,
+        classes=np.array(outcome.classes),
+        split=np.repeat(np.arange(len(orders)), list(map(len, orders))),
+        labels=np.concatenate([split.numbers(split.test)[order] for split, order in pairs]),
+        scores=np.concatenate([split.scores[order] for split, order in pairs]),
+    )
+    return file.getvalue()
+
+
 def report(outcome: Outcome) -> dict[str, Any]:
+    plain, top = (outcome.headlines.get(key, (None, None)) for key in ("accuracy", "top5_accuracy"))
+    figures, confidence = class_figures(outcome.confusion), outcome.confidence
+    detections, copies = outcome.detections, outcome.relations.copies
     return {
         "format_version": FORMAT_VERSION,
         "mean_class_accuracy": outcome.mean_class_accuracy,
+        "interval": outcome.interval,
         "mean_class_accuracy_std": outcome.mean_class_accuracy_std,
         "accuracy": outcome.accuracy,
+        "accuracy_interval": plain[1],
+        "top5_accuracy": top[0],
+        "top5_interval": top[1],
+        "validation_accuracy": outcome.validation_accuracy,
+        "roc_auc": next((one.roc_area for one in detections.values()), None),
+        "average_precision": {name: one.average_precision for name, one in detections.items()},
+        "calibration_error": confidence.calibration_error if confidence else None,
+        "coverage": confidence.coverage() if confidence else [],
+        "per_class": {n: its._asdict() for n, its in zip(outcome.classes, figures, strict=True)},
+        "duplicates": {"sets": len(copies), "copies": sum(map(len, copies)) - len(copies)},
+        "groups": len(outcome.relations.groups),
         "images": {
             "used": outcome.used,
             "skipped": len(outcome.skipped),
@@ -68,15 +115,18 @@ def library_versions() -> dict[str, str]:
 
 
 def _split_report(split: SplitOutcome) -> dict[str, Any]:
+    is_small = len(split.classes) <= _MOST_CLASSES_IN_A_MATRIX
     return {
         "mean_class_accuracy": split.mean_class_accuracy,
         "accuracy": split.accuracy,
         "training_accuracy": split.training_accuracy,
         "train_images": len(split.train),
         "test_images": len(split.test),
+        "validation_images": len(split.validation),
         "augmented_copies": split.copies,
         "words": split.words,
         "svm": split.svm,
         "per_class_accuracy": split.per_class_accuracy,
-        "confusion_matrix": split.confusion.tolist(),
+        "confusion_matrix": split.confusion.toarray().tolist() if is_small else None,
+        "confusion_cells": cells_of(split.confusion),
     }

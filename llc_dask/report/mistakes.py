@@ -47,7 +47,7 @@ def pictured_images(outcome: Outcome) -> list[ImageFile]:
 
 def _mistakes(outcome: Outcome) -> list[Prediction]:
     """Of all splits, the highest score first."""
-    wrong = (p for split in outcome.splits for p in split.test if p.predicted != p.image.label)
+    wrong = (one for one in outcome.tested if not one.is_right)
     return sorted(wrong, key=lambda one: -one.score)
 
 

@@ -2,17 +2,23 @@
 
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from itertools import chain
+from operator import add
 from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
+from scipy import sparse
 
 from ..cache.scores import Scores
 from ..images.files import ImageFile
+from ..images.relations import Relations
 from ..job import Job
 from ..method.model import Model
+from .intervals import Answers, Interval, answers_of
+from .metrics import LEAST_CLASSES_FOR_TOP, Confidence, Detection, among_the_top, class_figures
 from .pictures import Pictures
 
 
@@ -21,6 +27,11 @@ class Prediction:
     image: ImageFile
     predicted: str
     score: float
+    probability: float | None
+
+    @property
+    def is_right(self) -> bool:
+        return self.predicted == self.image.label
 
 
 class StoredSplit(NamedTuple):
@@ -35,11 +46,14 @@ class SplitOutcome:
     classes: tuple[str, ...]
     test: list[Prediction]
     train: list[Prediction]
+    scores: np.ndarray = field(repr=False)  # (test images, classes)
     unscored: tuple[tuple[str, str], ...]  # path and reason
     copies: int  # augmented training rows
     words: list[int]  # in each channel's codebook
-    svm: dict[str, Any]  # c, converged, and each epoch's objective and gap
+    svm: dict[str, Any]  # c, temperature, converged, and each epoch's objective and gap
     stored: StoredSplit = field(repr=False)
+    validation: Sequence[ImageFile] = ()
+    validation_accuracy: float | None = None  # the mean per class
 
     @property
     def train_features(self) -> da.Array:
@@ -69,21 +83,15 @@ class SplitOutcome:
         return self.stored.test.to_dask()
 
     @cached_property
-    def confusion(self) -> np.ndarray:
+    def confusion(self) -> sparse.csr_array:
         """Test images by true class (rows) and predicted class (columns)."""
-        numbers = {name: number for number, name in enumerate(self.classes)}
-        counts = np.zeros((len(numbers), len(numbers)), int)
-        for prediction in self.test:
-            counts[numbers[prediction.image.label], numbers[prediction.predicted]] += 1
-        return counts
+        cells = self.numbers(self.test), self.scores.argmax(axis=1)
+        return sparse.csr_array((np.ones(len(self.test), int), cells), (len(self.classes),) * 2)
 
-    @property
+    @cached_property
     def per_class_accuracy(self) -> dict[str, float | None]:
         """None for a class with no test image."""
-        return {
-            name: float(row[number] / row.sum()) if row.any() else None
-            for number, (name, row) in enumerate(zip(self.classes, self.confusion, strict=True))
-        }
+        return _recalls(self.classes, self.confusion)
 
     @property
     def mean_class_accuracy(self) -> float | None:
@@ -97,10 +105,13 @@ class SplitOutcome:
     def training_accuracy(self) -> float | None:
         return _share_right(self.train)
 
-    def _labels(self, side: Sequence[Prediction], scores: Scores) -> da.Array:
+    def numbers(self, side: Sequence[Prediction]) -> np.ndarray:
+        """Each image's true class, as its number in `classes`."""
         numbers = {name: number for number, name in enumerate(self.classes)}
-        labels = np.array([numbers[one.image.label] for one in side], np.int64)
-        return da.from_array(labels, chunks=(tuple(scores.features.sizes) or (0,),))
+        return np.array([numbers[one.image.label] for one in side], np.int64)
+
+    def _labels(self, side: Sequence[Prediction], scores: Scores) -> da.Array:
+        return da.from_array(self.numbers(side), chunks=(tuple(scores.features.sizes) or (0,),))
 
 
 @dataclass(frozen=True)
@@ -116,11 +127,12 @@ class StageRecord:
 class Outcome:
     job: Job
     splits: list[SplitOutcome]
-    model: Model  # the first split's
+    model: Model  # the first split's; with folds, that of all images
     stages: list[StageRecord]
     unreadable: dict[str, str]  # reason by path
     ignored: int
     notes: tuple[str, ...]
+    relations: Relations
     pictures: Pictures | None = None
 
     def __repr__(self) -> str:
@@ -133,38 +145,100 @@ class Outcome:
         return self.model.classifier.classes
 
     @cached_property
-    def confusion(self) -> np.ndarray:
-        """Test images by true class (rows) and predicted class (columns), over all splits."""
-        return np.sum([split.confusion for split in self.splits], axis=0)
+    def tested(self) -> list[Prediction]:
+        """Of all splits."""
+        return [one for split in self.splits for one in split.test]
 
-    @property
+    @cached_property
+    def answers(self) -> Answers:
+        rounds = [0 if self.job.folds else n for n, s in enumerate(self.splits) for _ in s.test]
+        units = [self.relations.unit_of(one.image.path) for one in self.tested]
+        labels = [one.image.label for one in self.tested]
+        return answers_of([one.is_right for one in self.tested], labels, rounds, units)
+
+    @cached_property
+    def confusion(self) -> sparse.csr_array:
+        """Test images by true class (rows) and predicted class (columns), over all splits."""
+        return reduce(add, (split.confusion for split in self.splits))
+
+    @cached_property
     def mean_class_accuracy(self) -> float | None:
-        """Over the splits, as a fraction; None if nothing was tested."""
-        return mean_of([split.mean_class_accuracy for split in self.splits])
+        """The mean over the splits, or that of all folds together; None if nothing was tested."""
+        return self.answers.accuracy(by_class=True) if self.tested else None
+
+    @cached_property
+    def interval(self) -> Interval | None:
+        """The 95% bounds of `mean_class_accuracy`."""
+        return self.answers.interval(by_class=True) if self.tested else None
 
     @property
     def mean_class_accuracy_std(self) -> float | None:
         return deviation_of([split.mean_class_accuracy for split in self.splits])
 
-    @property
+    @cached_property
     def accuracy(self) -> float | None:
-        return mean_of([split.accuracy for split in self.splits])
+        return self.answers.accuracy(by_class=False) if self.tested else None
 
-    @property
+    @cached_property
+    def headlines(self) -> dict[str, tuple[float, Interval]]:
+        """Each kind of accuracy that there is, with its 95% bounds, by its key in the report."""
+        if not self.tested:
+            return {}
+        kinds = {"mean_class_accuracy": (self.answers, True), "accuracy": (self.answers, False)}
+        if len(self.classes) >= LEAST_CLASSES_FOR_TOP:
+            right = [
+                among_the_top(split.scores, split.numbers(split.test)) for split in self.splits
+            ]
+            kinds["top5_accuracy"] = replace(self.answers, right=np.concatenate(right)), False
+        return {
+            key: (answers.accuracy(by_class=by_class), answers.interval(by_class=by_class))
+            for key, (answers, by_class) in kinds.items()
+        }
+
+    @cached_property
     def per_class_accuracy(self) -> dict[str, float | None]:
-        by_split = [split.per_class_accuracy for split in self.splits]
-        return {name: mean_of([split[name] for split in by_split]) for name in self.classes}
+        return _recalls(self.classes, self.confusion)
 
     @property
+    def validation_accuracy(self) -> float | None:
+        return mean_of([split.validation_accuracy for split in self.splits])
+
+    @cached_property
+    def confidence(self) -> Confidence | None:
+        """None if no test image has a probability."""
+        rated = [one for one in self.tested if one.probability is not None]
+        probabilities = np.array([one.probability for one in rated])
+        right = np.array([one.is_right for one in rated])
+        return Confidence.of(probabilities, right) if rated else None
+
+    @cached_property
+    def detections(self) -> dict[str, Detection]:
+        """By class, if there are two and both were tested."""
+        if len(self.classes) != 2 or None in self.per_class_accuracy.values():
+            return {}
+        leads = np.concatenate([np.diff(split.scores)[:, 0] for split in self.splits])
+        is_second = np.concatenate([split.numbers(split.test) for split in self.splits]) == 1
+        both = Detection.of(-leads, ~is_second), Detection.of(leads, is_second)
+        return dict(zip(self.classes, both, strict=True))
+
+    @property
+    def repeats(self) -> str:
+        """What its `splits` are, in the plural."""
+        if self.job.folds:
+            return "folds"
+        return "seeds" if any(one.image.side for one in self.tested[:1]) else "splits"
+
+    @cached_property
     def skipped(self) -> list[tuple[str, str]]:
         """Path and reason: the unreadable images, and test images that a split left unscored."""
         unscored = {path: why for split in self.splits for path, why in split.unscored}
         return sorted((unscored | self.unreadable).items())
 
-    @property
+    @cached_property
     def used(self) -> int:
         """Images that some split trained on or scored."""
-        return len({p.image.path for split in self.splits for p in (*split.train, *split.test)})
+        paths = {p.image.path for split in self.splits for p in chain(split.train, split.test)}
+        return len(paths) + len({image.path for s in self.splits for image in s.validation})
 
 
 def mean_of(values: Sequence[float | None]) -> float | None:
@@ -178,5 +252,9 @@ def deviation_of(values: Sequence[float | None]) -> float | None:
     return statistics.stdev(known) if len(known) > 1 else 0.0 if known else None
 
 
+def _recalls(classes: Sequence[str], confusion: sparse.csr_array) -> dict[str, float | None]:
+    return {name: its.recall for name, its in zip(classes, class_figures(confusion), strict=True)}
+
+
 def _share_right(predictions: Sequence[Prediction]) -> float | None:
-    return mean_of([prediction.predicted == prediction.image.label for prediction in predictions])
+    return mean_of([prediction.is_right for prediction in predictions])

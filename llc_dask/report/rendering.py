@@ -4,7 +4,7 @@ import base64
 import hashlib
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -16,6 +16,14 @@ _UNREADABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u206
 
 def render(template: str, **values: Any) -> str:
     return readable(_environment().get_template(template).render(values))
+
+
+def bounds(interval: Sequence[float]) -> str:
+    """
+    >>> bounds((0.5631, 0.7549))
+    '56.3–75.5%'
+    """
+    return f"{100 * interval[0]:.1f}–{interval[1]:.1%}"
 
 
 def readable(text: str) -> str:
@@ -57,6 +65,7 @@ def _environment() -> jinja2.Environment:
         "sha256": lambda text: _base64(hashlib.sha256(text.encode()).digest()),
         "shell": shell_line,
         "percent": lambda share: "–" if share is None else f"{share:.1%}",
+        "bounds": bounds,
         "number": "{:,}".format,
     }
     return environment

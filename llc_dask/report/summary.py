@@ -2,30 +2,54 @@
 
 from ..images.files import some_of
 from .outcome import Outcome
+from .rendering import bounds
 
 _WEAKEST = 5
+_TITLES = {
+    "mean_class_accuracy": "Mean per-class accuracy:",
+    "accuracy": "Plain accuracy:",
+    "top5_accuracy": "Among the top five:",
+}
 
 
 def summary(outcome: Outcome) -> str:
     first, count = outcome.splits[0], len(outcome.splits)
+    repeats = f"{count} {outcome.repeats}" if count > 1 else "1 split"
+    sides = f"{len(first.train):,} training and {len(first.test):,} test images, {repeats}"
+    if outcome.job.folds:
+        sides = f"{len(outcome.tested):,} images tested in {repeats}, and a model of all"
     lines = [
         *outcome.notes,
-        f"{len(outcome.classes)} classes, {len(first.train):,} training and {len(first.test):,} "
-        f"test images, {count} split{'s' * (count > 1)}; {len(outcome.skipped):,} skipped, "
+        f"{len(outcome.classes)} classes, {sides}; {len(outcome.skipped):,} skipped, "
         f"{outcome.ignored:,} ignored.",
     ]
     if outcome.mean_class_accuracy is None:
         lines.append("Trained on every image, so there is no score.")
     else:
-        spread = f" ± {100 * (outcome.mean_class_accuracy_std or 0):.1f}" * (count > 1)
         lines += [
-            f"Mean per-class accuracy: {outcome.mean_class_accuracy:.1%}{spread}",
-            f"Plain accuracy:          {outcome.accuracy:.1%}",
+            f"{_TITLES[key]:<24} {value:.1%} (95% interval {bounds(interval)})"
+            for key, (value, interval) in outcome.headlines.items()
         ]
+        lines += [
+            f"{'Area under ROC:':<24} {one.roc_area:.3f}" for one in outcome.detections.values()
+        ][:1]
         if weakest := weakest_classes(outcome):
             lines.append(f"Weakest classes:         {weakest}")
-        lines += untested_note(outcome)
+        lines += [*filter(None, [repeats_in_words(outcome)]), *untested_note(outcome)]
     return "\n".join([*lines, f"Results are in {outcome.job.out}"])
+
+
+def repeats_in_words(outcome: Outcome) -> str:
+    """Empty for one split, and for folds."""
+    if (count := outcome.job.splits) == 1:
+        return ""
+    spread = f"Their sample deviation is {100 * (outcome.mean_class_accuracy_std or 0):.1f} points"
+    if outcome.repeats == "seeds":
+        return (
+            f"Figures are the mean of {count} runs on the given split, with other seeds. {spread}, "
+            "which says nothing of other images."
+        )
+    return f"Figures are the mean of {count} random splits, from seed {outcome.job.seed}. {spread}."
 
 
 def weakest_classes(outcome: Outcome) -> str:

@@ -6,7 +6,7 @@ So an image is read once, and no descriptors need be kept. Dask is not imported 
 
 import hashlib
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -17,16 +17,29 @@ from ..cache.partitions import Partition, Workspace
 from ..cache.pictures import Surveyed
 from ..cache.scores import scores_of
 from ..images.files import ImageFile
-from ..method.model import Embedding, Model
+from ..method.model import Embedding, Head, Model
 from ..storage.location import Location
 
 _LEAST_IMAGES, _MOST_IMAGES, _PARTITIONS_WANTED = 32, 128, 64
 
 
+class Best(NamedTuple):
+    """Each array is (images, top), the best first."""
+
+    classes: np.ndarray
+    scores: np.ndarray
+    probabilities: np.ndarray  # NaN if the model has none
+
+    @classmethod
+    def of(cls, scores: np.ndarray, head: Head, top: int) -> Self:
+        best = np.argsort(-scores, axis=1, kind="stable")[:, :top]
+        chances = head.probabilities(scores) if head.temperature else np.full(scores.shape, np.nan)
+        return cls(best, *(np.take_along_axis(one, best, axis=1) for one in (scores, chances)))
+
+
 class Scored(NamedTuple):
     surveyed: Surveyed
-    classes: np.ndarray  # (readable images, top), the best first
-    scores: np.ndarray
+    best: Best  # of the readable images
 
 
 def workspace_for(
@@ -70,5 +83,4 @@ def score_partition(
         for block in blocks_of(space, source.pictures.surveyed, model.embedding)
     ]
     scores = np.concatenate([np.empty((0, len(head.classes)), np.float32), *parts])
-    best = np.argsort(-scores, axis=1, kind="stable")[:, :top]
-    return Scored(source.pictures.surveyed, best, np.take_along_axis(scores, best, axis=1))
+    return Scored(source.pictures.surveyed, Best.of(scores, head, top))

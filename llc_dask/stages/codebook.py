@@ -116,7 +116,7 @@ def _shares(lessons: Sequence[_Lesson]) -> list[list[Share]]:
     counts = {n: iter(quotas(labels, one.sample, one.per_image)) for n, one in wanted.items()}
     shares = [
         (rows, {number: list(islice(count, len(rows))) for number, count in counts.items()})
-        for rows, _, _ in groups
+        for rows, _ in groups
     ]
     size = _PARTITIONS_PER_TASK
     return [shares[start : start + size] for start in range(0, len(shares), size)]

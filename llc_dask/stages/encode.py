@@ -15,7 +15,7 @@ from .split import Experiment, rows_in
 def features_of(space: Workspace, experiment: Experiment, embedding: Embedding) -> Features:
     """A split's every row. A partition's sides share a chunk, which reads its descriptors once."""
     partitions = defaultdict(list)
-    for rows in rows_in((*experiment.train, *experiment.test)):
+    for rows in rows_in((*experiment.train, *experiment.test, *experiment.validation)):
         partitions[rows.partition.key].append(rows)
     chunks = (descriptor_blocks(space, sides, embedding) for sides in partitions.values())
     return Features([block for blocks in chunks for block in blocks], embedding)

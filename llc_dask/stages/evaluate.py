@@ -1,15 +1,18 @@
-"""Evaluate: `map_blocks` from features to scores. Only each image's winner reaches the client."""
+"""Evaluate: `map_blocks` from features to scores. Of training images, only winners are fetched."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from dask.delayed import Delayed, delayed
+from dask.delayed import delayed
 
 from ..cache.features import Features, descriptor_blocks
 from ..cache.scores import Scores
 from ..cluster.workers import Workers
+from ..method.calibration import probabilities
+from ..method.training import mean_class_accuracy
 from ..report.outcome import Prediction, SplitOutcome, StoredSplit
 from .split import Experiment, Group, images_in, rows_in
 from .train import Trainer
@@ -18,38 +21,68 @@ _IMAGES_PER_TASK = 256  # scoring one partition is too little work for a task
 
 
 def evaluate_split(
-    workers: Workers, experiment: Experiment, trainer: Trainer, facts: dict[str, Any]
+    workers: Workers,
+    experiment: Experiment,
+    trainer: Trainer,
+    facts: dict[str, Any],
+    temperature: float | None,
 ) -> SplitOutcome:
-    embedding = trainer.features.embedding
-    sides = experiment.originals, experiment.test
-
-    def scores(groups: Sequence[Group], head: Delayed) -> Scores:
-        blocks = descriptor_blocks(trainer.space, rows_in(groups), embedding, _IMAGES_PER_TASK)
-        return Scores(Features(blocks, embedding), head, trainer.key, len(experiment.classes))
-
-    # The head is loaded on a worker, so that its weights reach the others without the client.
-    train, test = (scores(groups, delayed(trainer.head, pure=False)()) for groups in sides)
-    both = Features([*train.features.blocks, *test.features.blocks], embedding)
-    array = replace(train, features=both, head=workers.delayed(trainer.head)).to_dask(
-        workers.checked
+    sides = experiment.test, experiment.originals
+    test, train = (_scores(trainer, groups) for groups in sides)
+    summarise = partial(winners, temperature, len(test.features.blocks))
+    chunks = _compute(workers, trainer, [test, train], summarise)
+    best = (row for rows, _ in chunks for row in rows)
+    tested, trained = (
+        [
+            Prediction(i, experiment.classes[n], *rest)
+            for i, (n, *rest) in zip(images, best, strict=False)
+        ]
+        for images in map(images_in, sides)
     )
-    best = (pair for chunk in workers.compute(array, winners) for pair in chunk)
-    predictions = [
-        [Prediction(image, experiment.classes[number], score) for image, (number, score) in pairs]
-        for pairs in (zip(images_in(groups), best, strict=False) for groups in sides)
-    ]
     return SplitOutcome(
         classes=experiment.classes,
-        train=predictions[0],
-        test=predictions[1],
+        train=trained,
+        test=tested,
+        scores=np.concatenate([scores for _, scores in chunks]),
         unscored=experiment.unscored,
-        copies=len(trainer.labels) - len(predictions[0]),
-        words=[len(encoder.codebook.words) for encoder in embedding.encoders],
-        svm=facts,
+        copies=len(trainer.labels) - len(trained),
+        words=[len(encoder.codebook.words) for encoder in trainer.features.embedding.encoders],
+        svm=facts | {"temperature": temperature},
         stored=StoredSplit(train, test),
+        validation=images_in(experiment.validation),
+        validation_accuracy=(
+            validation_accuracy(workers, experiment, trainer) if experiment.validation else None
+        ),
     )
 
 
-def winners(scores: np.ndarray, number: int) -> list[tuple[int, float]]:
-    """The number of each row's winning class, and its score."""
-    return list(zip(scores.argmax(axis=1).tolist(), scores.max(axis=1).tolist(), strict=True))
+def validation_accuracy(workers: Workers, experiment: Experiment, trainer: Trainer) -> float:
+    scores = _scores(trainer, experiment.validation)
+    chunks = _compute(workers, trainer, [scores], partial(winners, None, 0))
+    predicted = np.array([number for rows, _ in chunks for number, _, _ in rows])
+    return mean_class_accuracy(predicted, experiment.labels(experiment.validation))
+
+
+def winners(
+    temperature: float | None, whole_chunks: int, scores: np.ndarray, number: int
+) -> tuple[list[tuple], np.ndarray]:
+    """Each row's winning class, score and probability; and all scores, of the first few chunks."""
+    chances = probabilities(scores, temperature).max(axis=1).tolist() if temperature else []
+    best = scores.argmax(axis=1).tolist(), scores.max(axis=1).tolist()
+    rows = list(zip(*best, chances or [None] * len(scores), strict=True))
+    return rows, scores if number < whole_chunks else scores[:0]
+
+
+def _scores(trainer: Trainer, groups: Sequence[Group]) -> Scores:
+    embedding = trainer.features.embedding
+    blocks = descriptor_blocks(trainer.space, rows_in(groups), embedding, _IMAGES_PER_TASK)
+    head = delayed(trainer.head, pure=False)()
+    return Scores(Features(blocks, embedding), head, trainer.key, len(trainer.classes))
+
+
+def _compute(workers: Workers, trainer: Trainer, sides: Sequence[Scores], summarise: Any) -> list:
+    blocks = [block for side in sides for block in side.features.blocks]
+    # The head is loaded on a worker, so that its weights reach the others without the client.
+    head, features = workers.delayed(trainer.head), Features(blocks, trainer.features.embedding)
+    array = replace(sides[0], features=features, head=head).to_dask(workers.checked)
+    return workers.compute(array, summarise)

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from ..cache.blocks import Block, Damaged, Payload, key_of
+from ..cluster.crew import Crew
 from ..cluster.workers import Workers
 from ..images.decoding import UnreadableImage, decode, read_pictures
 from ..images.depth import Ranges
@@ -64,14 +65,19 @@ def _draw(
 ) -> Pictures:
     with workers.stage("report"):
         sighted = workers.map(sight_words, _bundles(sample), workers.held(embedding))
-        drawn = workers.map(partial(draw_thumbnails, embedding.ranges), _bundles(pictured))
+        thumbnails = thumbnails_of(workers, pictured, embedding.ranges)
     vocabularies = [
         _vocabulary(encoder, [sighting for task in sighted for sighting in task[number]])
         for number, encoder in enumerate(embedding.encoders)
     ]
-    thumbnails = {path: data for task in drawn for path, data in task.items()}
     seen = {sighting.image for task in sighted for channel in task for sighting in channel}
     return Pictures(thumbnails, vocabularies, len(seen))
+
+
+def thumbnails_of(crew: Crew, images: Sequence[ImageFile], ranges: Ranges) -> dict[str, bytes]:
+    """JPEGs, by path."""
+    drawn = crew.map(partial(draw_thumbnails, ranges), _bundles(images))
+    return {path: data for task in drawn for path, data in task.items()}
 
 
 def draw_thumbnails(ranges: Ranges, images: Sequence[ImageFile]) -> dict[str, bytes]:

@@ -13,8 +13,8 @@ from ..cache.partitions import Partition, Workspace
 from ..cluster.workers import Workers
 from ..errors import UserError
 from ..images.decoding import UnreadableImage, read_pictures
-from ..images.files import ImageFile, read_images
-from ..images.splits import draw_split
+from ..images.files import read_images
+from ..images.splits import Split
 from ..job import Job
 from ..machine import memory_limit
 from ..method.augmentation import copies_by_class
@@ -28,13 +28,14 @@ _MARGIN = 1.1
 
 
 def check_room(
-    workers: Workers, space: Workspace, job: Job, images: Sequence[ImageFile], sample: Partition
+    workers: Workers, space: Workspace, job: Job, split: Split, images: int, sample: Partition
 ) -> None:
-    """Tell the bytes that the cache will hold, and refuse a job that cannot fit."""
+    """Tell the bytes that the cache will hold, and refuse a job that cannot fit.
+
+    The `split` is of the listing alone, and `images` counts all that are described.
+    """
     settings, cache = space.settings, space.cache
     assert cache is not None
-    all_readable = {image.path: image.path for image in images}
-    split = draw_split(images, all_readable, **job.protocol, seed=0, index=0, allow_lost=True)
     copies = copies_by_class((image.label for image in split.train), settings.augment)
     copied = sum(len(copies[image.label]) for image in split.train)
     (limit,) = workers.call([memory_limit])
@@ -44,10 +45,10 @@ def check_room(
     if space.keeps_descriptors:
         most = sum(channel.descriptor.most_bytes for channel in settings.channels.values())
         each = workers.attempt(partial(measure_descriptors, space, sample)) or most
-        descriptors = each * (len(images) + job.splits * copied)
-    rows = len(split.train) + copied + len(split.test)
+        descriptors = each * (images + job.models * copied)
+    rows = len(split.train) + copied + len(split.test) + len(split.validation)
     weights = 4 * len(split.classes) * (settings.feature_count + rows)
-    total = descriptors + job.splits * (rows * settings.feature_bytes + weights)
+    total = descriptors + job.models * (rows * settings.feature_bytes + weights)
 
     free = cache.free_bytes()
     workers.progress.say(

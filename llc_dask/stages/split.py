@@ -10,6 +10,7 @@ from ..cache.partitions import Rows
 from ..cache.pictures import Described
 from ..images.depth import Ranges, shared_ranges
 from ..images.files import ImageFile
+from ..images.relations import Relations
 from ..images.splits import Split, draw_split
 from ..job import Job
 from ..method.augmentation import ORIGINAL, Transform, copies_by_class
@@ -22,7 +23,6 @@ class Group(NamedTuple):
 
     rows: Rows
     images: list[ImageFile]
-    hashes: list[str]  # of their files' bytes
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Experiment:
     classes: tuple[str, ...]
     train: tuple[Group, ...]  # copies follow their originals
     test: tuple[Group, ...]
+    validation: tuple[Group, ...]
     unscored: tuple[tuple[str, str], ...]
     ranges: Ranges  # of the deep training images
 
@@ -55,23 +56,22 @@ def rows_in(groups: Iterable[Group]) -> list[Rows]:
 
 
 def draw_experiments(
-    job: Job, images: Sequence[ImageFile], described: Described
+    job: Job, images: Sequence[ImageFile], described: Described, relations: Relations
 ) -> list[Experiment]:
     unreadable = described.unreadable
     images = [
         replace(image, problem=unreadable[image.path]) if image.path in unreadable else image
         for image in images
     ]
-    hashes = {path: survey.hash for path, survey in described.surveys.items()}
-    options: dict = job.protocol | {"seed": job.seed, "allow_lost": job.allow_lost_images}
     return [
         _lay_out(
-            draw_split(images, hashes, index=index, **options),
+            draw_split(images, job.protocol, relations, index),
             described,
             job.settings.augment,
-            seed_of(job.seed, index),
+            # The last of --folds is the model that --test-fraction 0 gives.
+            seed_of(job.seed, 0 if index == job.folds else index),
         )
-        for index in range(job.splits)
+        for index in range(job.models)
     ]
 
 
@@ -82,9 +82,9 @@ def _lay_out(split: Split, described: Described, augment: Augment, seed: int) ->
         transform: {image.path for image in split.train if transform in copies[image.label]}
         for transform in max(copies.values(), key=len)
     }
-    tested = {ORIGINAL: {image.path for image in split.test}}
-    train, test = (tuple(_groups(side, described, ranges)) for side in (trained, tested))
-    return Experiment(seed, split.classes, train, test, split.unscored, ranges)
+    held = ({ORIGINAL: {image.path for image in side}} for side in (split.test, split.validation))
+    train, test, validation = (tuple(_groups(side, described, ranges)) for side in (trained, *held))
+    return Experiment(seed, split.classes, train, test, validation, split.unscored, ranges)
 
 
 def _groups(
@@ -96,5 +96,4 @@ def _groups(
                 yield Group(
                     surveyed.rows(positions, ranges, transform),
                     [images[position] for position in positions],
-                    [surveyed.readable[position].hash for position in positions],
                 )

@@ -1,10 +1,9 @@
-"""Train: one task for each split streams its features through the SVM."""
+"""Train: a task for each SVM streams its features. Some SVMs hold out a fold, to judge the rest."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
@@ -12,15 +11,17 @@ from ..cache.blocks import Block, Payload, key_of
 from ..cache.features import Features, descriptor_blocks, key_of_embedding
 from ..cache.partitions import Workspace
 from ..cluster.workers import Workers
+from ..images.folds import assign_folds
+from ..images.relations import Relations
 from ..kernels.svm import TOLERANCE, Epoch
 from ..kernels.threads import Map, map_on
 from ..method import training
 from ..method.model import Batch, Embedding, Head
 from ..progress import Update
 from .memory import KEPT_BYTES
-from .split import Experiment, rows_in
+from .split import Experiment, images_in, rows_in
 
-VERSION = 1
+VERSION = 2
 
 
 class FeatureStream:
@@ -52,6 +53,7 @@ class Trainer:
     folds: np.ndarray
     seed: int
     c: float = 0.0
+    held_out: int | None = None  # the fold that it does not train on
 
     @cached_property
     def key(self) -> str:
@@ -59,6 +61,7 @@ class Trainer:
             [VERSION, key_of_embedding(self.features.embedding)],
             [block.key for block in self.features.blocks],
             [self.labels.tolist(), self.space.settings.svm.model_dump() | {"c": self.c}, self.seed],
+            [] if self.held_out is None else np.flatnonzero(self.folds == self.held_out).tolist(),
         )
 
     def standardised(self) -> Embedding:
@@ -68,17 +71,12 @@ class Trainer:
 
         return self.features.embedding.with_scaling(self._block("scaling").load(make).arrays)
 
-    def validation_accuracy(self) -> float:
-        def make() -> Payload:
-            return Payload(arrays={"scores": self._training().out_of_fold(self.c)})
-
-        scores = self._block("out of fold").load(make).arrays["scores"]
-        return training.mean_class_accuracy(scores, self.labels)
-
-    def train(self, report: Update, threads: int) -> dict[str, Any]:
-        """Make sure that the SVM is trained, and return how that went."""
+    def train(self, report: Update, threads: int) -> Payload:
+        """Make sure that it is trained. Gives the held-out scores, or else only how it went."""
         with map_on(threads) as each:
-            return self._block("head").ensure(partial(self._fit, report, each))
+            if self.held_out is None:
+                return Payload(self._block("head").ensure(partial(self._fit, report, each)))
+            return self._block("held out").load(partial(self._score_held_out, each))
 
     def head(self) -> Head:
         arrays = self._block("head").load(partial(self._fit, lambda share: None)).arrays
@@ -98,46 +96,45 @@ class Trainer:
         }
         return Payload(facts, {"weights": svm.weights, "bias": svm.bias})
 
+    def _score_held_out(self, each: Map) -> Payload:
+        scores = self._training(each).held_out_scores(self.c, self.folds == self.held_out)
+        return Payload(arrays={"scores": scores})
+
     def _training(self, each: Map = map) -> training.Training:
-        data = FeatureStream(self.features), self.labels, self.folds
+        data = FeatureStream(self.features), self.labels
         return training.Training(self.features.embedding, *data, self.seed, each)
 
     def _block(self, result: str) -> Block:
         return Block(self.space.cache, "train", key_of(result, self.key))
 
 
-def train_heads(
+def trainers_for(
     workers: Workers,
     space: Workspace,
     experiments: Sequence[Experiment],
     embeddings: Sequence[Embedding],
-) -> list[tuple[Trainer, dict[str, Any]]]:
-    """Each split's trainer, with its SVM in the cache, and the facts for the report."""
-    trainers = list(map(partial(_trainer, space), experiments, embeddings))
+    relations: Relations,
+) -> list[Trainer]:
+    """One for each experiment, with its standardising learned and no C yet."""
+    trainers = list(map(partial(_trainer, space, relations), experiments, embeddings))
     if any(channel.pooling.standardise for channel in space.settings.channels.values()):
         embeddings = workers.call([trainer.standardised for trainer in trainers])
-        trainers = list(map(partial(_trainer, space), experiments, embeddings))
-
-    svm, candidates = space.settings.svm, training.candidates(space.settings.svm)
-    trials = [replace(one, c=c).validation_accuracy for one in trainers for c in candidates]
-    table = np.reshape(workers.call(trials), (len(trainers), len(candidates))).tolist()
-    trainers = [
-        replace(trainer, c=training.choose_c(svm, accuracies))
-        for trainer, accuracies in zip(trainers, table, strict=True)
-    ]
-
-    report, threads = workers.reporter(), workers.spare_threads(len(trainers))
-    facts = workers.call([partial(trainer.train, report, threads) for trainer in trainers])
-    for its_facts, accuracies in zip(facts, table, strict=True):
-        if accuracies:
-            its_facts["validation"] = dict(zip(map(str, candidates), accuracies, strict=True))
-    return list(zip(trainers, facts, strict=True))
+        trainers = list(map(partial(_trainer, space, relations), experiments, embeddings))
+    return trainers
 
 
-def _trainer(space: Workspace, experiment: Experiment, embedding: Embedding) -> Trainer:
+def train_all(workers: Workers, trainers: Sequence[Trainer]) -> list[Payload]:
+    """What `Trainer.train` gives for each."""
+    report, threads = workers.reporter(), workers.spare_threads(max(len(trainers), 1))
+    return workers.call([partial(trainer.train, report, threads) for trainer in trainers])
+
+
+def _trainer(
+    space: Workspace, relations: Relations, experiment: Experiment, embedding: Embedding
+) -> Trainer:
     blocks = descriptor_blocks(space, rows_in(experiment.train), embedding, training.BATCH_ROWS)
     labels = experiment.labels(experiment.train)
-    names = [content for group in experiment.train for content in group.hashes]
-    folds = training.assign_folds(names, labels)
+    units = [relations.unit_of(image.path) for image in images_in(experiment.train)]
+    folds = assign_folds(units, labels.tolist(), training.FOLDS)
     features = Features(blocks, embedding)
     return Trainer(space, features, experiment.classes, labels, folds, experiment.seed)

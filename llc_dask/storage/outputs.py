@@ -69,11 +69,11 @@ def scratch_folder(folder: Location) -> Iterator[Location]:
         folder.remove_tree()
 
 
-def check_replaceable(target: Location, signature: bytes) -> None:
-    """Refuse to replace a file that has content, but not our `signature` near its start."""
+def check_replaceable(target: Location, signature: bytes, *, at_end: bool = False) -> None:
+    """Refuse to replace a file that has content, but not our `signature` near its start or end."""
     if target.exists():
-        info = target.info()
-        if not info or (info.size and signature not in target.read_bytes()[:4096]):
+        info, near = target.info(), slice(-16384, None) if at_end else slice(4096)
+        if not info or (info.size and signature not in target.read_bytes()[near]):
             raise not_ours(target)
 
 

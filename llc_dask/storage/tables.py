@@ -23,6 +23,11 @@ def csv_bytes(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
     return "".join(lines).encode("utf-8", "surrogateescape")
 
 
+def in_decimals(*numbers: float | None) -> list[str]:
+    """Scores and probabilities as our tables give them."""
+    return ["" if number is None else f"{number:.4f}" for number in numbers]
+
+
 def unescape(cell: str) -> str:
     """The exact text that `csv_bytes` was given for a cell."""
     return cell[1:] if cell.startswith("'") and _needs_escape(cell[1:]) else cell

@@ -88,17 +88,18 @@ def test_links_are_followed_and_loops_are_not(tmp_path, scratch):
     assert "Left out fish: broken link." in found.notes
 
 
-@pytest.mark.parametrize(("test", "unused"), [("test", []), ("Val", []), ("test", below("val"))])
-def test_train_and_test_folders_are_the_split(tmp_path, scratch, test, unused):
-    root = make_files(tmp_path, [*below("train"), f"{test}/dog/more/3.jpg", *unused])
+@pytest.mark.parametrize(("test", "beside"), [("test", []), ("Val", []), ("test", below("val"))])
+def test_train_and_test_folders_are_the_split(tmp_path, scratch, test, beside):
+    root = make_files(tmp_path, [*below("train"), f"{test}/dog/more/3.jpg", *beside])
     found = catalogue(root, scratch=scratch)
     assert {(image.side, image.label) for image in found.images} == {
         ("train", "cat"),
         ("train", "dog"),
         ("test", "dog"),
+        *[("val", "cat"), ("val", "dog")] * bool(beside),
     }
-    assert f"train/ and {test}/ are taken as the split" in found.notes[0]
-    assert found.ignored == len(unused)
+    assert f"train/ and {test}/" in found.notes[0]
+    assert found.ignored == 0
 
 
 def test_an_unlabelled_test_folder_is_left_out(tmp_path, scratch):

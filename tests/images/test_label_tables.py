@@ -33,7 +33,7 @@ def test_tables_as_spreadsheets_save_them(read_table, text):
 
 def test_the_split_column(read_table):
     found = read_table("path,label,split\ncat/1.jpg,a,Train\ncat/2.jpg,a,test\ndog/1.jpg,b,val")
-    assert ([image.side for image in found.images], found.ignored) == (["train", "test"], 1)
+    assert ([image.side for image in found.images], found.ignored) == (["train", "test", "val"], 0)
     found = read_table("path,label,split\ncat/1.jpg,a,train\ncat/2.jpg,a,val")
     assert [image.side for image in found.images] == ["train", "test"]
 

@@ -1,14 +1,14 @@
 from collections import Counter
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from llc_dask.errors import UserError
 from llc_dask.images.catalogue import ImageFile
-from llc_dask.images.splits import check_split_possible, draw_split
+from llc_dask.images.relations import Relations, given_groups
+from llc_dask.images.splits import Protocol, draw_split
 from llc_dask.storage.location import Location
-
-PROTOCOL = {"train_per_class": None, "test_per_class": None, "test_fraction": None}
-PROTOCOL |= {"seed": 0, "index": 0, "allow_lost": False}
 
 
 def images_of(side=None, root="/images", **sizes):
@@ -19,9 +19,10 @@ def images_of(side=None, root="/images", **sizes):
     ]
 
 
-def split_of(images, lost=(), copies=(), **options):
-    hashes = {i.path: "same" if i in copies else i.path for i in images if i not in lost}
-    return draw_split(images, hashes, **PROTOCOL | options)
+def split_of(images, lost=(), copies=(), groups=(), index=0, **options):
+    images = [replace(image, problem="lost") if image in lost else image for image in images]
+    same = [sorted(paths(copies))] * bool(copies)
+    return draw_split(images, Protocol(**options), Relations(groups, same, same), index)
 
 
 def paths(images):
@@ -91,7 +92,7 @@ def test_copies_of_training_images_are_not_scored():
 )
 def test_refusals_from_the_listing_alone(images, options, message):
     with pytest.raises(UserError, match=message):
-        check_split_possible(images, **PROTOCOL | options)
+        split_of(images, **options)
 
 
 @pytest.mark.parametrize(
@@ -115,3 +116,57 @@ def test_a_tenth_may_be_lost():
     images = images_of(a=25, b=25)
     split = split_of(images, images[:5])
     assert len(split.train + split.test) == 45
+
+
+def random_groups(images, count, seed):
+    numbers = np.random.default_rng(seed).integers(count, size=len(images))
+    return given_groups(
+        [replace(i, group=f"g{n}") for i, n in zip(images, numbers, strict=True)], None
+    )
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("options", [{}, {"train_per_class": 9}, {"folds": 3, "index": 1}])
+def test_groups_of_mixed_classes_never_straddle(seed, options):
+    images = images_of(a=40, b=25, c=60)
+    groups = random_groups(images, 20, seed)
+    split = split_of(images, groups=groups, seed=seed, **options)
+    assert not any(paths(split.train) & {*g} and paths(split.test) & {*g} for g in groups)
+    assert {i.label for i in split.train} == {i.label for i in split.test} == {"a", "b", "c"}
+    if "train_per_class" in options:
+        assert len(split.train) == 27
+    else:
+        assert 0.2 < len(split.test) / len(images) < 0.45
+
+
+def test_folds_test_every_image_once_and_the_last_model_trains_on_all():
+    images = images_of("train", a=11, lone=1) + images_of("test", b=7)
+    *folds, last = (split_of(images, folds=4, index=index) for index in range(5))
+    assert sorted(i.path for one in folds for i in one.test) == sorted(
+        i.path for i in images if i.label != "lone"
+    )
+    assert {len(one.test) for one in folds} == {4, 5}
+    assert [path for path, _ in folds[0].unscored] == ["train/lone/0"]
+    assert (paths(last.train), last.test) == (paths(images), ())
+    with pytest.raises(UserError, match="fill only 18"):
+        split_of(images, folds=19)
+
+
+def test_a_given_split_scores_nothing_that_is_tied_to_another_side():
+    images = images_of("train", a=2, b=2) + images_of("test", a=2) + images_of("val", a=3)
+    groups = [["test/a/0", "train/b/1"], ["test/a/1", "val/a/0"], ["train/a/0", "val/a/1"]]
+    split = split_of(images, groups=groups)
+    assert (paths(split.test), paths(split.validation)) == ({"test/a/1"}, {"val/a/2"})
+    assert dict(split.unscored) == {
+        "test/a/0": "in a group with the training image train/b/1",
+        "val/a/0": "in a group with the test image test/a/1",
+        "val/a/1": "in a group with the training image train/a/0",
+    }
+
+
+def test_a_pattern_groups_by_its_first_parentheses_or_else_its_whole_match():
+    images = images_of(a=2, b=1)
+    assert given_groups(images, r"/(\w)/(\d)") == [["None/a/0", "None/a/1"], ["None/b/0"]]
+    assert given_groups(images, r"0$") == [["None/a/0", "None/b/0"]]
+    with pytest.raises(UserError, match="no two images together"):
+        given_groups(images, r".+")

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from llc_dask.commands.explain import evidence_map
 from llc_dask.method.evidence import explain
+from llc_dask.report.explanation import evidence_map
 from tests.support import stripes
 
 

@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from llc_dask.images.files import ImageFile
+from llc_dask.images.relations import Relations
 from llc_dask.job import Job
 from llc_dask.method.model import Embedding, Head, Model
 from llc_dask.report.mistakes import pictured_images
 from llc_dask.report.notebook import Result
 from llc_dask.report.outcome import Prediction, SplitOutcome, StageRecord
-from llc_dask.report.page import page_files
+from llc_dask.report.page import PAGE, page_bytes
 from llc_dask.report.pictures import THUMBNAIL_PX, Pictures, Vocabulary, Word, jpeg
 from llc_dask.storage.location import Location
 
@@ -22,16 +23,21 @@ def outcome_of(classes, confusion, **options):
 
     def prediction(label, predicted, number):
         image = ImageFile(f"{label}/{number}.png", nowhere, label, 1, "")
-        return Prediction(image, predicted, number / 10)
+        return Prediction(image, predicted, number / 10, 1 - 0.5 / (number + 2))
 
     cells = [cell for cell in np.argwhere(confusion) for _ in range(confusion[cell[0]][cell[1]])]
     test = [prediction(classes[row], classes[column], n) for n, (row, column) in enumerate(cells)]
     train = [prediction(name, name, -1) for name in classes]
+    scores = np.eye(len(classes))[[column for _, column in cells]]
     svm = {"c": 10.0, "converged": True, "objective": [9.0, 4.0], "gap": [0.8, 0.0]}
-    splits = [SplitOutcome(tuple(classes), test, train, (), 0, [32], svm, None)] * job.splits
+    splits = [
+        SplitOutcome(tuple(classes), test, train, scores, (), 0, [32], svm, None)
+    ] * job.splits
     model = Model(Embedding(job.settings, (), (), {}), Head(tuple(classes), None, None))
     unreadable = {f"{classes[0]}/bad.png": "the file is empty"}
-    return Result(job, splits, model, [StageRecord("describe", 1.0)], unreadable, 0, ())
+    return Result(
+        job, splits, model, [StageRecord("describe", 1.0)], unreadable, 0, (), Relations()
+    )
 
 
 def write_page(outcome, folder):
@@ -40,6 +46,5 @@ def write_page(outcome, folder):
     thumbnails = dict.fromkeys((image.path for image in pictured_images(outcome)), jpeg(noise))
     words = [Word(number, jpeg(noise[:32]), 5) for number in range(24)]
     pictures = Pictures(thumbnails, [Vocabulary(np.arange(4096), words)], 64)
-    for name, content in page_files(replace(outcome, pictures=pictures)).items():
-        (folder / name).write_bytes(content)
+    (folder / PAGE).write_bytes(page_bytes(replace(outcome, pictures=pictures)))
     return folder / "report.html"

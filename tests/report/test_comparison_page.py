@@ -1,4 +1,3 @@
-from dataclasses import replace
 from itertools import product
 
 import pytest
@@ -12,26 +11,24 @@ from tests.report.made_up import outcome_of
 from tests.support import SMALL_JOB
 
 
-def comparison_of(vary, scores):
-    outcome = outcome_of("ab", [[1, 0], [0, 1]], splits=len(scores[0]))
+def comparison_of(vary, wrong, **options):
+    """Each variant gets so many of one class's 100 images `wrong`."""
+    outcomes = [outcome_of("ab", [[100 - n, n], [0, 100]], **options) for n in wrong]
     variants = [
-        replace(Variant.of(dict(zip(vary, values, strict=True)), outcome), scores=its_scores)
-        for values, its_scores in zip(product(*vary.values()), scores, strict=True)
+        Variant.of(dict(zip(vary, values, strict=True)), outcome)
+        for values, outcome in zip(product(*vary.values()), outcomes, strict=True)
     ]
-    return Comparison(outcome.job, vary, variants)
+    return Comparison(outcomes[0].job, vary, variants)
 
 
 def test_a_number_gets_curves_with_error_bars(show, tmp_path):
     vary = {"codebook.words": ["1024", "64"], "coding.method": ["vq", "llc"]}
-    means = [0.6, 0.8, 0.4, 0.59]
-    comparison = comparison_of(vary, [[mean - 0.01, mean, mean + 0.01] for mean in means])
+    comparison = comparison_of(vary, [40, 28, 52, 43], splits=3)
     (curve,) = curves(comparison)
     assert curve.x.log
-    assert curve.lines["coding.method=vq"] == [
-        pytest.approx((64, 40, 1)),
-        pytest.approx((1024, 60, 1)),
-    ]
-
+    points = curve.lines["coding.method=vq"]
+    assert [point[:2] for point in points] == [pytest.approx((64, 74)), pytest.approx((1024, 80))]
+    assert all(p.interval[0] + 3 < p.y < p.interval[1] - 3 for p in points)
     (tmp_path / "page.html").write_bytes(comparison_page(comparison))
     page = show(tmp_path / "page.html")
     assert page.locator("#curves .error").count() == page.locator("#variants .error").count() == 4
@@ -41,10 +38,10 @@ def test_a_number_gets_curves_with_error_bars(show, tmp_path):
 
 
 def test_one_split_with_equal_scores_and_no_number(show, tmp_path):
-    comparison = comparison_of({"preset": ["fast", "default"]}, [[1.0], [1.0]])
+    comparison = comparison_of({"preset": ["fast", "default"]}, [0, 0])
     (tmp_path / "page.html").write_bytes(comparison_page(comparison))
     page = show(tmp_path / "page.html")
-    assert "at least 3 splits" in page.inner_text(".warning")
+    assert "no clear difference" in page.inner_text("#variants")
     assert page.locator("#curves").count() == 0
 
 

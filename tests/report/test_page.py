@@ -3,9 +3,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from PIL import Image
 
-from llc_dask.report.confusion import figure_png
 from llc_dask.report.mistakes import confident_mistakes, confused_pairs
 from llc_dask.report.page import protocol_in_words
 from tests.report.made_up import outcome_of, write_page
@@ -39,9 +37,9 @@ def test_names_stay_text_and_odd_classes_are_called_out(show, tmp_path):
 
 def test_sorting_and_hover(show, tmp_path):
     page = show(write_page(outcome_of(NAMES, CONFUSION, splits=2), tmp_path))
-    page.click("#classes button:text-is('Accuracy')")
+    page.click("#classes button:text-is('Recall')")
     assert column(page, 6) == ["0.0%", "20.0%", "100.0%", "–"]
-    page.click("#classes button:text-is('Accuracy')")
+    page.click("#classes button:text-is('Recall')")
     assert column(page, 6) == ["100.0%", "20.0%", "0.0%", "–"]
     page.click("#classes button:text-is('Tested')")
     assert column(page, 4) == ["0", "2", "20", "20"]
@@ -73,13 +71,18 @@ def test_257_classes_fit_and_can_be_told_apart(show, tmp_path):
     true, predicted, count = point_at(show(report), 200, 256, 257)
     assert (true, predicted) == (f"True: {classes[200]}", f"Predicted: {classes[256]}")
     assert count.startswith(f"{confusion[200, 256]} of 59")
-    assert Image.open(tmp_path / "confusion.png").height > 257 * 12
 
 
-def test_the_figure_numbers_names_that_its_font_lacks():
-    confusion = np.array([[3, 1], [0, 4]])
-    assert figure_png(confusion, ["cat", "猫"]) == figure_png(confusion, ["cat", "#2"])
-    assert figure_png(confusion, ["cat", "dog"]) != figure_png(confusion, ["cat", "#2"])
+def test_two_classes_get_curves_and_every_headline_its_interval(show, tmp_path):
+    page = show(write_page(outcome_of(NAMES[:2], [[15, 5], [2, 18]]), tmp_path))
+    assert page.locator("#detection .chart").count() == 2
+    assert "猫: area 0.825" in page.inner_text("#detection")
+    assert page.locator("#coverage tbody tr").first.inner_text().split() == [
+        "0.0",
+        "100.0%",
+        "82.5%",
+    ]
+    assert page.locator(".headline .interval").count() == 2
 
 
 def test_mistakes_are_ranked_and_shown_once():

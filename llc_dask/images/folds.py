@@ -1,0 +1,54 @@
+"""Dealing images into folds, so that each has its share of every class and no unit is cut."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+NO_FOLD = -1
+
+
+def assign_folds(units: Sequence[Hashable], labels: Sequence[Hashable], count: int) -> np.ndarray:
+    """Each row's fold. Rows should come in random order, and those of one unit share a fold.
+
+    A class must be left to train on whichever fold is held out. So if all of it lands in one fold,
+    its first unit gets `NO_FOLD`, and always trains.
+
+    Examples
+    --------
+    >>> assign_folds("abcabcd", "xxxxxxy", 3).tolist()
+    [0, 1, 2, 0, 1, 2, -1]
+    """
+    unit, label = numbered(units), numbered(labels)
+    sizes, class_sizes = np.bincount(unit), np.bincount(label)
+    folds = np.empty(len(unit), np.int16)
+    held = np.zeros((len(class_sizes), count), np.int64)  # rows so far, by class and fold
+    totals = np.zeros(count, np.int64)
+
+    # Large units go first, each where its classes are scarcest. Lone rows then even things out.
+    together = np.flatnonzero(sizes[unit] > 1)
+    for rows in sorted(_runs(together, unit), key=len, reverse=True):
+        crowding = (held[label[rows]] / class_sizes[label[rows], None]).sum(axis=0)
+        folds[rows] = fold = np.lexsort((totals, crowding))[0]
+        np.add.at(held[:, fold], label[rows], 1)
+        totals[fold] += len(rows)
+    for rows in _runs(np.flatnonzero(sizes[unit] == 1), label):
+        emptiest_first = np.argsort(totals, kind="stable")
+        places = held[label[rows[0]], emptiest_first] + np.arange(len(rows))[:, None]
+        folds[rows] = emptiest_first[np.argsort(places, None, kind="stable")[: len(rows)] % count]
+        totals += np.bincount(folds[rows], minlength=count)
+
+    firsts = [rows[0] for rows in _runs(np.arange(len(unit)), label) if not np.ptp(folds[rows])]
+    folds[np.isin(unit, unit[firsts])] = NO_FOLD
+    return folds
+
+
+def numbered(names: Sequence[Hashable]) -> np.ndarray:
+    """Equal names get equal numbers, in the order of their first appearance."""
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(name, len(numbers)) for name in names], np.int64)
+
+
+def _runs(rows: np.ndarray, keys: np.ndarray) -> list[np.ndarray]:
+    """`rows`, divided by their keys."""
+    rows = rows[np.argsort(keys[rows], kind="stable")]
+    return np.split(rows, np.flatnonzero(np.diff(keys[rows])) + 1) if len(rows) else []
