@@ -59,7 +59,14 @@ def test_the_tutorial():
     report = read_report(Path("trees"))
     assert report["mean_class_accuracy"] > 0.8
     assert [s["computed"] for s in report["stages"] if s["name"] == "describe"] == [0]
-    for made in ("trees/report.html", "why-pine.png", "checked/audit.html", "sorted/oak/tree.jpg", "pooling/comparison.html", "final/model.npz"):
+    for made in (
+        "trees/report.html",
+        "why-pine.png",
+        "checked/audit.html",
+        "sorted/oak/tree.jpg",
+        "pooling/comparison.html",
+        "final/model.npz",
+    ):
         assert os.path.getsize(made)
 
 

@@ -101,6 +101,11 @@ class Block:
     def facts(self) -> dict[str, Any]:
         return self._marker()["facts"]
 
+    def remove(self) -> None:
+        """The marker goes first, so that no one takes what is left for a block."""
+        self._at(METADATA).remove()
+        self._at(METADATA).parent.remove_tree()
+
     def _make(self, make: Callable[[], Payload]) -> Payload:
         started = time.perf_counter()
         self.store(payload := make(), started)

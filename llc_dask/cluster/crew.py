@@ -16,6 +16,9 @@ from ..progress import Progress, Update
 
 if TYPE_CHECKING:
     import dask.array as da
+    from dask.task_spec import TaskRef
+
+    from .graph import Graph
 
 AfterCrash = Callable[[Any], Any]
 
@@ -43,6 +46,13 @@ class Crew(ABC):
             yield part
         self._update = whole
 
+    @contextmanager
+    def own_progress(self) -> Iterator[Update]:
+        """For work of many waves: tasks leave the bar alone, and this moves it."""
+        whole, self._update = self._update, lambda share: None
+        yield whole
+        self._update = whole
+
     @abstractmethod
     def count(self) -> int:
         """How many tasks can run at once."""
@@ -68,6 +78,14 @@ class Crew(ABC):
     @abstractmethod
     def compute(self, array: da.Array, function: Callable[[Any, int], Any]) -> list[Any]:
         """`function(chunk, number)` for each chunk of rows, called where the chunk is made."""
+
+    @abstractmethod
+    def fetch(self, graph: Graph, wanted: Sequence[TaskRef]) -> list[Any]:
+        """The results of some of a graph's tasks."""
+
+    def keep(self, graph: Graph, wanted: Sequence[TaskRef]) -> list[Any]:
+        """The same, but left where they are made, as inputs of later graphs."""
+        return self.fetch(graph, wanted)
 
 
 class Threads(Crew):
@@ -101,3 +119,8 @@ class Threads(Crew):
             return function(array.blocks[number].compute(scheduler="sync"), number)
 
         return self.map(reduce, range(array.numblocks[0]))
+
+    def fetch(self, graph: Graph, wanted: Sequence[TaskRef]) -> list[Any]:
+        from dask.local import get_sync
+
+        return list(get_sync(graph.tasks, [task.key for task in wanted]))

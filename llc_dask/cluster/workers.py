@@ -8,13 +8,14 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import dask
 import dask.array as da
 import dask.bag as db
 import numpy as np
 from dask.delayed import Delayed, delayed
+from dask.task_spec import TaskRef
 from distributed import Future, KilledWorker, futures_of
 
 from ..cache.blocks import Entry, Ledger, recording
@@ -25,11 +26,16 @@ from ..storage.location import Location
 from .checks import Expectation, check_workers, expecting
 from .connection import Cluster
 from .crew import AfterCrash, Crew
+from .graph import Graph
+from .span import Stopwatch
 from .tasks import Task, report_progress, with_progress
 from .watch import watched
 
+Collection = TypeVar("Collection", da.Array, Delayed)
+
 _ROUNDS = 3  # Dask itself gives a task four workers in each
 _SECONDS_UNTIL_WAITING_IS_TOLD = 10
+_LARGE_GRAPHS = {"distributed.admin.large-graph-warning-threshold": "8 GB"}
 _LOST_SCHEDULER = "Lost the scheduler. Run the same command to carry on."
 
 
@@ -39,7 +45,8 @@ def open_workers(
 ) -> Iterator["Workers"]:
     """The cluster's workers, once they are there and known to share the `cache`."""
     with expecting(cache) as expectation:
-        yield Workers(cluster, expectation, progress)
+        yield (workers := Workers(cluster, expectation, progress))
+        workers.stopwatch.stop()
 
 
 class Workers(Crew):
@@ -52,6 +59,7 @@ class Workers(Crew):
         self._alone_since: float | None = None
         self._started_once: dict[Callable[[], Any], Future] = {}
         self._shares: dict[str, float] = {}
+        self.stopwatch = Stopwatch(self._client, self._wait_for)
         while self.count() < cluster.size:
             self._check_alive()
             time.sleep(0.02)
@@ -63,6 +71,7 @@ class Workers(Crew):
             readable = [image for image in images if not image.problem]
             self._expectation = replace(self._expectation, images=(*readable[:1], *readable[-1:]))
             self._wait_for(partial(check_workers, self._client, self._expectation))
+        self.stopwatch.follow_tasks()
 
     @contextmanager
     def accounting(self) -> Iterator[None]:
@@ -84,13 +93,16 @@ class Workers(Crew):
     def held(self, value: Any) -> Delayed:
         """Sent once. It stays in the scheduler's graph, since scattered data dies with a worker."""
         shared = delayed(value, name=f"held-{uuid.uuid4().hex}", traverse=False)
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "8 GB"}):
+        with dask.config.set(_LARGE_GRAPHS):
             return self._client.persist(shared)
 
-    def delayed(self, function: Callable[[], Any]) -> Delayed:
-        """One task, whose result other tasks can share."""
+    def delayed(self, function: Callable[..., Any], *inputs: Any) -> Delayed:
+        """One task, whose result other tasks can share. Others among `inputs` arrive as values."""
         task = self.checked(function)
-        return delayed(task, name=task.key)(dask_key_name=task.key)
+        return delayed(task, name=task.key)(*inputs, dask_key_name=task.key)
+
+    def results(self, tasks: Sequence[Delayed]) -> list[Any]:
+        return self.run(partial(self._client.compute, optimize_graph=False), tasks)
 
     def map(
         self,
@@ -137,9 +149,10 @@ class Workers(Crew):
         task = self.checked(function)
         options: dict[str, Any] = {"key": task.key}
         if beside is not None:
-            while not beside.done():
-                self._check_alive()
-                time.sleep(0.02)
+            with self.stopwatch.waiting():
+                while not beside.done():
+                    self._check_alive()
+                    time.sleep(0.02)
             if holders := self._wait_for(partial(self._client.who_has, [beside]))[beside.key]:
                 options |= {"workers": holders, "allow_other_workers": True}
         return self._client.submit(task, *inputs, **options)
@@ -156,7 +169,30 @@ class Workers(Crew):
 
     def attempt(self, function: Callable[[], Any]) -> Any:
         """The function's result, or None if workers die on it."""
-        return dict(self._completed({self.submit(function): 0}, 1)).get(0)
+        with self.stopwatch.waiting():
+            return dict(self._completed({self.submit(function): 0}, 1)).get(0)
+
+    def fetch(self, graph: Graph, wanted: Sequence[TaskRef]) -> list[Any]:
+        return self.run(partial(self.keep, graph), wanted)
+
+    def keep(self, graph: Graph, wanted: Sequence[TaskRef]) -> list[Future]:
+        with dask.config.set(_LARGE_GRAPHS):
+            return list(self._client.get(graph.tasks, [one.key for one in wanted], sync=False))
+
+    def as_scheduler(self) -> dask.config.set:
+        """While this lasts, what a library computes with Dask runs here, as our own tasks do."""
+
+        def get(graph: Any, keys: Any, **_: Any) -> Any:
+            def start(_: Sequence) -> list[Future]:
+                return [self.submit(tuple, self._client.get(graph, keys, sync=False))]
+
+            return self.run(start, [graph])[0]
+
+        return dask.config.set(_LARGE_GRAPHS, scheduler=get)
+
+    def persist(self, collection: Collection) -> Collection:
+        """Start its tasks, whose results stay on the workers."""
+        return self._client.persist(collection)
 
     def run(
         self,
@@ -175,8 +211,8 @@ class Workers(Crew):
         for _ in range(_ROUNDS):
             if pending:
                 futures = dict(zip(start(list(pending.values())), pending, strict=True))
-                for position, value in self._completed(futures, len(items)):
-                    results[position] = value
+                with self.stopwatch.waiting():
+                    results.update(self._completed(futures, len(items)))
                 pending = {n: after_crash(item) for n, item in pending.items() if n not in results}
         if pending:
             raise JobError(
@@ -197,21 +233,30 @@ class Workers(Crew):
         try:
             while futures:
                 try:
-                    future = finished.get(timeout=0.5)
+                    done = [finished.get(timeout=0.5)]
                 except queue.Empty:
                     self._check_alive()
                 else:
-                    position = futures.pop(future)
-                    self._shares.pop(str(future.key), None)
-                    if future.cancelled():
-                        raise JobError(_LOST_SCHEDULER)
-                    with suppress(KilledWorker):
-                        yield position, self._wait_for(future.result)
-                    future.release()
+                    done += [finished.get() for _ in range(finished.qsize())]
+                    yield from ((futures[future], value) for future, value in self._values(done))
+                    for future in done:
+                        del futures[future]
+                        self._shares.pop(str(future.key), None)
+                        future.release()
                 self._update((total - len(futures) + sum(list(self._shares.values()))) / total)
         finally:
             for future in futures:
                 future.release()
+
+    def _values(self, done: Sequence[Future]) -> Iterator[tuple[Future, Any]]:
+        """Those that did not fail come in one request. Those that killed workers are left out."""
+        if any(future.cancelled() for future in done):
+            raise JobError(_LOST_SCHEDULER)
+        failed = {future for future in done if future.status == "error"}
+        for futures in [[one for one in done if one not in failed], *([one] for one in failed)]:
+            with suppress(KilledWorker):
+                values = self._wait_for(partial(self._client.gather, futures))
+                yield from zip(futures, values, strict=True)
 
     def _wait_for(self, call: Callable[[], Any]) -> Any:
         """Even a finished task's result can block for good, if it is lost with the last worker."""

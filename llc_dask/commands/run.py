@@ -74,6 +74,8 @@ def run_job(job: Job, progress: Progress, client: Client | None = None) -> Resul
             outcome = run_stages(start)
             outcome = replace(outcome, pictures=illustrate(start.workers, start.cache, outcome))
             results = files.result_files(outcome) | page.figure_files(outcome)
+            # Filled in place, since a copy of the outcome would work out its figures again.
+            outcome.timing.work, outcome.timing.span = start.workers.stopwatch.read()
             results[page.PAGE] = page.page_bytes(outcome)
             results[files.REPORT] = files.json_bytes(files.report(outcome))
             publish(Location.of(job.out), results)

@@ -33,6 +33,7 @@ def open_session(
 
     Each job's accounts are opened when its start is asked for.
     """
+    opened = time.perf_counter()
     job, settings = jobs[0], [one.settings for one in jobs]
     out = Location.of(job.out)
     cache = Location.of(job.cache) if job.cache else out / "cache"
@@ -47,7 +48,9 @@ def open_session(
 
         @functools.cache
         def workers() -> Workers:
-            return stack.enter_context(open_workers(connect(), cache, progress))
+            crew = stack.enter_context(open_workers(connect(), cache, progress))
+            crew.stopwatch.reset(opened)
+            return crew
 
         started = time.perf_counter()
         images = _list_images(

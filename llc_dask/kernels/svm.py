@@ -33,6 +33,7 @@ their worst, so an epoch estimates this gap at no cost.
 ascent. Unit rows of many dimensions do without it.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -160,12 +161,11 @@ class DualSVM:
             epoch = self.end_epoch()
             if on_epoch:
                 on_epoch(epoch)
-            converged = epoch.gap <= tolerance
-            if converged or _stalled(self.history, tolerance):
+            if epoch.gap <= tolerance or _stalled(self.history, tolerance):
                 break
             order = self._random.permutation(used).tolist()
         self._grams, self._gram_room = {}, 0
-        return LinearModel(*self.coefficients(), tuple(self.history), converged)
+        return LinearModel(*self.coefficients(), tuple(self.history), epoch.gap <= tolerance)
 
     def partial_fit(
         self,
@@ -282,6 +282,20 @@ class DualSVM:
         self._imbalance += change.sum(axis=1)
         self._bias += self._bias_step * change.sum(axis=1)
         return (give[:, None] * change).astype(np.float32)
+
+
+def has_ended(history: Sequence[Epoch]) -> bool:
+    """Whether training is over, at the usual tolerance."""
+    if not history:
+        return False
+    return (
+        history[-1].gap <= TOLERANCE or _stalled(history, TOLERANCE) or len(history) >= MAX_EPOCHS
+    )
+
+
+def progress_of(epoch: Epoch) -> float:
+    """From 0 to 1. The gap falls by a like factor each epoch, from about 1 to the tolerance."""
+    return math.log(min(max(epoch.gap, TOLERANCE), 1), TOLERANCE)
 
 
 def _stalled(history: Sequence[Epoch], tolerance: float) -> bool:

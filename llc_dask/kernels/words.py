@@ -1,5 +1,6 @@
 """Before and after k-means: a start that needs few passes, and the repair of its result."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -18,20 +19,34 @@ _ROWS_AT_ONCE = 2048
 def race_starts(
     sample: np.ndarray, count: int, *, starts: int, seed: int, each: Map = map
 ) -> np.ndarray:
-    """The best of several starts: `count` words, or as many as `sample` (n, d) has distinct rows.
+    """`race` in this process, for `count` words or as many as `sample` (n, d) has distinct rows."""
+    random = np.random.default_rng(seed)
+    order = random.permutation(len(sample))
+    return race(
+        [distinct_rows(sample, count, random) for _ in range(starts)],
+        len(sample),
+        lambda rows, words, passes: _move_to_means(sample, order[rows], words, passes, each),
+        lambda rows, words: distortion(sample[order[rows]], words),
+    )
+
+
+def race(
+    starts: Sequence[np.ndarray],
+    rows: int,
+    move: Callable[[slice, np.ndarray, int], np.ndarray],
+    judge: Callable[[slice, np.ndarray], float],
+) -> np.ndarray:
+    """The best of several `starts`, on a shuffled sample of so many `rows`.
 
     Each start runs briefly on a subsample and is judged on other rows. The winner then sees ever
     larger subsamples. Early passes move words far, and small samples are enough to tell where.
+    `move` makes passes of k-means over some rows, and `judge` gives their distortion.
     """
-    random = np.random.default_rng(seed)
-    order = random.permutation(len(sample))
-    rows = _RACE_ROWS_PER_WORD * count
-    firsts = [_distinct_rows(sample, count, random) for _ in range(starts)]
-    runners = [_move_to_means(sample, order[:rows], words, _RACE_PASSES, each) for words in firsts]
-    judges = sample[order[-rows:]]
-    best = min(runners, key=lambda words: distortion(judges, words))
-    while (rows := 2 * rows) < len(sample):
-        best = _move_to_means(sample, order[:rows], best, 2, each)
+    size = _RACE_ROWS_PER_WORD * len(starts[0])
+    runners = [move(slice(size), words, _RACE_PASSES) for words in starts]
+    best = min(runners, key=partial(judge, slice(-size, None))) if starts[1:] else runners[0]
+    while (size := 2 * size) < rows:
+        best = move(slice(size), best, 2)
     return best
 
 
@@ -58,7 +73,7 @@ def repair(sample: np.ndarray, words: np.ndarray) -> np.ndarray:
     return kept
 
 
-def _distinct_rows(sample: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+def distinct_rows(sample: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
     found: dict[bytes, int] = {}
     for row in random.permutation(len(sample)):
         found.setdefault(sample[row].tobytes(), row)

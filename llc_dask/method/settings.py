@@ -137,6 +137,7 @@ class Svm(Section):
     c: Annotated[float, Field(ge=1e-6, le=1e6)] | Literal["auto"] = 10.0
     loss: Literal["hinge", "squares"] = "hinge"
     class_weights: Literal["equal", "none"] = "equal"
+    shards: Annotated[int, Field(ge=1, le=4096)] | Literal["auto"] = "auto"
 
 
 class Augment(Section):

@@ -13,7 +13,7 @@ from ..errors import UserError
 from ..kernels.byte_projection import rounded_for_bytes
 from ..kernels.sparse_coding import learn_dictionary
 from ..kernels.threads import map_on
-from ..kernels.whitening import learn_whitening
+from ..kernels.whitening import Projection, learn_whitening
 from ..kernels.words import race_starts, repair
 from ..progress import Update
 from .codebook import Codebook, Space, appearance
@@ -67,6 +67,15 @@ def learn_codebook(
     report: Update = lambda share: None,
 ) -> Codebook:
     """Whitening, k-means and repair, on strong descriptors (n, d) as they are stored."""
+    projection, sample = learn_space(values, channel)
+    report(0.3)
+    words = learn_words(sample, channel.codebook, seed=seed, threads=threads)
+    report(0.6)
+    return completed(words, projection, sample, channel, seed=seed)
+
+
+def learn_space(values: np.ndarray, channel: Channel) -> tuple[Projection | None, np.ndarray]:
+    """The whitening, and the `values` as float32 points in the space of the words."""
     if not len(values):
         raise UserError(
             "The training images are blank: no patch has enough contrast to learn words from. "
@@ -86,10 +95,17 @@ def learn_codebook(
     sample = np.empty((len(values), channel.word_width), np.float32)
     for part, place in zip(parts, np.array_split(sample, len(parts)), strict=True):
         place[:] = space(part)
+    return projection, sample
 
-    report(0.3)
-    words = learn_words(sample, channel.codebook, seed=seed, threads=threads)
-    report(0.6)
+
+def completed(
+    words: np.ndarray,
+    projection: Projection | None,
+    sample: np.ndarray,
+    channel: Channel,
+    seed: int,
+) -> Codebook:
+    """k-means's `words`, with all that the channel's coding and pooling need of them."""
     if channel.coding.method == "sparse":
         words = learn_dictionary(sample, words, penalty=channel.coding.sparsity, seed=seed)
     coder, statistics = Coder(channel.coding, words, {}), dict[str, np.ndarray]()
@@ -105,22 +121,26 @@ def learn_words(
     """k-means on float32 rows (n, d) of about unit length."""
     with map_on(threads) as each:
         start = race_starts(sample, settings.words, starts=settings.restarts, seed=seed, each=each)
-    return repair(sample, _k_means(sample, start, settings.passes, threads))
+    return repair(sample, _k_means_here(sample, start, settings.passes, threads))
 
 
 def load_k_means() -> None:
     """Import dask-ml and have it compile its kernel, which takes as long as several passes."""
     rows = np.eye(2, dtype=np.float32)
-    _k_means(rows, rows, passes=1, threads=1)
+    _k_means_here(rows, rows, passes=1, threads=1)
 
 
-def _k_means(sample: np.ndarray, start: np.ndarray, passes: int, threads: int) -> np.ndarray:
-    # Slow to import, and only this task needs it. Unlike the KMeans class, the function leaves
-    # the final labels and inertia uncomputed, which saves a pass.
-    from dask_ml.cluster.k_means import k_means
+def k_means(rows: da.Array, start: np.ndarray, passes: int) -> np.ndarray:
+    """dask-ml's passes over `rows`, on whichever scheduler Dask is set to."""
+    # Slow to import. Unlike the KMeans class, the function leaves the final labels and inertia
+    # uncomputed, which saves a pass.
+    from dask_ml.cluster.k_means import k_means as lloyd
 
-    rows = da.from_array(sample, chunks=(-(-len(sample) // _KMEANS_CHUNKS), -1), name=False)
-    # The sample is bounded and already here, so its passes stay in this process.
-    with _dask_config_lock, dask.config.set(scheduler="threads", num_workers=threads):
-        _, words, _ = k_means(rows, len(start), init=start, max_iter=passes, tol=0)
+    _, words, _ = lloyd(rows, len(start), init=start, max_iter=passes, tol=0)
     return np.ascontiguousarray(words, np.float32)
+
+
+def _k_means_here(sample: np.ndarray, start: np.ndarray, passes: int, threads: int) -> np.ndarray:
+    rows = da.from_array(sample, chunks=(-(-len(sample) // _KMEANS_CHUNKS), -1), name=False)
+    with _dask_config_lock, dask.config.set(scheduler="threads", num_workers=threads):
+        return k_means(rows, start, passes)

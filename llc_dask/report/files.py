@@ -91,6 +91,8 @@ def report(outcome: Outcome) -> dict[str, Any]:
         "classes": list(outcome.classes),
         "notes": list(outcome.notes),
         "stages": [asdict(stage) for stage in outcome.stages],
+        "work_seconds": outcome.timing.work,
+        "span_seconds": outcome.timing.span,
         "job": outcome.job.model_dump(mode="json", exclude={"set"}),
         "settings": outcome.model.settings.model_dump(mode="json"),
         "versions": library_versions(),

@@ -123,6 +123,14 @@ class StageRecord:
     work_seconds: float = 0.0  # summed over its blocks, whenever they were computed
 
 
+@dataclass
+class Timing:
+    """Seconds in this run: of all tasks and the client, and along their longest chain."""
+
+    work: float = 0.0
+    span: float = 0.0
+
+
 @dataclass(frozen=True)
 class Outcome:
     job: Job
@@ -134,6 +142,7 @@ class Outcome:
     notes: tuple[str, ...]
     relations: Relations
     pictures: Pictures | None = None
+    timing: Timing = field(default_factory=Timing)
 
     def __repr__(self) -> str:
         accuracy = self.mean_class_accuracy

@@ -1,4 +1,7 @@
-"""Codebook: every partition gives a few training descriptors, and one task learns the words."""
+"""Codebook: every partition gives a few training descriptors, and k-means learns the words.
+
+A small codebook is learned in one task, and a large one on the whole cluster.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -18,6 +21,7 @@ from ..cluster.workers import Workers
 from ..method.codebook import Codebook
 from ..method.settings import Channel
 from ..method.vocabulary import draw, learn_codebook, load_k_means, quotas, seed_of
+from . import k_means
 from .split import Experiment, images_in
 
 VERSION = 1
@@ -37,7 +41,11 @@ class _Lesson:
 
 def get_ready_to_learn(workers: Workers, space: Workspace) -> None:
     """On a first run, have one worker load k-means while the others have images to describe."""
-    if not (space.cache and (space.cache / "codebook").files()):
+    if space.cache and (space.cache / "codebook").exists():
+        return
+    if any(map(k_means.is_large, space.settings.channels.values())):
+        k_means.load_on_client()
+    else:
         workers.once(load_k_means)
 
 
@@ -54,8 +62,18 @@ def learn_codebooks(
     with workers.accounting():
         cached = [_cached(lesson.block) for lesson in lessons]
     missing = [lesson for lesson, codebook in zip(lessons, cached, strict=True) if not codebook]
-    learned = iter(workers.run(partial(_start, workers, space), missing))
-    codebooks = (codebook or next(learned) for codebook in cached)
+    small = [lesson for lesson in missing if not k_means.is_large(lesson.channel)]
+    learned = iter(workers.run(partial(_start, workers, space), small))
+
+    def learn_anew(lesson: _Lesson) -> Codebook:
+        if not k_means.is_large(lesson.channel):
+            return next(learned)
+        seed = lesson.experiment.seed
+        samples = workers.map_bag(partial(sample_partitions, space, seed), _shares([lesson]))
+        values = workers.delayed(partial(joined_samples, lesson.number), *samples)
+        return k_means.learn_on_cluster(workers, lesson.block, lesson.channel, seed, values)
+
+    codebooks = (one or learn_anew(lesson) for lesson, one in zip(lessons, cached, strict=True))
     return [list(islice(codebooks, len(channels))) for _ in experiments]
 
 
@@ -91,13 +109,16 @@ def sample_partitions(
 def learn(
     block: Block, channel: Channel, number: int, *samples: list[dict], **options: Any
 ) -> Codebook:
-    """Each of the `samples` is a bag's partition, which has one item."""
-
     def make() -> Payload:
-        values = np.concatenate([sample[number] for (sample,) in samples if number in sample])
+        values = joined_samples(number, *samples)
         return Payload({"sample": len(values)}, learn_codebook(values, channel, **options).arrays())
 
     return Codebook.from_arrays(block.load(make).arrays)
+
+
+def joined_samples(number: int, *samples: list[dict]) -> np.ndarray:
+    """One channel's. Each of the `samples` is a bag's partition, which has one item."""
+    return np.concatenate([sample[number] for (sample,) in samples if number in sample])
 
 
 def _cached(block: Block) -> Codebook | None:
@@ -118,6 +139,7 @@ def _shares(lessons: Sequence[_Lesson]) -> list[list[Share]]:
         (rows, {number: list(islice(count, len(rows))) for number, count in counts.items()})
         for rows, _ in groups
     ]
+    shares = [share for share in shares if any(map(any, share[1].values()))]
     size = _PARTITIONS_PER_TASK
     return [shares[start : start + size] for start in range(0, len(shares), size)]
 

@@ -5,6 +5,7 @@ from ..formats.model_file import MAX_MODEL_BYTES
 from ..method.settings import Channel, Settings
 from ..method.training import BATCH_BYTES
 from ..progress import in_units
+from .shards import shard_count
 
 KEPT_BYTES = 256 * 2**20  # of features that stay in memory between epochs
 LIBRARY_BYTES = 400 * 2**20  # what a worker takes before it has any data
@@ -36,6 +37,9 @@ def check_memory(settings: Settings, classes: int, rows: int, limit: int) -> Non
 
 def training_bytes(settings: Settings, classes: int, rows: int) -> int:
     row = 4 * settings.feature_count
+    if shard_count(settings.svm, rows, settings.feature_count, classes) > 1:
+        # The model in parts, whole and as stored; or else the sample for the sketch.
+        return max(3 * classes * row, 2**29) + KEPT_BYTES
     # The weights, the anchor's two, the result and its stored form.
     weights = 5 * classes * row
     # A batch is held as read, as normalised and as centred.

@@ -1,24 +1,34 @@
-"""Train: a task for each SVM streams its features. Some SVMs hold out a fold, to judge the rest."""
+"""Train: a small SVM streams its features in one task, and a large one is spread in rounds.
 
-import math
+Some SVMs hold out a fold, to judge the rest.
+"""
+
+import time
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 
-from ..cache.blocks import Block, Payload, key_of
+from ..cache.blocks import Block, Damaged, Payload, key_of
 from ..cache.features import Features, descriptor_blocks, key_of_embedding
 from ..cache.partitions import Workspace
+from ..cache.rounds import Checkpoints
+from ..cluster.crew import Threads
 from ..cluster.workers import Workers
 from ..images.folds import assign_folds
 from ..images.relations import Relations
-from ..kernels.svm import TOLERANCE, Epoch
+from ..kernels.svm import LinearModel, progress_of
+from ..kernels.svm_rounds import Problem
 from ..kernels.threads import Map, map_on
 from ..method import training
 from ..method.model import Batch, Embedding, Head
-from ..progress import Update
+from ..progress import Progress, Update
 from .memory import KEPT_BYTES
+from .rounds import Goal, Rounds
+from .shards import shard_count
 from .split import Experiment, images_in, rows_in
 
 VERSION = 2
@@ -61,8 +71,13 @@ class Trainer:
             [VERSION, key_of_embedding(self.features.embedding)],
             [block.key for block in self.features.blocks],
             [self.labels.tolist(), self.space.settings.svm.model_dump() | {"c": self.c}, self.seed],
-            [] if self.held_out is None else np.flatnonzero(self.folds == self.held_out).tolist(),
+            [np.flatnonzero(self.folds == self.held_out).tolist(), self.shards],
         )
+
+    @property
+    def shards(self) -> int:
+        shape = len(self.labels), self.features.embedding.dimension, len(self.classes)
+        return shard_count(self.space.settings.svm, *shape)
 
     def standardised(self) -> Embedding:
         def make() -> Payload:
@@ -72,29 +87,44 @@ class Trainer:
         return self.features.embedding.with_scaling(self._block("scaling").load(make).arrays)
 
     def train(self, report: Update, threads: int) -> Payload:
-        """Make sure that it is trained. Gives the held-out scores, or else only how it went."""
+        """As a single stream, unless it is cached. Gives what `cached` does."""
         with map_on(threads) as each:
             if self.held_out is None:
-                return Payload(self._block("head").ensure(partial(self._fit, report, each)))
-            return self._block("held out").load(partial(self._score_held_out, each))
+                return Payload(self._result.ensure(partial(self._fit, report, each)))
+            return self._result.load(partial(self._score_held_out, each))
+
+    def cached(self) -> Payload | None:
+        """The held-out scores, or else only how training went."""
+        with suppress(Damaged):
+            return Payload(self._result.facts()) if self.held_out is None else self._result.read()
+        return None
+
+    def goal(self) -> Goal:
+        """For training in rounds, which ends in what `cached` gives."""
+        svm, used = self.space.settings.svm, self.folds != self.held_out
+        costs = self.c * training.row_weights(self.labels, svm, used)
+        problem = Problem(self.labels, costs, svm.loss == "hinge", self.seed)
+        finish = partial(_store_spread, self._result, self.c)
+        return Goal(Checkpoints(self.space.cache, self.key), problem, finish)
 
     def head(self) -> Head:
-        arrays = self._block("head").load(partial(self._fit, lambda share: None)).arrays
+        def make() -> Payload:
+            if self.shards == 1:
+                return self._fit(lambda share: None)
+            alone = Rounds(Threads(Progress()), self.features, self.shards, len(self.classes))
+            goal = self.goal()._replace(finish=lambda svm, _: _payload_of(svm, self.c))
+            return alone.train([goal])[0]
+
+        arrays = self._result.load(make).arrays
         return Head(self.classes, arrays["weights"], arrays["bias"])
 
-    def _fit(self, report: Update, each: Map = map) -> Payload:
-        def on_epoch(epoch: Epoch) -> None:
-            # The gap falls by a like factor each epoch, from about 1 to the tolerance.
-            report(math.log(min(max(epoch.gap, TOLERANCE), 1), TOLERANCE))
+    @property
+    def _result(self) -> Block:
+        return self._block("head" if self.held_out is None else "held out")
 
-        svm = self._training(each).fit(self.c, on_epoch=on_epoch)
-        facts = {
-            "c": self.c,
-            "converged": bool(svm.converged),
-            "objective": [epoch.objective for epoch in svm.history],
-            "gap": [epoch.gap for epoch in svm.history],
-        }
-        return Payload(facts, {"weights": svm.weights, "bias": svm.bias})
+    def _fit(self, report: Update, each: Map = map) -> Payload:
+        svm = self._training(each).fit(self.c, on_epoch=lambda epoch: report(progress_of(epoch)))
+        return _payload_of(svm, self.c)
 
     def _score_held_out(self, each: Map) -> Payload:
         scores = self._training(each).held_out_scores(self.c, self.folds == self.held_out)
@@ -124,9 +154,40 @@ def trainers_for(
 
 
 def train_all(workers: Workers, trainers: Sequence[Trainer]) -> list[Payload]:
-    """What `Trainer.train` gives for each."""
-    report, threads = workers.reporter(), workers.spare_threads(max(len(trainers), 1))
-    return workers.call([partial(trainer.train, report, threads) for trainer in trainers])
+    """What `Trainer.cached` gives for each, once it is trained."""
+    streams = [trainer for trainer in trainers if trainer.shards == 1]
+    report, threads = workers.reporter(), workers.spare_threads(max(len(streams), 1))
+    streamed = workers.call([partial(trainer.train, report, threads) for trainer in streams])
+    results = dict(zip((trainer.key for trainer in streams), streamed, strict=True))
+
+    by_rows: dict[int, dict[str, Trainer]] = defaultdict(dict)
+    with workers.accounting():
+        for trainer in trainers:
+            if trainer.shards > 1 and (cached := trainer.cached()):
+                results[trainer.key] = cached
+            elif trainer.shards > 1:
+                by_rows[id(trainer.features)][trainer.key] = trainer
+    for _, together in zip(workers.parts(len(by_rows)), by_rows.values(), strict=True):
+        first, goals = next(iter(together.values())), [one.goal() for one in together.values()]
+        rounds = Rounds(workers, first.features, first.shards, len(first.classes))
+        results.update(zip(together, rounds.train(goals), strict=True))
+    return [results[trainer.key] for trainer in trainers]
+
+
+def _payload_of(svm: LinearModel, c: float) -> Payload:
+    facts = {
+        "c": c,
+        "converged": bool(svm.converged),
+        "objective": [epoch.objective for epoch in svm.history],
+        "gap": [epoch.gap for epoch in svm.history],
+    }
+    return Payload(facts, {"weights": svm.weights, "bias": svm.bias})
+
+
+def _store_spread(block: Block, c: float, svm: LinearModel, held_out: np.ndarray) -> Payload:
+    payload = Payload(arrays={"scores": held_out}) if len(held_out) else _payload_of(svm, c)
+    block.store(payload, time.perf_counter())
+    return payload if len(held_out) else Payload(payload.facts)
 
 
 def _trainer(

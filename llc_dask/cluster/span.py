@@ -1,0 +1,98 @@
+"""A job's work and span, from its tasks' own times and dependencies.
+
+*Work* is the time of all tasks and of the client. *Span* is the longest chain of them, which no
+number of workers could shorten. The client waits for each wave of tasks before it starts the next,
+so the span is the client's own time plus the longest chain of each wave.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from distributed import Client, Scheduler, SchedulerPlugin
+
+
+class Chains(SchedulerPlugin):
+    """On the scheduler: follows one client's tasks, and leaves with that client."""
+
+    def __init__(self, client: str) -> None:
+        self.name, self._client = _plugin_name(client), client
+        self._expected: set[Any] = set()
+        self._chains: dict[Any, float] = {}  # the longest that ends in each task of this wave
+        self._work = 0.0
+
+    def start(self, scheduler: Scheduler) -> None:  # type: ignore[override]
+        self._scheduler = scheduler
+
+    def update_graph(self, scheduler: Scheduler, *, client: str, tasks: list, **_: Any) -> None:
+        if client == self._client:
+            self._expected.update(tasks)
+
+    def transition(self, key: Any, start: str, finish: str, *_: Any, **facts: Any) -> None:
+        if finish == "forgotten":
+            self._expected.discard(key)
+        elif (start, finish) == ("processing", "memory") and key in self._expected:
+            times = (one for one in facts.get("startstops", ()) if one["action"] == "compute")
+            seconds = sum(one["stop"] - one["start"] for one in times)
+            inputs = self._scheduler.tasks[key].dependencies
+            before = max((self._chains.get(task.key, 0) for task in inputs), default=0)
+            self._chains[key], self._work = before + seconds, self._work + seconds
+
+    def remove_client(self, scheduler: Scheduler, client: str) -> None:
+        if client == self._client:
+            scheduler.plugins.pop(self.name, None)
+
+    def end_wave(self) -> tuple[float, float]:
+        wave = self._work, max(self._chains.values(), default=0)
+        self._chains, self._work = {}, 0.0
+        return wave
+
+
+class Stopwatch:
+    """On the client. All its time is serial, but for what it spends `waiting`."""
+
+    def __init__(self, client: Client, ask: Callable[[Callable[[], Any]], Any]) -> None:
+        """`ask` makes a call that a lost scheduler would leave unanswered."""
+        self._client, self._ask, self._is_following = client, ask, False
+        self.reset(time.perf_counter())
+
+    def reset(self, started: float) -> None:
+        self._started, self._idle, self._work, self._span = started, 0.0, 0.0, 0.0
+
+    def follow_tasks(self) -> None:
+        if not self._is_following:
+            self._ask(lambda: self._client.register_plugin(Chains(self._client.id)))
+            self._is_following = True
+
+    def stop(self) -> None:
+        if self._is_following:
+            name = _plugin_name(self._client.id)
+            self._ask(lambda: self._client.run_on_scheduler(_remove, name))
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        started, busy = time.perf_counter(), time.thread_time()
+        yield
+        self._idle += time.perf_counter() - started - (time.thread_time() - busy)
+        name = _plugin_name(self._client.id)
+        work, span = self._ask(lambda: self._client.run_on_scheduler(_end_wave, name))
+        self._work, self._span = self._work + work, self._span + span
+
+    def read(self) -> tuple[float, float]:
+        """Work and span so far, in seconds."""
+        serial = time.perf_counter() - self._started - self._idle
+        return round(serial + self._work, 3), round(serial + self._span, 3)
+
+
+def _plugin_name(client: str) -> str:
+    return f"llc-dask-chains-{client}"
+
+
+def _end_wave(name: str, dask_scheduler: Any) -> tuple[float, float]:
+    chains = dask_scheduler.plugins.get(name)  # a run that shares the client may have removed it
+    return chains.end_wave() if chains else (0, 0)
+
+
+def _remove(name: str, dask_scheduler: Any) -> None:
+    dask_scheduler.plugins.pop(name, None)

@@ -1,0 +1,153 @@
+"""Training spread over workers: each round of `kernels/svm_rounds.py` as a Dask graph.
+
+    load_state  ─  score_rows  ─  propose  ─  sum_rows  ─  add_up  ─  advance
+    by classes     by rows        by classes  by rows      a tree     by classes
+
+A round starts from blocks and ends in blocks, so a failure costs at most that round. SVMs on the
+same rows take their rounds together, and share each reading of them.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from dask.task_spec import TaskRef
+
+from ..cache.blocks import Block, Damaged, key_of
+from ..cache.features import Features, key_of_embedding
+from ..cache.rounds import VERSION, Checkpoints
+from ..cluster.crew import Crew
+from ..cluster.graph import Graph
+from ..kernels.svm import Epoch, has_ended, progress_of
+from ..kernels.svm_rounds import Problem
+from ..progress import Update
+from . import shards, steps
+from .memory import KEPT_BYTES
+from .shards import Shard
+
+_RESTARTS = 2  # after a state is found damaged
+
+
+class Goal(NamedTuple):
+    """An SVM to train, and the task that ends it."""
+
+    checkpoints: Checkpoints
+    problem: Problem
+    finish: steps.Finish
+
+
+@dataclass(eq=False)
+class _Svm:
+    goal: Goal
+    problem: Any  # on the workers
+    history: list[Epoch] = field(default_factory=list)
+
+
+_Band = tuple[_Svm, list[steps.Place]]
+
+
+class Rounds:
+    """Some training rows, cut into shards and sketched, for any number of SVMs."""
+
+    def __init__(self, crew: Crew, features: Features, count: int, classes: int) -> None:
+        self._crew, self._shards = crew, Shard.all_of(features, count)
+        self._shape = classes, sum(features.sizes), features.embedding.dimension
+        self._bands = shards.class_bands(*self._shape)
+
+        graph, room = Graph(crew.checked), crew.count() * KEPT_BYTES
+        fits = np.cumsum([shard.stored_bytes for shard in self._shards]) <= room
+        placed = [graph.add(shards.place, *two) for two in zip(self._shards, fits, strict=True)]
+        key = key_of(key_of_embedding(features.embedding), [one.key for one in features.blocks])
+        first, *blocks = (
+            Block(features.blocks[0].space.cache, "train", key_of(VERSION, key, count, number))
+            for number in range(1 + len(placed))
+        )
+        basis = graph.add(shards.learn_basis, first, Shard(features, slice(None)))
+        parts = [graph.add(shards.sketch, *two, basis) for two in zip(blocks, placed, strict=True)]
+        shared = graph.add(shards.origin_of, basis), graph.add(shards.join_sketches, *parts)
+        self._origin, self._sketch, *self._placed = crew.keep(graph, [*shared, *placed])
+
+    def train(self, goals: Sequence[Goal]) -> list[Any]:
+        """What each goal's `finish` gives."""
+        graph = Graph(self._crew.checked)
+        problems = self._crew.keep(graph, [graph.add(Problem, *goal.problem) for goal in goals])
+        svms = [
+            _Svm(goal, problem, goal.checkpoints.history())
+            for goal, problem in zip(goals, problems, strict=True)
+        ]
+        with self._crew.own_progress() as update:
+            for _ in range(_RESTARTS):
+                with suppress(Damaged):
+                    return self._train(svms, update)
+                svms = [_Svm(svm.goal, svm.problem) for svm in svms]
+            return self._train(svms, update)
+
+    def _train(self, svms: Sequence[_Svm], update: Update) -> list[Any]:
+        while going := [svm for svm in svms if not has_ended(svm.history)]:
+            for svm, epoch in zip(going, self._round(going), strict=True):
+                svm.goal.checkpoints.record(len(svm.history), epoch)
+                svm.history.append(epoch)
+            update(min(progress_of(svm.history[-1]) for svm in going))
+        graph = Graph(self._crew.checked)
+        return self._crew.fetch(graph, [self._add_end(graph, svm) for svm in svms])
+
+    def _round(self, svms: Sequence[_Svm]) -> list[Epoch]:
+        graph, ends = Graph(self._crew.checked), {svm: list[TaskRef]() for svm in svms}
+        bands = [(svm, self._places(svm, band)) for svm in svms for band in self._bands]
+        at_once = max(1, shards.band_classes(self._shape[2]) // sum(map(len, self._bands[0])))
+        for start in range(0, len(bands), at_once):
+            for svm, task in self._add_round(graph, bands[start : start + at_once]):
+                ends[svm].append(task)
+        return self._crew.fetch(graph, [graph.add(steps.epoch_of, *its) for its in ends.values()])
+
+    def _add_round(self, graph: Graph, bands: Sequence[_Band]) -> Iterator[tuple[_Svm, TaskRef]]:
+        """A round of some bands. Yields the task that ends it for each shard of classes."""
+        add = graph.add
+        states = [[add(steps.load_state, place) for place in places] for _, places in bands]
+        weights = [add(stack, 0, *(add(steps.weights_of, one) for one in its)) for its in states]
+        scores = [add(shards.score_rows, shard, self._origin, *weights) for shard in self._placed]
+
+        proposals: list[list[TaskRef]] = [[] for _ in bands]
+        for number, (svm, places) in enumerate(bands):
+            for place, state, span in zip(places, states[number], _spans(places), strict=True):
+                its = (add(part_of, rows, number, np.s_[:, span]) for rows in scores)
+                proposals[number] += [
+                    add(steps.propose, place, state, svm.problem, self._sketch, *its)
+                ]
+
+        sums = []
+        for shard, placed in zip(self._shards, self._placed, strict=True):
+            parts = ([add(steps.amounts_of, one, shard.rows) for one in its] for its in proposals)
+            amounts = (add(stack, 1, *its) for its in parts)
+            sums.append(add(shards.sum_rows, placed, self._origin, *amounts))
+        total = graph.total(sums)
+
+        for number, (svm, places) in enumerate(bands):
+            changes = (add(part_of, total, number, span) for span in _spans(places))
+            for inputs in zip(places, states[number], proposals[number], changes, strict=True):
+                yield svm, add(steps.advance, *inputs)
+
+    def _add_end(self, graph: Graph, svm: _Svm) -> TaskRef:
+        places = [place for band in self._bands for place in self._places(svm, band)]
+        parts = (graph.add(steps.last_model, one, svm.problem, self._origin) for one in places)
+        return graph.add(steps.end_training, svm.goal.finish, svm.history, places, *parts)
+
+    def _places(self, svm: _Svm, band: Sequence[np.ndarray]) -> list[steps.Place]:
+        checkpoints, rounds = svm.goal.checkpoints, len(svm.history)
+        return [steps.Place(checkpoints, self._shape, classes, rounds) for classes in band]
+
+
+def stack(axis: int, *arrays: np.ndarray) -> np.ndarray:
+    return np.concatenate(arrays, axis)
+
+
+def part_of(bands: Sequence[np.ndarray], number: int, index: Any) -> np.ndarray:
+    return bands[number][index].copy()
+
+
+def _spans(places: Sequence[steps.Place]) -> list[slice]:
+    ends = np.cumsum([0, *(len(place.classes) for place in places)])
+    return [slice(*two) for two in pairwise(ends.tolist())]

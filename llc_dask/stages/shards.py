@@ -1,0 +1,144 @@
+"""Cutting an SVM into shards of rows and of classes, and the tasks that touch its wide rows.
+
+Every cut follows from the data, and never from the cluster.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from ..cache.blocks import Block, Payload
+from ..cache.features import Features
+from ..kernels.svm_sketch import SAMPLE_ROWS, Basis, Sketch
+from ..method.model import Batch
+from ..method.normaliser import Pooled
+from ..method.settings import Svm
+
+# Reading a value takes as long as its products with this many classes.
+_READING = 64
+# A single stream does less work, and under these its epoch takes about three seconds.
+_LEAST_PRODUCTS, _LEAST_ROWS = 6e10, 5000
+_SHARD_VALUES, _MOST_SHARDS = 2**27, 256
+_BAND_WEIGHTS = 2**24  # of the classes that share one reading of a shard
+_SAMPLE_VALUES = 100_000_000
+_MOST_DUALS = 2**22  # in one task
+
+
+def shard_count(settings: Svm, rows: int, dimension: int, classes: int) -> int:
+    """With 1, the SVM is a single stream."""
+    if settings.shards != "auto":
+        return settings.shards
+    if rows < _LEAST_ROWS or rows * dimension * (classes + _READING) < _LEAST_PRODUCTS:
+        return 1
+    return min(max(round(rows * dimension / _SHARD_VALUES), 2), _MOST_SHARDS)
+
+
+def band_classes(dimension: int) -> int:
+    return max(1, _BAND_WEIGHTS // dimension)
+
+
+def class_bands(classes: int, rows: int, dimension: int) -> list[list[np.ndarray]]:
+    """The classes in bands, whose products are taken together; each in shards, which step apart."""
+    most = min(max(1, _MOST_DUALS // rows), -(-classes // 2))
+    return [_cut(band, most) for band in _cut(np.arange(classes), band_classes(dimension))]
+
+
+def _cut(numbers: np.ndarray, most: int) -> list[np.ndarray]:
+    return np.array_split(numbers, -(-len(numbers) // most))
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Some training rows. They are read from the cache for each task, unless they are `kept`."""
+
+    features: Features
+    rows: slice  # among all
+    kept: Sequence[Batch] = ()
+
+    @classmethod
+    def all_of(cls, features: Features, count: int) -> list[Self]:
+        blocks, ends = features.blocks, np.cumsum([0, *features.sizes]).tolist()
+        cuts = sorted({len(blocks) * n // count for n in range(count + 1)})
+        return [
+            cls(replace(features, blocks=blocks[first:last]), slice(ends[first], ends[last]))
+            for first, last in pairwise(cuts)
+        ]
+
+    @property
+    def stored_bytes(self) -> int:
+        return sum(self.features.sizes) * self.features.embedding.settings.feature_bytes
+
+    def __sizeof__(self) -> int:
+        return self.stored_bytes if self.kept else 2**10  # Dask sends tasks to large inputs
+
+    def batches(self) -> Iterator[Batch]:
+        return iter(self.kept or map(self.features.pooled, range(len(self.features.blocks))))
+
+    def floats(self) -> Iterator[np.ndarray]:
+        return map(self.features.embedding.join, self.batches())
+
+
+def place(shard: Shard, in_memory: bool) -> Shard:
+    return replace(shard, kept=list(shard.batches())) if in_memory else shard
+
+
+def learn_basis(block: Block, every: Shard) -> Basis:
+    """From the first of all rows, which are a random sample."""
+    rows, dimension = sum(every.features.sizes), every.features.embedding.dimension
+
+    def make() -> Payload:
+        count, filled = min(SAMPLE_ROWS, rows, _SAMPLE_VALUES // dimension), 0
+        sample, batches = np.empty((count, dimension), np.float32), every.floats()
+        while filled < count:
+            batch = next(batches)[: count - filled]
+            sample[filled : (filled := filled + len(batch))] = batch
+        return Payload(arrays=Basis.of(sample, rows)._asdict())
+
+    return Basis(**block.load(make).arrays)
+
+
+def origin_of(basis: Basis) -> np.ndarray:
+    return basis.origin.copy()
+
+
+def sketch(block: Block, shard: Shard, basis: Basis) -> Sketch:
+    def make() -> Payload:
+        parts = (Sketch.of(batch, basis) for batch in shard.floats())
+        return Payload(arrays=join_sketches(*parts)._asdict())
+
+    return Sketch(**block.load(make).arrays)
+
+
+def join_sketches(*parts: Sketch) -> Sketch:
+    return Sketch(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def score_rows(shard: Shard, origin: np.ndarray, *bands: np.ndarray) -> list[np.ndarray]:
+    """The centred rows' scores (rows, classes) under each band's weights."""
+    by_batch = ([batch @ weights.T for weights in bands] for batch in shard.floats())
+    by_band = zip(bands, zip(*by_batch, strict=True), strict=True)
+    return [np.concatenate(scores) - weights @ origin for weights, scores in by_band]
+
+
+def sum_rows(shard: Shard, origin: np.ndarray, *bands: np.ndarray) -> list[np.ndarray]:
+    """The sum (classes, dimension) of the centred rows, in each band's amounts (rows, classes)."""
+    sums = [np.outer(-amounts.sum(axis=0), origin) for amounts in bands]
+    ends = pairwise(np.cumsum([0, *shard.features.sizes]))
+    for batch, (start, stop) in zip(shard.batches(), ends, strict=True):
+        for total, amounts in zip(sums, bands, strict=True):
+            # Soon most rows are beyond every margin, and need not even be made floats.
+            if (moves := np.count_nonzero(amounts[start:stop], axis=1) > 0).any():
+                rows = shard.features.embedding.join(_chosen(batch, moves))
+                total += amounts[start:stop][moves].T @ rows
+    return sums
+
+
+def _chosen(batch: Batch, wanted: np.ndarray) -> Batch:
+    ends = np.cumsum([len(run[0].steps) for run in batch])
+    return [
+        [Pooled(levels[its], steps[its]) for levels, steps in run]
+        for run, its in zip(batch, np.split(wanted, ends[:-1]), strict=True)
+    ]
