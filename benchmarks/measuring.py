@@ -21,9 +21,13 @@ STAGES = ["describe", "codebook", "encode", "train"]
 class Usage:
     seconds: float
     cpu_seconds: float
-    largest_bytes: int  # the peak of the largest process
+    worker_bytes: int  # the peak of the largest process but the client
     client_bytes: int
     output: str
+
+    @property
+    def largest_bytes(self) -> int:
+        return max(self.worker_bytes, self.client_bytes)
 
 
 Run = tuple[Usage, dict[str, Any]]  # with the job's report
@@ -45,7 +49,8 @@ def measure(command: Sequence[object]) -> Usage:
     if process.returncode:
         sys.exit(f"{command} ended with status {process.returncode}")
     seconds, cpu = time.perf_counter() - started, _children_cpu() - before
-    return Usage(seconds, cpu, max(peaks.values()), peaks[process.pid], output)
+    client_bytes = peaks.pop(process.pid)
+    return Usage(seconds, cpu, max(peaks.values(), default=0), client_bytes, output)
 
 
 def run_job(
@@ -55,7 +60,11 @@ def run_job(
     usage = measure([*program, "run", images, "--out", out, *options])
     report = json.loads((out / "report.json").read_text())
     return usage, report | {
-        "stages": {stage["name"]: stage["seconds"] for stage in report["stages"]}
+        "stages": {stage["name"]: stage["seconds"] for stage in report["stages"]},
+        "work_and_span": {
+            stage["name"]: (stage.get("run_work_seconds"), stage.get("run_span_seconds"))
+            for stage in report["stages"]
+        },
     }
 
 

@@ -1,94 +1,72 @@
-"""How time, memory and disk grow, on data sets made from Caltech-101's files.
+"""Work, span, memory and disk of large jobs.
 
-    python -m benchmarks.scale CALTECH_101 [workers] [tenfold] [caltech256]
+    python -m benchmarks.scale mnist MNIST            # its folder or archive, at default settings
+    python -m benchmarks.scale caltech256 CALTECH_101 # 257 classes of crops and mirrors
+    python -m benchmarks.scale million MNIST_FOLDER   # 100,000 and 1,000,000 turned digits
+    python -m benchmarks.scale classes CALTECH_101    # 1,000 and 4,000 classes of 3 images
 
-The made-up sets repeat pictures in files of different bytes, so their accuracy means nothing.
-`tenfold` needs 25 GB of disk here, and `caltech256` 17 GB.
+The first two train once more as a single stream. `million` needs 25 GB of disk here.
 """
 
-import multiprocessing
 import shutil
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-import numpy as np
-from threadpoolctl import threadpool_limits
-
+from benchmarks.made_sets import classes_in, divided, turn_and_shrink, write_set
 from benchmarks.measuring import folder_bytes, print_table, run_job
 
-STAGES = ["describe", "codebook", "encode", "train", "evaluate"]
+STAGES = ["catalogue", "describe", "split", "codebook", "encode", "train", "evaluate"]
+COLUMNS = ["job", "images", "seconds", *STAGES, "work", "span", "work ÷ span", "accuracy", "passes"]
+COLUMNS += ["objective", "gap", "client, GB", "largest worker, GB", "disk, GB", "report.json, MB"]
 
 
-def write_copies(classes: dict[str, list[Path]], target: Path) -> Path:
-    """Decoders ignore what follows a JPEG's end, so a suffix makes each file distinct."""
-    for name, paths in classes.items():
-        (target / name).mkdir(parents=True)
-        for number, path in enumerate(paths):
-            content = path.read_bytes() + f"{name}/{number}".encode()
-            (target / name / f"{number:05}.jpg").write_bytes(content)
-    return target
+def run(name: str, images: Path, out: Path, *options: object) -> dict:
+    usage, report = run_job(images, out, *options)
+    work, span, svm = report["work_seconds"], report["span_seconds"], report["splits"][0]["svm"]
+    row = [name, report["images"]["used"], usage.seconds, *map(report["stages"].get, STAGES)]
+    row += [work, span, work / span, f"{report['mean_class_accuracy']:.2%}", len(svm["gap"])]
+    row += [svm["objective"][-1], f"{svm['gap'][-1]:.1%}"]
+    row += [size / 1e9 for size in (usage.client_bytes, usage.worker_bytes, folder_bytes(out))]
+    print_table(COLUMNS, [[*row, (out / "report.json").stat().st_size / 1e6]])
+    print(f"The calibration error is {report['calibration_error']:.3f}.")
+    print_table(["stage", "work", "span"], [(k, *v) for k, v in report["work_and_span"].items()])
+    return report
 
 
-def caltech256_shape(classes: dict[str, list[Path]]) -> dict[str, list[Path]]:
-    """257 classes of 30,607 files. Each repeats its own part of a Caltech-101 class."""
-    sources = list(classes.values())
-    made = {}
-    for number, rows in enumerate(np.array_split(np.arange(30_607), 257)):
-        part, source = divmod(number, len(sources))
-        paths = sources[source][part::3]
-        made[f"{number:03}"] = [paths[n % len(paths)] for n in range(len(rows))]
-    return made
+def beside_a_single_stream(name: str, images: Path, out: Path, *options: object) -> None:
+    spread = run(name, images, out, *options)
+    single = run("… as a single stream", images, out, *options, "--set", "svm.shards=1")
+    ratio = spread["work_and_span"]["train"][0] / single["work_and_span"]["train"][0]
+    print(f"Training in rounds is {ratio:.2f} times the work of a single stream.")
 
 
-def multiply(_: int) -> float:
-    threadpool_limits(1)
-    matrix, started = np.ones((256, 256), np.float32), time.perf_counter()
-    for _ in range(8000):
-        matrix @ matrix
-    return time.perf_counter() - started
+def mnist(source: Path, scratch: Path) -> None:
+    beside_a_single_stream("MNIST", source, scratch / "out")
 
 
-def machine_speedup() -> float:
-    """What two independent busy processes gain over one here: the ceiling for any job."""
-    with multiprocessing.Pool(2) as pool:
-        return 2 * pool.map(multiply, [0])[0] / max(pool.map(multiply, [0, 1], 1))
+def caltech256(source: Path, scratch: Path) -> None:
+    images = write_set(divided(classes_in(source), 257), 30_607, scratch / "images")
+    options = "--preset", "llc", "--train-per-class", 60, "--set", "codebook.words=4096"
+    beside_a_single_stream("Caltech-256's shape", images, scratch / "out", *options)
 
 
-def main(folder: Path, scratch: Path, wanted: list[str]) -> None:
-    classes = {one.name: sorted(one.glob("*.jpg")) for one in sorted(folder.iterdir())}
-    rows = []
+def million(source: Path, scratch: Path) -> None:
+    for count in (100_000, 1_000_000):
+        folder = scratch / str(count)
+        images = write_set(classes_in(source / "train"), count, folder / "images", turn_and_shrink)
+        run("turned digits", images, folder / "out", "--preset", "fast")
+        shutil.rmtree(folder)
 
-    def run(name: str, images: Path, *options: object) -> None:
-        usage, report = run_job(images, scratch / "out", "--preset", "llc", *options)
-        sizes = usage.largest_bytes, usage.client_bytes, folder_bytes(scratch / "out")
-        seconds = [report["stages"][stage] for stage in STAGES]
-        rows.append(
-            [name, report["images"]["used"], usage.seconds, *seconds, *(s / 1e9 for s in sizes)]
-        )
-        print(rows[-1], file=sys.stderr)
-        shutil.rmtree(scratch / "out")
 
-    if "workers" in wanted:
-        print(f"Two processes multiply matrices {machine_speedup():.2f} times as fast as one.\n")
-        run("Caltech-101, 1 worker", folder, "--train-per-class", 30, "--workers", 1)
-    if {"workers", "tenfold"} & set(wanted):
-        run("Caltech-101, 2 workers", folder, "--train-per-class", 30, "--workers", 2)
-    if "tenfold" in wanted:
-        images = write_copies(
-            {name: paths * 10 for name, paths in classes.items()}, scratch / "ten"
-        )
-        run("ten times as many", images, "--train-per-class", 300, "--workers", 2)
-    if "caltech256" in wanted:
-        images = write_copies(caltech256_shape(classes), scratch / "256")
-        options = "--train-per-class", 60, "--set", "codebook.words=4096", "--workers", 2
-        run("Caltech-256's shape", images, *options)
-    print_table(
-        ["job", "images", "seconds", *STAGES, "largest, GB", "client, GB", "disk, GB"], rows
-    )
+def classes(source: Path, scratch: Path) -> None:
+    originals = [[path] for its in classes_in(source) for path in its]
+    for count in (1000, 4000):
+        images = write_set(originals[::2][:count], 3 * count, scratch / f"images-{count}")
+        run(f"{count:,} classes", images, scratch / str(count), "--preset", "fast")
 
 
 if __name__ == "__main__":
+    parts = {part.__name__: part for part in (mnist, caltech256, million, classes)}
     with tempfile.TemporaryDirectory(dir=".") as name:
-        main(Path(sys.argv[1]), Path(name), sys.argv[2:] or ["workers", "tenfold", "caltech256"])
+        parts[sys.argv[1]](Path(sys.argv[2]), Path(name))

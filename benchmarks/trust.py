@@ -18,8 +18,15 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.measuring import LLC_DASK, measure, print_table, run_job
-from llc_dask.images.copies import GLANCE, are_copies, glance_of, likely_pairs
-from llc_dask.images.decoding import decode
+from llc_dask.images.copies import (
+    GLANCE,
+    are_copies,
+    exact_size,
+    glance_of,
+    is_lossless,
+    likely_pairs,
+)
+from llc_dask.images.decoding import read_picture
 from llc_dask.images.files import has_image_suffix
 from llc_dask.images.relations import joined
 from llc_dask.report.intervals import Answers
@@ -86,10 +93,13 @@ def copies(scratch: Path, *sets: Path) -> None:
         count = len(files)
         sources = np.random.default_rng(0).permutation(count)[:PLANTED].tolist()
         files += [copy_of(files[source], n % 3) for n, source in enumerate(sources)]
-        glances = [glance_of(decode(data, **GLANCE._asdict())) for data in files]
-        pairs = [
-            (a, b) for a, b in likely_pairs(glances).tolist() if are_copies(files[a], files[b])
+        pictures = [read_picture(data, **GLANCE._asdict()) for data in files]
+        sizes = [
+            exact_size(one.size, is_lossless(data))
+            for one, data in zip(pictures, files, strict=True)
         ]
+        likely = likely_pairs(b"".join(glance_of(one.pixels) for one in pictures), np.array(sizes))
+        pairs = [(a, b) for a, b in likely.tolist() if are_copies(files[a], files[b])]
         first = {member: members[0] for members in joined(pairs) for member in members}
         found = [first.get(source, -1) == first.get(count + n) for n, source in enumerate(sources)]
         others = sum(member != head and member < count for member, head in first.items())

@@ -110,12 +110,14 @@ def _record(name: str, workers: Workers) -> StageRecord:
     computed = sum(entry.computed for entry in entries)
     work = round(sum(entry.seconds for entry in entries), 3)
     seconds = round(workers.seconds.get(name, 0), 3)
-    return StageRecord(name, seconds, computed, len(entries) - computed, work)
+    of_this_run = workers.work_and_span.get(name, (seconds, seconds))
+    return StageRecord(name, seconds, computed, len(entries) - computed, work, *of_this_run)
 
 
 def _notes(job: Job, splits: Sequence[SplitOutcome], described: Described) -> tuple[str, ...]:
     longest_side = max(decoding.longest_side for decoding in job.settings.decodings)
-    notes = remarks(described.surveys) + shrinking(described.surveys, longest_side)
+    surveys = [survey for _, survey in described.readable()]
+    notes = remarks(described.readable()) + shrinking(surveys, longest_side)
     notes += [
         f"The training images have enough different descriptors for only {words} words."
         for words, channel in zip(splits[0].words, job.settings.channels.values(), strict=True)

@@ -49,7 +49,7 @@ def test_the_classifier_keeps_brightness_too():
 
 
 def test_a_note_says_that_pages_were_left_out(run, frames):
-    pages = np.stack([frame("dim", seed) for seed in range(6)])
+    pages = np.stack([frame("dim", seed) for seed in range(90, 96)])
     tifffile.imwrite(frames / "dim/stack.tif", pages, photometric="minisblack")
     (note,) = run(frames).notes
     assert "dim/stack.tif" in note and "page" in note

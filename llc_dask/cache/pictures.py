@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import JobError
-from ..images.copies import GLANCE
+from ..images.copies import GLANCE, GLANCE_BYTES, glance_of, is_lossless
 from ..images.crashes import crashing
 from ..images.decoding import UnreadableImage, decoder_versions, read_pictures
 from ..images.depth import Ranges
@@ -21,30 +21,39 @@ from ..method.augmentation import ORIGINAL, Transform
 from .blocks import Block, Damaged, Payload, key_of
 from .partitions import Partition, Rows, Workspace
 
-VERSION = 2
+VERSION = 3
+HASH_BYTES = 16
 _KEPT_BYTES = 128 * 2**20  # of pixels; images beyond that are read again for each channel
 
 
 @dataclass(frozen=True)
 class Surveyed:
-    """A partition, and for each image its `Survey` or the reason why it has none."""
+    """A partition, and for each image its `Survey` or the reason why it has none.
+
+    What differs for every image is joined, since the client holds it for millions.
+    """
 
     partition: Partition
     findings: Sequence[Survey | str]
+    hashes: bytes  # of the files' bytes
+    glances: bytes  # for finding copies
     decoders: str
 
-    @cached_property
+    @property
     def readable(self) -> dict[int, Survey]:
         return {n: found for n, found in enumerate(self.findings) if isinstance(found, Survey)}
 
-    @property
+    @cached_property
     def has_deep_images(self) -> bool:
         return any(survey.extent for survey in self.readable.values())
+
+    def hash(self, position: int) -> str:
+        return self.hashes[HASH_BYTES * position : HASH_BYTES * (position + 1)].hex()
 
     def rows(
         self, positions: Sequence[int], ranges: Ranges, transform: Transform = ORIGINAL
     ) -> Rows:
-        contents = key_of([self.readable[position].hash for position in positions])
+        contents = key_of([self.hash(position) for position in positions])
         ranges = ranges if self.has_deep_images else {}
         return Rows(self.partition, tuple(positions), contents, self.decoders, ranges, transform)
 
@@ -57,26 +66,22 @@ class Described:
     surveyed: Sequence[Surveyed]
 
     @cached_property
-    def surveys(self) -> dict[str, Survey]:
-        """Of each readable image, by path."""
-        return {path: found for path, found in self._findings() if isinstance(found, Survey)}
-
-    @cached_property
     def unreadable(self) -> dict[str, str]:
         """The reason, by path."""
-        return {path: found for path, found in self._findings() if isinstance(found, str)}
+        return {image.path: found for image, found in self.findings() if isinstance(found, str)}
 
     def readable(self) -> Iterator[tuple[ImageFile, Survey]]:
-        for images, surveyed in zip(self.groups, self.surveyed, strict=True):
-            yield from ((images[n], survey) for n, survey in surveyed.readable.items())
+        return ((image, found) for image, found in self.findings() if isinstance(found, Survey))
 
-    def _findings(self) -> Iterator[tuple[str, Survey | str]]:
+    def findings(self) -> Iterator[tuple[ImageFile, Survey | str]]:
         for images, surveyed in zip(self.groups, self.surveyed, strict=True):
-            yield from zip((image.path for image in images), surveyed.findings, strict=True)
+            yield from zip(images, surveyed.findings, strict=True)
 
 
 class _Decoded(NamedTuple):
     survey: Survey
+    hash: bytes
+    glance: bytes
     pixels: list[np.ndarray]  # for each channel
     ranges: Ranges
 
@@ -100,14 +105,19 @@ class Pictures:
         if partition.suspect:
             withheld |= crashing(self._files, self._decodings)
         started = time.perf_counter()
-        findings: dict[int, Survey | str] = {**withheld}
-        others = [n for n in range(len(self._files)) if n not in withheld]
-        for position, result in zip(others, self._decode(others, {}), strict=True):
-            findings[position] = result.survey if isinstance(result, _Decoded) else str(result)
+        count = len(self._files)
+        findings: list[Survey | str] = [withheld.get(position, "") for position in range(count)]
+        hashes, glances = [bytes(HASH_BYTES)] * count, [bytes(GLANCE_BYTES)] * count
+        others = [n for n in range(count) if n not in withheld]
+        for n, result in zip(others, self._decode(others, {}), strict=True):
+            if isinstance(result, _Decoded):
+                findings[n], hashes[n], glances[n] = result.survey, result.hash, result.glance
+            else:
+                findings[n] = str(result)
             if isinstance(result, Withheld):
-                withheld[position] = str(result)
-        in_order = (findings[position] for position in sorted(findings))
-        payload = Payload({"images": [x if isinstance(x, str) else x.to_json() for x in in_order]})
+                withheld[n] = str(result)
+        joined = {"hashes": b"".join(hashes).hex(), "glances": b"".join(glances).hex()}
+        payload = Payload({"images": findings} | joined)
         partition = replace(partition, withheld=dict(sorted(withheld.items())), suspect=False)
         self._block(partition).store(payload, started)
         return self._parsed(partition, payload.facts)
@@ -116,15 +126,15 @@ class Pictures:
         """Each row's pixels, as the channel of that number wants them."""
         results = self._decode(rows.positions, rows.ranges)
         for position, result in zip(rows.positions, results, strict=True):
-            expected = self.surveyed.readable[position].hash
-            if not isinstance(result, _Decoded) or result.survey.hash != expected:
+            if not isinstance(result, _Decoded) or result.hash.hex() != self.surveyed.hash(
+                position
+            ):
                 raise changed(self._files[position].location)
             yield rows.transform.apply(result.pixels[channel])
 
     def check_unchanged(self, rows: Rows) -> None:
         """A damaged survey is made again, from files that may no longer be the same."""
-        readable = self.surveyed.readable.keys() >= set(rows.positions)
-        if not readable or self.surveyed.rows(rows.positions, {}).contents != rows.contents:
+        if self.surveyed.rows(rows.positions, {}).contents != rows.contents:
             raise changed("An image")
 
     @cached_property
@@ -151,8 +161,8 @@ class Pictures:
             *pictures, glanced = read_pictures(data, self._decodings, ranges)
         except UnreadableImage as error:
             return error
-        survey = Survey.of(hashlib.sha256(data).hexdigest()[:32], pictures, glanced)
-        decoded = _Decoded(survey, [picture.pixels for picture in pictures], ranges)
+        facts = Survey.of(pictures, is_lossless(data)), hash_of(data), glance_of(glanced.pixels)
+        decoded = _Decoded(*facts, [picture.pixels for picture in pictures], ranges)
         self._room -= sum(pixels.nbytes for pixels in decoded.pixels)
         if self._room >= 0:
             self._kept[position] = decoded
@@ -166,7 +176,14 @@ class Pictures:
     @staticmethod
     def _parsed(partition: Partition, facts: dict) -> Surveyed:
         findings = [x if isinstance(x, str) else Survey.from_json(x) for x in facts["images"]]
-        return Surveyed(partition, findings, key_of(VERSION, decoder_versions()))
+        shared = {found: found for found in findings}
+        joined = bytes.fromhex(facts["hashes"]), bytes.fromhex(facts["glances"])
+        decoders = key_of(VERSION, decoder_versions())
+        return Surveyed(partition, [shared[found] for found in findings], *joined, decoders)
+
+
+def hash_of(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()[:HASH_BYTES]
 
 
 def changed(what: object) -> JobError:

@@ -15,7 +15,7 @@ import dask.array as da
 import dask.bag as db
 import numpy as np
 from dask.delayed import Delayed, delayed
-from dask.task_spec import TaskRef
+from dask.task_spec import DataNode, TaskRef
 from distributed import Future, KilledWorker, futures_of
 
 from ..cache.blocks import Entry, Ledger, recording
@@ -55,6 +55,7 @@ class Workers(Crew):
     def __init__(self, cluster: Cluster, expectation: Expectation, progress: Progress) -> None:
         super().__init__(progress)
         self.ledger: Ledger = {}
+        self.work_and_span: dict[str, tuple[float, float]] = {}  # by stage
         self._cluster, self._client, self._expectation = cluster, cluster.client, expectation
         self._alone_since: float | None = None
         self._started_once: dict[Callable[[], Any], Future] = {}
@@ -72,6 +73,14 @@ class Workers(Crew):
             self._expectation = replace(self._expectation, images=(*readable[:1], *readable[-1:]))
             self._wait_for(partial(check_workers, self._client, self._expectation))
         self.stopwatch.follow_tasks()
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        before = self.stopwatch.read()
+        with super().stage(name):
+            yield
+        work, span = np.subtract(self.stopwatch.read(), before).round(3).tolist()
+        self.work_and_span[name] = work, span
 
     @contextmanager
     def accounting(self) -> Iterator[None]:
@@ -120,7 +129,9 @@ class Workers(Crew):
         self, function: Callable[..., Any], items: Sequence, *shared: Delayed
     ) -> list[Future]:
         """Start `function(item, *shared)` for each item, as a bag with one item to a partition."""
-        bag = db.from_sequence(items, partition_size=1).map(self.checked(function), *shared)
+        name = f"items-{uuid.uuid4().hex}"  # `from_sequence` would hash every item for one
+        graph = {(name, n): DataNode((name, n), [item]) for n, item in enumerate(items)}
+        bag = db.Bag(graph, name, len(items)).map(self.checked(function), *shared)
         return sorted(futures_of(self._client.persist(bag)), key=lambda future: future.key[1])
 
     def compute(self, array: da.Array, function: Callable[[Any, int], Any]) -> list[Any]:

@@ -37,7 +37,7 @@ class Application:
     cache: Location | None
 
     def tell_remarks(self, surveyed: Sequence[Surveyed]) -> None:
-        for remark in remarks(Described(self.groups, surveyed).surveys):
+        for remark in remarks(Described(self.groups, surveyed).readable()):
             self.crew.progress.say(remark)
 
 

@@ -14,6 +14,7 @@ from .decoding import Decoding, read_picture
 
 GLANCE = Decoding(longest_side=64)
 _CELLS = 8
+GLANCE_BYTES = _CELLS**2
 _LEAST_SPREAD = 0.25  # of a glance, in grey levels
 
 _ORDERS, _NEIGHBOURS, _PAIRS_KEPT = 12, 3, 2
@@ -35,9 +36,18 @@ def glance_of(pixels: np.ndarray) -> bytes:
     return cv2.resize(pixels, (_CELLS, _CELLS), interpolation=cv2.INTER_AREA).tobytes()
 
 
-def likely_pairs(glances: list[bytes]) -> np.ndarray:
-    """Pairs (n, 2) of positions in `glances`, the earlier first, that may be copies."""
-    cells = np.frombuffer(b"".join(glances), np.uint8).reshape(-1, _CELLS**2)
+def is_lossless(data: bytes) -> bool:
+    return data.startswith(_LOSSLESS)
+
+
+def exact_size(size: tuple[int, int], lossless: bool) -> int:
+    """Files that share this number, unless it is 0, are copies only if their pixels are equal."""
+    return lossless * (size[0] << 32 | size[1])
+
+
+def likely_pairs(glances: bytes, exact_sizes: np.ndarray) -> np.ndarray:
+    """Pairs (n, 2) of positions among `glances`, the earlier first, that may be copies."""
+    cells = np.frombuffer(glances, np.uint8).reshape(-1, _CELLS**2)
     spreads = np.concatenate([part.std(axis=1, dtype=np.float32) for part in _parts(cells)])
     lively = np.flatnonzero(spreads >= _LEAST_SPREAD)
     random, close = np.random.default_rng(0), [np.zeros((0, 3))]
@@ -48,7 +58,7 @@ def likely_pairs(glances: list[bytes]) -> np.ndarray:
         for apart in range(1, _NEIGHBOURS + 1):
             alike = np.bitwise_count(signs[apart:] ^ signs[:-apart]) <= _MOST_OTHER_SIGNS
             pairs = np.sort(np.column_stack([members[apart:][alike], members[:-apart][alike]]))
-            close += [_close(part, cells, spreads) for part in _parts(pairs)]
+            close += [_close(part, cells, spreads, exact_sizes) for part in _parts(pairs)]
         close = [_closest(np.concatenate(close))]
     return close[0][:, :2].astype(np.int64)
 
@@ -57,7 +67,7 @@ def are_copies(first: bytes, second: bytes) -> bool:
     """Whether two files hold one picture."""
     one, other = (read_picture(x, longest_side=_READ_PX, colour=True) for x in (first, second))
     is_resized = one.size != other.size
-    if not is_resized and first.startswith(_LOSSLESS) and second.startswith(_LOSSLESS):
+    if not is_resized and is_lossless(first) and is_lossless(second):
         return np.array_equal(one.pixels, other.pixels) and bool(np.ptp(one.pixels, (0, 1)).any())
 
     # Well under the smaller one's resolution, where the noise of compression has averaged out.
@@ -120,11 +130,15 @@ def _signs(cells: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return np.concatenate(bits).view(np.uint64)[:, 0]
 
 
-def _close(pairs: np.ndarray, cells: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+def _close(
+    pairs: np.ndarray, cells: np.ndarray, spreads: np.ndarray, exact_sizes: np.ndarray
+) -> np.ndarray:
     """Those `pairs` whose glances are close, with their distance as a third column."""
     differences = cells[pairs[:, 0]].astype(np.float32) - cells[pairs[:, 1]]
     distances = np.sqrt(np.einsum("ij,ij->i", differences, differences) / _CELLS**2)
     is_close = distances <= _GLANCE_LEVELS + _GLANCE_SHARE * spreads[pairs[:, 0]]
+    one, other = exact_sizes[pairs].T
+    is_close &= (distances == 0) | (one != other) | (one == 0)
     return np.column_stack([pairs, distances])[is_close]
 
 

@@ -36,18 +36,23 @@ class ImageFile:
     """One image, as known before it is read."""
 
     path: str  # POSIX, relative to the root; as shown in results
-    location: Location
+    base: Location  # of the file, or of a folder that it lies `below`
     label: str
     size: int
     token: str  # changes when the file does
     side: Side | None = None  # set when the user gave the split
     problem: str = ""  # why it cannot be read, when the listing already tells
     group: str = ""  # images of one group stay on one side
+    below: str = ""  # a million files then share one folder's address
+
+    @property
+    def location(self) -> Location:
+        return self.base / self.below
 
     def placed(self, path: str, label: str, side: Side | None = None) -> "ImageFile":
         """The same file, under another name or label."""
-        facts = self.size, self.token, side, self.problem, self.group
-        return ImageFile(path, self.location, label, *facts)
+        facts = self.size, self.token, side, self.problem, self.group, self.below
+        return ImageFile(path, self.base, label, *facts)
 
 
 @dataclass
@@ -62,12 +67,12 @@ class Contents:
     tables: dict[str, Location] = field(default_factory=dict)  # those that may hold labels
 
 
-def image_file(path: str, location: Location, info: FileInfo | str) -> ImageFile:
+def image_file(path: str, base: Location, info: FileInfo | str, below: str = "") -> ImageFile:
     """An unlabelled image, from its size and token or from the reason why it has none."""
     if isinstance(info, str):
-        return ImageFile(path, location, "", 0, "", None, info)
+        return ImageFile(path, base, "", 0, "", None, info, below=below)
     problem = TOO_LARGE if info.size > MAX_FILE_BYTES else ""
-    return ImageFile(path, location, "", info.size, info.token, None, problem)
+    return ImageFile(path, base, "", info.size, info.token, None, problem, below=below)
 
 
 def with_a_test_side(images: list[ImageFile]) -> list[ImageFile]:

@@ -2,15 +2,14 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from .copies import glance_of
 from .decoding import Picture
 from .depth import Extent
-from .files import some_of
+from .files import ImageFile, some_of
 
 _MUCH_SHRUNK = 3  # times, along a side
 _NOTABLE_SHARE = 0.1
@@ -18,28 +17,23 @@ _BLANK_LEVELS = 2
 
 
 class Survey(NamedTuple):
-    """Of one readable image."""
+    """Of one readable image. Most images of a set have the same."""
 
-    hash: str  # of its file's bytes
-    longest_side: int
+    size: tuple[int, int]  # height and width
     extent: Extent | None
     remark: str
     is_blank: bool
-    glance: bytes  # for finding its copies
+    is_lossless: bool
 
     @classmethod
-    def of(cls, content_hash: str, pictures: Sequence[Picture], glanced: Picture) -> Self:
-        facts = max(glanced.size), glanced.extent, glanced.remark, is_blank(pictures)
-        return cls(content_hash, *facts, glance_of(glanced.pixels))
-
-    def to_json(self) -> list:
-        return [*self[:-1], self.glance.hex()]
+    def of(cls, pictures: Sequence[Picture], lossless: bool) -> Self:
+        first = pictures[0]
+        return cls(first.size, first.extent, first.remark, is_blank(pictures), lossless)
 
     @classmethod
     def from_json(cls, stored: Sequence) -> Self:
-        content_hash, longest_side, extent, remark, blank, glance = stored
-        extent = extent and Extent(*extent)
-        return cls(content_hash, longest_side, extent, remark, blank, bytes.fromhex(glance))
+        size, extent, *others = stored
+        return cls(tuple(size), extent and Extent(*extent), *others)
 
 
 def is_blank(pictures: Sequence[Picture]) -> bool:
@@ -48,19 +42,19 @@ def is_blank(pictures: Sequence[Picture]) -> bool:
     return all(np.ptp(plane) <= _BLANK_LEVELS for plane in planes)
 
 
-def remarks(surveys: Mapping[str, Survey]) -> list[str]:
+def remarks(surveys: Iterable[tuple[ImageFile, Survey]]) -> list[str]:
     """A sentence for each thing that the decoder left out, with the paths that it concerns."""
     paths = defaultdict(list)
-    for path, survey in surveys.items():
+    for image, survey in surveys:
         if survey.remark:
-            paths[survey.remark].append(path)
+            paths[survey.remark].append(image.path)
     return [f"In {some_of(sorted(paths[remark]), 2)}, {remark}." for remark in sorted(paths)]
 
 
-def shrinking(surveys: Mapping[str, Survey], longest_side: int) -> list[str]:
+def shrinking(surveys: Sequence[Survey], longest_side: int) -> list[str]:
     """A sentence if many images lost most of their detail in being shrunk to `longest_side`."""
     least = _MUCH_SHRUNK * longest_side
-    sides = [one.longest_side for one in surveys.values() if one.longest_side >= least]
+    sides = [side for one in surveys if (side := max(one.size)) >= least]
     if not sides or len(sides) < _NOTABLE_SHARE * len(surveys):
         return []
     return [

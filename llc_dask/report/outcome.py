@@ -121,6 +121,8 @@ class StageRecord:
     computed: int = 0
     reused: int = 0
     work_seconds: float = 0.0  # summed over its blocks, whenever they were computed
+    run_work_seconds: float = 0.0  # its part of this run's work, and of its span
+    run_span_seconds: float = 0.0
 
 
 @dataclass

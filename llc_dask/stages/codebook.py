@@ -101,7 +101,7 @@ def sample_partitions(
         for channel, wanted in counts.items():
             giving = {position: n for position, n in zip(rows.positions, wanted, strict=True) if n}
             for position, image in zip(giving, source.read(rows, channel, [*giving]), strict=True):
-                its_seed = seed_of(seed, source.pictures.surveyed.readable[position].hash)
+                its_seed = seed_of(seed, source.pictures.surveyed.hash(position))
                 drawn[channel].append(draw(image.values, giving[position], seed=its_seed))
     return {channel: np.concatenate(parts) for channel, parts in drawn.items()}
 

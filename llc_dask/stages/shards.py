@@ -19,8 +19,8 @@ from ..method.settings import Svm
 
 # Reading a value takes as long as its products with this many classes.
 _READING = 64
-# A single stream does less work, and under these its epoch takes about three seconds.
-_LEAST_PRODUCTS, _LEAST_ROWS = 6e10, 5000
+# Under these, a single stream's epoch takes two seconds or so, and rounds would gain nothing.
+_LEAST_PRODUCTS, _LEAST_ROWS = 4e10, 5000
 _SHARD_VALUES, _MOST_SHARDS = 2**27, 256
 _BAND_WEIGHTS = 2**24  # of the classes that share one reading of a shard
 _SAMPLE_VALUES = 100_000_000

@@ -76,7 +76,8 @@ def draw_experiments(
 
 
 def _lay_out(split: Split, described: Described, augment: Augment, seed: int) -> Experiment:
-    ranges = shared_ranges(filter(None, (described.surveys[i.path].extent for i in split.train)))
+    extents = {image.path: one.extent for image, one in described.readable() if one.extent}
+    ranges = shared_ranges(extents[image.path] for image in split.train if image.path in extents)
     copies = copies_by_class((image.label for image in split.train), augment)
     trained = {ORIGINAL: {image.path for image in split.train}} | {
         transform: {image.path for image in split.train if transform in copies[image.label]}

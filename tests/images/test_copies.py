@@ -23,7 +23,11 @@ def saved(image, kind="JPEG", **options):
 
 def copies_among(files):
     glances = [glance_of(decode(data, **GLANCE._asdict())) for data in files]
-    return {(a, b) for a, b in likely_pairs(glances).tolist() if are_copies(files[a], files[b])}
+    return {
+        (a, b)
+        for a, b in likely_pairs(b"".join(glances), np.zeros(len(files))).tolist()
+        if are_copies(files[a], files[b])
+    }
 
 
 @pytest.mark.parametrize(
@@ -59,4 +63,6 @@ def test_flat_pictures_and_smooth_ones_are_no_copies():
 def test_alike_images_give_a_linear_number_of_pairs():
     random = np.random.default_rng(0)
     glances = random.integers(40, 200, 64) + random.integers(0, 2, (3000, 64))
-    assert 2900 < len(likely_pairs(list(map(bytes, glances.astype(np.uint8))))) <= 2 * 3000
+    glances = glances.astype(np.uint8).tobytes()
+    assert 2900 < len(likely_pairs(glances, np.zeros(3000))) <= 2 * 3000
+    assert not len(likely_pairs(glances, np.full(3000, 28 * 28)))
