@@ -96,14 +96,16 @@ def race(title: str, jobs: dict[str, Callable[[], Run]], rounds: int) -> dict[st
     return medians
 
 
-def best_milliseconds(works: dict[str, Callable[[], object]], each: int, rounds: int = 3) -> dict:
-    """Each work's best CPU time for one of its `each` items. Taking turns shares the noise."""
+def best_milliseconds(
+    works: dict[str, Callable[[], object]], each: int, rounds: int = 3, clock=time.process_time
+) -> dict:
+    """Each work's best time for one of its `each` items. Taking turns shares the noise."""
     best = dict.fromkeys(works, float("inf"))
     for _ in range(rounds):
         for name, work in works.items():
-            started = time.process_time()
+            started = clock()
             work()
-            best[name] = min(best[name], 1000 * (time.process_time() - started) / each)
+            best[name] = min(best[name], 1000 * (clock() - started) / each)
     return best
 
 

@@ -11,12 +11,14 @@ if TYPE_CHECKING:
     from .estimators.classifier import LLCClassifier
     from .estimators.coder import LLCCoder
     from .estimators.encoder import LLCEncoder
+    from .estimators.index import ImageIndex
     from .estimators.patches import Patches
     from .estimators.sift import DenseSIFT
     from .estimators.svm import StreamingSVC
 
 __all__ = [
     "DenseSIFT",
+    "ImageIndex",
     "JobError",
     "LLCClassifier",
     "LLCCoder",
@@ -31,6 +33,7 @@ __all__ = [
 # Imported on first use: the command must not wait for libraries that it will not need.
 _MODULES = {
     "DenseSIFT": "estimators.sift",
+    "ImageIndex": "estimators.index",
     "JobError": "errors",
     "LLCClassifier": "estimators.classifier",
     "LLCCoder": "estimators.coder",

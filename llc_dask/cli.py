@@ -6,7 +6,7 @@ import signal
 import sys
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -14,9 +14,18 @@ from .errors import JobError, UserError
 from .progress import Progress, in_units, printable
 from .version import __version__
 
+if TYPE_CHECKING:
+    from .images.regions import Tiling
+
 _CLUSTER_OPTIONS = [
     click.option("--workers", type=click.IntRange(1), metavar="N", help="Start N local workers."),
     click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler, or its scheduler file."),
+]
+_TILE_OPTIONS = [
+    click.option(
+        "--tile", type=click.IntRange(1), metavar="PX", help="Score squares of this side."
+    ),
+    click.option("--stride", type=click.IntRange(1), metavar="PX", help="Between tiles. [--tile]"),
 ]
 _SPLIT_OPTIONS = [
     click.option("--train-per-class", type=int, metavar="N", help="Train on N images a class."),
@@ -129,6 +138,7 @@ def audit(**flags: Any) -> None:
     help="Give no class below this.",
 )
 @click.option("--sort-into", metavar="FOLDER", help="Copy the images into class folders here.")
+@_with(_TILE_OPTIONS)
 @_with(_CLUSTER_OPTIONS)
 def predict(model: str, images: tuple[str, ...], out: str | None, **options: Any) -> None:
     """Print each image's class as CSV.
@@ -142,6 +152,7 @@ def predict(model: str, images: tuple[str, ...], out: str | None, **options: Any
     # A bar between the rows would garble both.
     progress = Progress(bars=bool(out) or not sys.stdout.isatty())
     show = partial(click.echo, nl=False)
+    options["tiling"] = _tiling(options.pop("tile"), options.pop("stride"))
     sys.exit(int(not predict(load_model(model), images, out, show, progress, **options)))
 
 
@@ -167,12 +178,49 @@ def encode(model: str, images: tuple[str, ...], out: str, **cluster: Any) -> Non
 @click.argument("image")
 @click.option("--out", required=True, metavar="FILE", help="The picture: .png, .svg or .pdf.")
 @click.option("--label", "--class", metavar="NAME", help="The class. [the predicted one]")
-def explain(model: str, image: str, out: str, label: str | None) -> None:
-    """Show which parts of an image speak for a class, and which against."""
+@_with(_TILE_OPTIONS)
+def explain(model: str, image: str, out: str, label: str | None, **tiles: int | None) -> None:
+    """Show which parts of an image speak for a class, and which against.
+
+    With --tile, show the class of each tile, or the probability of --label.
+    """
     from .commands.explain import write_explanation
     from .formats.model_file import load_model
 
-    click.echo(printable(write_explanation(load_model(model), image, label, out)))
+    click.echo(printable(write_explanation(load_model(model), image, label, out, _tiling(**tiles))))
+
+
+@program.command()
+@click.argument("images")
+@click.option("--out", required=True, metavar="INDEX", help="The folder or URL for the index.")
+@click.option("--model", metavar="MODEL", help="Use this model's features, and learn no words.")
+@click.option("--preset", metavar="NAME", help="As for run, without --model. [default]")
+@_with(_CLUSTER_OPTIONS)
+def index(images: str, out: str, **options: Any) -> None:
+    """Index images, so that `similar` can search them.
+
+    IMAGES is a folder, an archive, a table or a URL, and needs no labels. Running again adds new
+    images, and drops those that are gone.
+    """
+    from .commands.index import build_index
+
+    click.echo(printable(build_index(images, out, Progress(), **options)))
+
+
+@program.command()
+@click.argument("index")
+@click.argument("images", nargs=-1, required=True)
+@click.option("--top", type=click.IntRange(1), default=10, metavar="K", help="Rows a query. [10]")
+@click.option("--html", metavar="FILE", help="Also show them on this page.")
+def similar(index: str, images: tuple[str, ...], top: int, html: str | None) -> None:
+    """Print the indexed images that are most like each of IMAGES, as CSV.
+
+    The exit status is 1 if one could not be read.
+    """
+    from .commands.similar import similar
+
+    show = partial(click.echo, nl=False)
+    sys.exit(int(not similar(index, images, top, html, show, Progress(bars=False))))
 
 
 @program.command()
@@ -215,6 +263,16 @@ def clean(out: str) -> None:
     from .storage.location import Location
 
     Progress().say(f"Freed {in_units(outputs.clean(Location.of(out)))}.")
+
+
+def _tiling(tile: int | None, stride: int | None) -> "Tiling | None":
+    from .images.regions import Tiling
+
+    if stride and not tile:
+        raise UserError("--stride needs --tile.")
+    if stride and tile and stride > tile:
+        raise UserError("--stride cannot exceed --tile, or parts of the image would go unseen.")
+    return Tiling(tile, stride or tile) if tile else None
 
 
 def _job_options(flags: dict[str, Any]) -> dict[str, Any]:

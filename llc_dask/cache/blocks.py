@@ -77,13 +77,13 @@ class Block:
             pass
         return self._make(make).facts
 
-    def load(self, make: Callable[[], Payload]) -> Payload:
-        """The block's payload, making it again if any part of it is damaged."""
+    def load(self, make: Callable[[], Payload], *, keep: bool = True) -> Payload:
+        """The block's payload, making it again if any part of it is damaged, perhaps to `keep`."""
         try:
             return self.read()
         except Damaged:
             pass
-        return self._make(make)
+        return self._make(make) if keep else make()
 
     def read(self) -> Payload:
         marker = self._marker()

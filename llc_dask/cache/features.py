@@ -84,7 +84,7 @@ class DescriptorBlock:
             facts = {"steps": pooled.steps.tolist()}
             return Payload(facts, {"levels": pooled.levels}, compressed=True)
 
-        payload = block.load(make)
+        payload = block.load(make, keep=self.space.keeps_features)
         levels, steps = payload.arrays["levels"], np.array(payload.facts["steps"], np.float32)
         if (span.start, span.stop) == (part.start, part.stop):
             return Pooled(levels, steps)
@@ -157,8 +157,7 @@ def block_of(space: Workspace, span: Span, encoder: ChannelEncoder) -> tuple[Blo
     size = _span_rows(encoder.dimension)
     start = span.start // size * size
     key = key_of(VERSION, DESCRIPTORS_VERSION, encoder.fingerprint, span.rows.key, start)
-    cache = space.cache if space.keeps_features else None
-    return Block(cache, "encode", key), slice(start, min(start + size, len(span.rows)))
+    return Block(space.cache, "encode", key), slice(start, min(start + size, len(span.rows)))
 
 
 def key_of_embedding(embedding: Embedding) -> str:

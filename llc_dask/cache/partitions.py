@@ -10,13 +10,14 @@ from typing import Any, Self
 
 from ..images.depth import Ranges
 from ..images.files import SIDES, ImageFile
+from ..images.regions import Region
 from ..kernels.threads import map_on
 from ..method.augmentation import ORIGINAL, Transform
 from ..method.settings import Settings
 from ..storage.location import Location
 from .blocks import Block, Payload, key_of
 
-VERSION = 1
+VERSION = 2
 MOST_IMAGES = 192
 _LEAST_DEPTH = 3  # eight partitions, so that a small job also uses several cores
 
@@ -48,6 +49,7 @@ class Partition:
             "size": [image.size for image in images],
             "token": [image.token for image in images],
             "problem": [image.problem for image in images],
+            "region": [image.region for image in images],
         }
         payload, key = Payload(columns), key_of(VERSION, columns)
         if cache is None:
@@ -61,10 +63,12 @@ class Partition:
 
     def files(self) -> list[ImageFile]:
         listing = self.listing.read() if isinstance(self.listing, Block) else self.listing
-        columns = (listing.facts[name] for name in ("url", "size", "token", "problem"))
+        columns = (listing.facts[name] for name in ("url", "size", "token", "problem", "region"))
         return [
-            ImageFile(url, Location(url), "", size, token, None, problem)
-            for url, size, token, problem in zip(*columns, strict=True)
+            ImageFile(url, Location(url), "", size, token, None, problem).part(
+                region and Region(*region)
+            )
+            for url, size, token, problem, region in zip(*columns, strict=True)
         ]
 
 
@@ -98,13 +102,14 @@ def store_partitions(
 def by_path_hash(images: Sequence[ImageFile]) -> list[list[ImageFile]]:
     """Group images by the leading bits of a hash of their paths, taking more bits where needed.
 
-    So classes are mixed in every group, and an added image disturbs only its own.
+    So classes are mixed in every group, and an added image disturbs only its own. Regions of a
+    file stay together.
     """
     # Given sides stay apart, so that adding one cannot even reorder the training rows.
     sides = defaultdict(list)
     for image in images:
         sides[SIDES.index(image.side or "train")].append(
-            (_path_hash(image.path), image.path, image)
+            (_path_hash(image.file_path), image.path, image)
         )
     return [
         [image for *_, image in group]

@@ -1,6 +1,5 @@
 """A partition's images: which can be read, what they are, and their pixels."""
 
-import hashlib
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -11,18 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import JobError
-from ..images.copies import GLANCE, GLANCE_BYTES, glance_of, is_lossless
+from ..images.copies import GLANCE, GLANCE_BYTES, glance_of
 from ..images.crashes import crashing
 from ..images.decoding import UnreadableImage, decoder_versions, read_pictures
 from ..images.depth import Ranges
-from ..images.files import ImageFile, Withheld, read_images
+from ..images.files import ImageFile, Withheld
+from ..images.opening import HASH_BYTES, Opened, open_images
 from ..images.survey import Survey
 from ..method.augmentation import ORIGINAL, Transform
 from .blocks import Block, Damaged, Payload, key_of
 from .partitions import Partition, Rows, Workspace
 
 VERSION = 3
-HASH_BYTES = 16
 _KEPT_BYTES = 128 * 2**20  # of pixels; images beyond that are read again for each channel
 
 
@@ -148,20 +147,20 @@ class Pictures:
             n: one for n, one in self._kept.items() if one.ranges == ranges or not one.survey.extent
         }
         files = [self._files[position] for position in positions if position not in kept]
-        contents = read_images(files, missing_ok=self._space.missing_ok)
+        contents = open_images(files, ranges, missing_ok=self._space.missing_ok)
         for position in positions:
             yield kept.get(position) or self._decode_one(position, next(contents), ranges)
 
     def _decode_one(
-        self, position: int, data: bytes | UnreadableImage, ranges: Ranges
+        self, position: int, opened: Opened | UnreadableImage, ranges: Ranges
     ) -> _Decoded | UnreadableImage:
-        if isinstance(data, UnreadableImage):
-            return data
+        if isinstance(opened, UnreadableImage):
+            return opened
         try:
-            *pictures, glanced = read_pictures(data, self._decodings, ranges)
+            *pictures, glanced = read_pictures(opened.source, self._decodings, ranges)
         except UnreadableImage as error:
             return error
-        facts = Survey.of(pictures, is_lossless(data)), hash_of(data), glance_of(glanced.pixels)
+        facts = Survey.of(pictures, opened.is_lossless), opened.hash, glance_of(glanced.pixels)
         decoded = _Decoded(*facts, [picture.pixels for picture in pictures], ranges)
         self._room -= sum(pixels.nbytes for pixels in decoded.pixels)
         if self._room >= 0:
@@ -180,10 +179,6 @@ class Pictures:
         joined = bytes.fromhex(facts["hashes"]), bytes.fromhex(facts["glances"])
         decoders = key_of(VERSION, decoder_versions())
         return Surveyed(partition, [shared[found] for found in findings], *joined, decoders)
-
-
-def hash_of(data: bytes) -> bytes:
-    return hashlib.sha256(data).digest()[:HASH_BYTES]
 
 
 def changed(what: object) -> JobError:

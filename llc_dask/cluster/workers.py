@@ -130,7 +130,7 @@ class Workers(Crew):
     ) -> list[Future]:
         """Start `function(item, *shared)` for each item, as a bag with one item to a partition."""
         name = f"items-{uuid.uuid4().hex}"  # `from_sequence` would hash every item for one
-        graph = {(name, n): DataNode((name, n), [item]) for n, item in enumerate(items)}
+        graph: dict = {(name, n): DataNode((name, n), [item]) for n, item in enumerate(items)}
         bag = db.Bag(graph, name, len(items)).map(self.checked(function), *shared)
         return sorted(futures_of(self._client.persist(bag)), key=lambda future: future.key[1])
 

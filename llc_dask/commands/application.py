@@ -3,10 +3,10 @@
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..cache.partitions import Partition, store_partitions
 from ..cache.pictures import Described, Surveyed
@@ -36,6 +36,19 @@ class Application:
     crew: Crew
     cache: Location | None
 
+    def in_waves(
+        self, task: Callable[[Partition, Any], Any], shared: Any, size: int
+    ) -> Iterator[tuple[Sequence[ImageFile], Any]]:
+        """Each partition's images and result. No more than `size` are worked on at once."""
+        crew, count, held = self.crew, len(self.partitions), self.crew.held(shared)
+        with crew.stage("predict") if count > 1 else nullcontext():
+            for wave in crew.parts(-(-count // size)):
+                part = slice(wave * size, (wave + 1) * size)
+                results = crew.map(
+                    task, self.partitions[part], held, after_crash=Partition.suspected
+                )
+                yield from zip(self.groups[part], results, strict=True)
+
     def tell_remarks(self, surveyed: Sequence[Surveyed]) -> None:
         for remark in remarks(Described(self.groups, surveyed).readable()):
             self.crew.progress.say(remark)
@@ -48,10 +61,14 @@ def open_application(
     progress: Progress,
     *,
     exclude: Sequence[Location] = (),
+    one_by_one: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> Iterator[Application]:
-    """With an `out`, finished work is kept beside it until it is written, so a rerun resumes."""
+    """With an `out`, finished work is kept beside it until it is written, so a rerun resumes.
+
+    Large images go `one_by_one`, each a partition, and start no cluster unless one is asked for.
+    """
     if workers and scheduler:
         raise UserError("--workers and --scheduler cannot be combined.")
     is_asked = bool(workers or scheduler or os.environ.get("DASK_SCHEDULER_ADDRESS"))
@@ -82,7 +99,7 @@ def open_application(
             delegate=delegate,
         )
         crew: Crew = Threads(progress)
-        if is_asked or (folder and len(images) > _MOST_IMAGES_FOR_THREADS):
+        if is_asked or (folder and not one_by_one and len(images) > _MOST_IMAGES_FOR_THREADS):
             (crew := cluster()).expect(images)
-        groups = in_runs(images)
+        groups = [[image] for image in images] if one_by_one else in_runs(images)
         yield Application(groups, store_partitions(groups, folder), crew, folder)

@@ -1,22 +1,23 @@
-"""`predict`: a saved model's best classes for each image, as CSV."""
+"""`predict`: a saved model's best classes for each image or tile, as CSV."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from ..cache.partitions import Partition
+from ..cluster.crew import Threads
 from ..errors import UserError
 from ..images.files import ImageFile
+from ..images.regions import Region, Tiling
 from ..method.model import NO_PROBABILITIES, Model
 from ..progress import Progress
 from ..stages.apply import Scored, key_of_model, score_partition, workspace_for
+from ..stages.tiles import Tiled, tile_partition
 from ..storage.location import Location
 from ..storage.outputs import check_replaceable
 from ..storage.tables import csv_bytes, in_decimals
-from .application import open_application
+from .application import Application, open_application
 from .sorting import Sorter
 
 HEADER = ("path", "predicted", "score", "error", "probability")
@@ -34,13 +35,29 @@ class Answer(NamedTuple):
     probability: str = ""
 
 
+class Answered(NamedTuple):
+    image: ImageFile
+    region: Sequence[int] | None
+    answers: list[Answer]
+
+    @property
+    def was_read(self) -> bool:
+        return self.answers[0].error in ("", BLANK)
+
+    def rows(self, header: Sequence[str]) -> Iterator[tuple]:
+        region = self.region or [""] * (len(header) - len(HEADER))
+        return ((self.image.file_path, *answer, *region) for answer in self.answers)
+
+
 @dataclass(frozen=True)
 class Answering:
     classes: Sequence[str]
     min_probability: float
 
-    def answers(self, *best: Sequence) -> list[Answer]:
+    def answers(self, is_blank: bool, *best: Sequence) -> list[Answer]:
         """From one image's row in each array of `Best`."""
+        if is_blank:
+            return [Answer(error=BLANK)]
         answers = []
         for number, score, chance in zip(*best, strict=True):
             shown, probability = in_decimals(score, None if math.isnan(chance) else chance)
@@ -50,14 +67,21 @@ class Answering:
             )
         return answers
 
-    def of_partition(self, scored: Scored) -> Iterator[list[Answer]]:
+    def of_partition(self, images: Sequence[ImageFile], scored: Scored) -> Iterator[Answered]:
         rows = zip(*scored.best, strict=True)
-        for found in scored.surveyed.findings:
+        for image, found in zip(images, scored.surveyed.findings, strict=True):
             if isinstance(found, str):
-                yield [Answer(error=found)]
+                yield Answered(image, image.region, [Answer(error=found)])
             else:
-                best = next(rows)
-                yield [Answer(error=BLANK)] if found.is_blank else self.answers(*best)
+                yield Answered(image, image.region, self.answers(found.is_blank, *next(rows)))
+
+    def of_tiles(self, images: Sequence[ImageFile], tiled: Tiled | str) -> Iterator[Answered]:
+        (image,) = images
+        if isinstance(tiled, str):
+            yield Answered(image, image.region, [Answer(error=tiled)])
+            return
+        for region, *row in zip(tiled.regions.tolist(), tiled.is_blank, *tiled.best, strict=True):
+            yield Answered(image, region, self.answers(*row))
 
 
 def predict(
@@ -70,6 +94,7 @@ def predict(
     top: int = 1,
     min_probability: float = 0,
     sort_into: str | None = None,
+    tiling: Tiling | None = None,
     **cluster: Any,
 ) -> bool:
     """Write the table to `out`, or else `show` it as it comes. Return whether all could be read."""
@@ -78,42 +103,55 @@ def predict(
         if min_probability:
             raise UserError(NO_PROBABILITIES)
         progress.say(NO_PROBABILITIES)
+    if tiling and sort_into:
+        raise UserError("--sort-into copies whole images, so it cannot be combined with --tile.")
     if target:
         check_replaceable(target, _SIGNATURE)
     answering = Answering(head.classes, min_probability)
     sorter = Sorter(Location.of(sort_into), head.classes) if sort_into else None
-    exclude = [sorter.folder] if sorter else []
-    with open_application(sources, target, progress, exclude=exclude, **cluster) as job:
-        crew, count = job.crew, len(job.partitions)
-        space = workspace_for(model.embedding, job.cache, keeps_features=False)
-        task = partial(score_partition, space, key_of_model(model) if target else "", top)
-        shared, table, surveyed = crew.held(model), [csv_bytes(HEADER, [])], []
-        size = count if target else _PARTITIONS_IN_A_WAVE * max(1, crew.count())
-        with crew.stage("predict") if count > 1 else nullcontext():
-            for wave in crew.parts(-(-count // size)):
-                part = slice(wave * size, (wave + 1) * size)
-                results = crew.map(
-                    task, job.partitions[part], shared, after_crash=Partition.suspected
-                )
-                for images, scored in zip(job.groups[part], results, strict=True):
-                    answered = list(zip(images, answering.of_partition(scored), strict=True))
-                    rows = ((image.path, *one) for image, its in answered for one in its)
-                    table.append(csv_bytes([], rows))
-                    surveyed.append(scored.surveyed)
-                    if sorter:
-                        _sort(sorter, answered)
-                while table and not target:
-                    show(table.pop(0))
-        job.tell_remarks(surveyed)
+    options: dict = cluster | {
+        "exclude": [sorter.folder] if sorter else [],
+        "one_by_one": bool(tiling),
+    }
+    with open_application(sources, target, progress, **options) as job:
+        has_regions = bool(tiling) or any(image.region for run in job.groups for image in run)
+        header, all_read = HEADER + Region._fields * has_regions, True
+        table = [csv_bytes(header, [])]
+        for answered in _answer(job, model, answering, top, tiling):
+            table.append(csv_bytes([], (row for one in answered for row in one.rows(header))))
+            all_read &= all(one.was_read for one in answered)
+            for one in answered:
+                if sorter and one.was_read:
+                    sorter.copy(one.image, one.answers[0].predicted)
+            while table and not target:
+                show(table.pop(0))
         if sorter:
             progress.say(f"Copied the images into the folders of {sorter.folder}")
         if target:
             target.write_bytes(b"".join(table))
             progress.say(f"Wrote the predictions to {target}")
-    return all(len(one.readable) == len(one.findings) for one in surveyed)
+    return all_read
 
 
-def _sort(sorter: Sorter, answered: Sequence[tuple[ImageFile, list[Answer]]]) -> None:
-    for image, (best, *_) in answered:
-        if best.error in ("", BLANK):
-            sorter.copy(image, best.predicted)
+def _answer(
+    job: Application, model: Model, answering: Answering, top: int, tiling: Tiling | None
+) -> Iterator[list[Answered]]:
+    """Each partition's answers."""
+    space = workspace_for(model.embedding, job.cache, keeps_features=False)
+    key, size = key_of_model(model) if job.cache else "", len(job.partitions)
+    if not job.cache:
+        size = _PARTITIONS_IN_A_WAVE * max(1, job.crew.count())
+    if not tiling:
+        surveyed = []
+        for images, scored in job.in_waves(partial(score_partition, space, key, top), model, size):
+            surveyed.append(scored.surveyed)
+            yield list(answering.of_partition(images, scored))
+        job.tell_remarks(surveyed)
+        return
+    # This process holds one large image at a time, and its threads share the tiles.
+    size, threads = (1, job.crew.count()) if isinstance(job.crew, Threads) else (size, 1)
+    task = partial(tile_partition, space, key, (tiling, top, threads))
+    for images, tiled in job.in_waves(task, model, size):
+        if isinstance(tiled, Tiled) and tiled.remark:
+            job.crew.progress.say(f"In {images[0].path}, {tiled.remark}.")
+        yield list(answering.of_tiles(images, tiled))

@@ -56,7 +56,9 @@ def run(
     """
     flags = {"images": images, "out": out, **options}
     checked = Job.of(merge_options(os.fspath(job) if job else None, flags))
-    return run_job(checked, Progress(quiet=quiet), client or current_client(checked))
+    if not (checked.workers or checked.scheduler):
+        client = client or current_client()
+    return run_job(checked, Progress(quiet=quiet), client)
 
 
 def run_job(job: Job, progress: Progress, client: Client | None = None) -> Result:
@@ -82,8 +84,8 @@ def run_job(job: Job, progress: Progress, client: Client | None = None) -> Resul
     return Result.of(outcome)
 
 
-def current_client(job: Job) -> Client | None:
-    if job.workers or job.scheduler or "distributed" not in sys.modules:
+def current_client() -> Client | None:
+    if "distributed" not in sys.modules:
         return None
     try:
         return sys.modules["distributed"].default_client()

@@ -35,7 +35,7 @@ class Sorter:
             content = image.location.read_bytes()
         except OSError as error:
             raise UserError(f"Cannot copy {image.path}: {error.strerror}.") from None
-        stem, suffix = posixpath.splitext(re.split(r"[/\\]", image.path)[-1])
+        stem, suffix = posixpath.splitext(re.split(r"[/\\]", image.file_path)[-1])
         for name in _variants(fit_name(stem), suffix and f".{fit_name(suffix[1:])}"):
             target = self.folder / f"{self._names[label]}/{name}"
             if not target.exists():

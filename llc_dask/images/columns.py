@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from ..errors import UserError
 from .files import has_image_suffix, some_of
 from .names import Role, side_name
+from .regions import Region
 
 Columns = dict[str, Sequence[str]]  # the cells under each heading
 
@@ -28,6 +29,9 @@ _FLAG_COLUMNS: dict[str, tuple[Role, Role]] = {
     **dict.fromkeys(("istrain", "istraining", "istrainingimage"), ("train", "test")),
     "istest": ("test", "train"),
 }
+_REGION_COLUMNS = (["x"], ["y"], ["width", "w"], ["height", "h"])
+# A comma before three digits may mark thousands or decimals.
+_PIXELS = re.compile(r"-?\d{1,9}(\.\d*|,(\d{1,2}|\d{4,}))?", re.ASCII)
 _YES, _NO = {"true", "1", "1.0", "yes"}, {"false", "0", "0.0", "no"}
 _NEVER_LABELS = {"", "unnamed0", "index", "fold", "kfold", "group", "width", "height", "size"}
 _NEVER_LABELS |= {"caption", "text", "note", "notes", "date", "predicted", *PATH_COLUMNS}
@@ -78,6 +82,33 @@ def take_groups(columns: Columns) -> Sequence[str] | None:
     """Remove the column that gives the groups, and return each row's."""
     headings = _among(columns, ["group", "groups", "groupid"])
     return columns.pop(headings[0]) if headings else None
+
+
+def take_regions(table: str, columns: Columns, lines: list[int]) -> list[Region | None] | None:
+    """Remove the columns that give the regions, and return each row's. An empty one is none."""
+    headings = [_among(columns, names)[:1] for names in _REGION_COLUMNS]
+    if not all(headings[:2]) or not any(headings[2:]):  # a size alone, or a place alone
+        return None
+    if not all(headings):
+        raise UserError(f"A region needs x, y, width and height, and {table} has only three.")
+    rows = zip(*(columns.pop(heading) for (heading,) in headings), strict=True)
+    return [_region(f"{table}, line {n}", row) for n, row in zip(lines, rows, strict=True)]
+
+
+def _region(place: str, cells: Sequence[str]) -> Region | None:
+    if not any(cells):
+        return None
+    if not all(map(_PIXELS.fullmatch, cells)):
+        raise UserError(
+            f"{place}: x, y, width and height must be numbers of pixels, with no separator of "
+            f"thousands, not {', '.join(map(repr, cells))}."
+        )
+    x, y, width, height = (float(cell.replace(",", ".")) for cell in cells)
+    if min(width, height) < 1 or max(width, height) == 1:
+        raise UserError(
+            f"{place}: the region is {width:g} × {height:g}. Give pixels, and not fractions."
+        )
+    return Region(round(x), round(y), round(width), round(height))
 
 
 def take_labels(table: str, columns: Columns, notes: list[str]) -> Sequence[str] | None:

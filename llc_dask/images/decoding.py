@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import metadata
 from typing import Literal, NamedTuple
@@ -15,11 +15,11 @@ from .colours import flattened
 from .depth import Extent, Ranges
 from .pillow import read_file, read_image
 from .raster import Raster, read_array
-from .unreadable import TOO_LARGE, UnreadableImage
+from .unreadable import MAX_PIXELS, TOO_LARGE, UnreadableImage
 
 Resample = Literal["area", "bicubic"]
 Colour = bool | Literal["if any"]
-Source = bytes | np.ndarray | Image.Image
+Source = bytes | np.ndarray | Image.Image | Raster
 
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _UPRIGHT = {
@@ -32,7 +32,6 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 _GREY_MODES = ("1", "L", "LA")
-_SIDEWAYS = (5, 6, 7, 8)
 
 
 class Decoding(NamedTuple):
@@ -114,6 +113,15 @@ def decode(
     ).pixels
 
 
+def read_whole(data: bytes, ranges: Ranges | None) -> Raster:
+    """A file at its full resolution. Parts of it are then sources of their own."""
+    with _failures_told():
+        raster = _read(data, "RGB", MAX_PIXELS, ranges)
+    if raster.image.size != raster.full_size:  # a smaller level of a pyramid
+        raise UnreadableImage(TOO_LARGE)
+    return replace(raster, reduction=None, only_for=None)
+
+
 @cache
 def decoder_versions() -> list[str]:
     """Of the libraries that turn bytes into pixels, since another may round differently."""
@@ -139,16 +147,16 @@ def _failures_told() -> Iterator[None]:
 
 
 def _picture(image: Image.Image, raster: Raster, how: Decoding) -> Picture:
-    width, height = raster.full_size
+    width, height = raster.upright_size
     if raster.orientation in _UPRIGHT:
         image = image.transpose(_UPRIGHT[raster.orientation])
-    if raster.orientation in _SIDEWAYS:
-        width, height = height, width
     pixels = _resized(image, _shrunk_size((width, height), how.longest_side), how.resample)
     return Picture(pixels, (height, width), raster.extent, raster.remark)
 
 
 def _read(source: Source, mode: str, least_side: int, ranges: Ranges | None) -> Raster:
+    if isinstance(source, Raster):
+        return source
     if isinstance(source, Image.Image):
         return read_image(source, ranges)
     if not isinstance(source, bytes):

@@ -1,12 +1,13 @@
 """An image file, the names that count as one, and how workers get its bytes."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from ..errors import StorageError
 from ..storage.location import FileInfo, Location, read_many
 from .decoding import UnreadableImage
+from .regions import Region
 
 Side = Literal["train", "val", "test"]
 HELD_OUT: tuple[Side, ...] = ("test", "val")
@@ -44,14 +45,23 @@ class ImageFile:
     problem: str = ""  # why it cannot be read, when the listing already tells
     group: str = ""  # images of one group stay on one side
     below: str = ""  # a million files then share one folder's address
+    region: Region | None = None  # if the image is only this part of the file
 
     @property
     def location(self) -> Location:
         return self.base / self.below
 
+    @property
+    def file_path(self) -> str:
+        """The `path`, which for a region ends in its fragment, without that."""
+        return self.path.removesuffix(self.region.fragment) if self.region else self.path
+
+    def part(self, region: Region | None) -> "ImageFile":
+        return replace(self, path=self.path + region.fragment, region=region) if region else self
+
     def placed(self, path: str, label: str, side: Side | None = None) -> "ImageFile":
         """The same file, under another name or label."""
-        facts = self.size, self.token, side, self.problem, self.group, self.below
+        facts = self.size, self.token, side, self.problem, self.group, self.below, self.region
         return ImageFile(path, self.base, label, *facts)
 
 

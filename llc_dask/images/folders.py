@@ -3,7 +3,6 @@
 import os
 import posixpath
 from collections.abc import Collection, Iterator, Sequence
-from itertools import chain
 
 from ..storage.location import Location
 from ..storage.markers import OUTPUT_MARKER, our_files
@@ -18,7 +17,7 @@ def folder_contents(root: Location, exclude: Sequence[Location] = ()) -> Content
     ours = (*_outputs(root, listing.files, contents.notes), *_inside(root, exclude))
 
     contents.folders = [folder for folder in listing.folders if not f"{folder}/".startswith(ours)]
-    for path, info in chain(listing.files.items(), listing.problems.items()):
+    for path, info in (listing.files | listing.problems).items():
         if posixpath.basename(path) == OUTPUT_MARKER or path.startswith(ours):
             continue
         # A link to a whole class can be broken too, and must not pass unnoticed.

@@ -8,7 +8,7 @@ from ..errors import UserError
 from ..storage.location import Location
 from .files import HELD_OUT, Contents, ImageFile, Side, some_of
 from .layout import label_by_folder
-from .lookup import MISSING, ImageIndex, role_of_image
+from .lookup import MISSING, PathIndex, role_of_image
 from .names import SHARD_SUFFIXES, Role, held_out, role_of_path
 from .tables import find_rows, labelled_rows, read_table
 
@@ -56,7 +56,7 @@ def _read_tables(
 ) -> tuple[dict[str, Contents], set[str], list[str]]:
     """What each table with labels gives, which have no heading for them, and why others failed."""
     tables, guessed, faults = {}, set(), []
-    index = ImageIndex(contents.images if names else ())
+    index = PathIndex(contents.images if names else ())
     for name in names:
         if "submission" in name.lower():  # Kaggle's sample has made-up labels
             continue
@@ -125,7 +125,7 @@ def _by_tables(contents: Contents, tables: dict[str, Contents]) -> Contents:
     if unused := sorted(tables.keys() - {*trains, *tests}):
         notes.append(f"These tables are not used: {some_of(unused)}.")
 
-    used = {image.path for image in images}
+    used = {image.file_path for image in images}
     left_out = Counter(posixpath.dirname(i.path) for i in contents.images if i.path not in used)
     if left_out:
         counts = some_of(f"{name or 'loose'} ({n})" for name, n in sorted(left_out.items()))

@@ -21,7 +21,7 @@ _LABEL_STUDIO = re.compile(r"/data/(?:local-files/\?d=|upload/(?:\d+/)?)(.*)")
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 
 
-class ImageIndex:
+class PathIndex:
     """Listed images, to be found by how their paths end."""
 
     def __init__(self, images: Iterable[ImageFile]) -> None:

@@ -1,13 +1,17 @@
 """What every reader hands on: 8-bit pixels as they were stored, and how to show them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
 from .depth import Extent, Ranges, by_own_depth, to_8_bits
+from .regions import Region
 from .unreadable import UnreadableImage
+
+# EXIF's orientations, by what takes an upright point to a stored one: mirrorings, and then a swap.
+_MIRRORED_ACROSS, _MIRRORED_DOWN, _SIDEWAYS = (2, 3, 6, 7), (3, 4, 7, 8), (5, 6, 7, 8)
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,31 @@ class Raster:
     remark: str = ""
     reduction: int | None = None  # by which a JPEG was shrunk in decoding; others are read whole
     only_for: str | None = None  # the mode that a colour JPEG was decoded to
+
+    @property
+    def upright_size(self) -> tuple[int, int]:
+        """The full width and height, as the image is shown."""
+        return self.full_size[::-1] if self.orientation in _SIDEWAYS else self.full_size
+
+    def cropped(self, region: Region) -> "Raster":
+        """Cut out as it is stored, so that no turned or converted copy of the whole is needed."""
+        width, height = self.upright_size
+        x, y, across, down = region.within(width, height)
+        x = width - x - across if self.orientation in _MIRRORED_ACROSS else x
+        y = height - y - down if self.orientation in _MIRRORED_DOWN else y
+        if self.orientation in _SIDEWAYS:
+            x, y, across, down = y, x, down, across
+        image = self.image.crop((x, y, x + across, y + down))
+        return replace(self, image=image, full_size=image.size)
+
+    def reduced(self, longest_side: int) -> "Raster":
+        """For an overview of a vast image."""
+        size = draft_size(self.image.size, min(longest_side, max(self.image.size)))
+        return replace(
+            self,
+            image=(image := self.image.resize(size, Image.Resampling.BOX)),
+            full_size=image.size,
+        )
 
     def serves(self, mode: str, least_side: int) -> bool:
         """Whether reading the source again for this mode and size would give the same."""

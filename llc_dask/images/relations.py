@@ -69,8 +69,14 @@ class Ties:
 
 
 def given_groups(images: Sequence[ImageFile], pattern: str | None) -> list[list[str]]:
-    """The groups of a table's column, joined with those of paths that match `pattern` alike."""
+    """The groups of a table's column, joined with those of paths that match `pattern` alike.
+
+    A file and its regions are a group too.
+    """
     by_column = sets_by_key((image.group, image.path) for image in images if image.group)
+    if cut := {image.location for image in images if image.region}:
+        by_file = sets_by_key((i.location.url, i.path) for i in images if i.location in cut)
+        by_column = joined(by_column + [paths for paths in by_file if paths[1:]])
     if pattern is None:
         return by_column
     by_match = sets_by_key(_matches(images, re.compile(pattern)))
@@ -113,7 +119,7 @@ def joined(sets: Iterable[Sequence[str]]) -> list[list[str]]:
 
 def _matches(images: Sequence[ImageFile], pattern: re.Pattern[str]) -> Iterator[tuple[str, str]]:
     for image in images:
-        if (found := pattern.search(image.path)) and (name := found[min(pattern.groups, 1)]):
+        if (found := pattern.search(image.file_path)) and (name := found[min(pattern.groups, 1)]):
             yield name, image.path
 
 

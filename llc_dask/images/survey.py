@@ -60,5 +60,5 @@ def shrinking(surveys: Sequence[Survey], longest_side: int) -> list[str]:
     return [
         f"{len(sides):,} of {len(surveys):,} images were shrunk by much, typically from "
         f"{statistics.median_low(sides):,} to {longest_side} px. If small details tell the classes "
-        "apart, crop the images or raise descriptor.longest_side."
+        "apart, train on regions and predict with --tile, or raise descriptor.longest_side."
     ]

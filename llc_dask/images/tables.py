@@ -15,13 +15,15 @@ from .columns import (
     path_column,
     take_groups,
     take_labels,
+    take_regions,
     take_roles,
 )
 from .files import SIDES, Contents, ImageFile, Side, image_file, some_of
 from .folders import folder_contents
-from .lookup import MISSING, ImageIndex, at_path, role_of_image
+from .lookup import MISSING, PathIndex, at_path, role_of_image
 from .names import Role, role_of_path
 from .records import read_records
+from .regions import Region
 
 
 class Row(NamedTuple):
@@ -30,6 +32,7 @@ class Row(NamedTuple):
     label: str
     role: Role | None
     group: str
+    region: Region | None
 
 
 class Table(NamedTuple):
@@ -60,13 +63,15 @@ def table_contents(
     listed = folder.files() if location.url.startswith("s3://") else {}
     images = [at_path(row.path, folder, listed) for row in table.rows]
     if 2 * sum(image.problem == MISSING for image in images) > len(images):
-        index = ImageIndex((among or folder_contents(folder, exclude)).images)
+        index = PathIndex((among or folder_contents(folder, exclude)).images)
         role = role or role_of_path(posixpath.splitext(location.name)[0])
         sought = find_rows(table, index, role, "", folder)
         images = [b if a.problem == MISSING else a for a, b in zip(images, sought, strict=True)]
     if not labelled:
         pairs = zip(table.rows, images, strict=True)
-        return Contents([image.placed(image.path, row.label) for row, image in pairs])
+        return Contents(
+            [image.placed(image.path, row.label).part(row.region) for row, image in pairs]
+        )
     if images and all(image.problem == MISSING for image in images):
         raise UserError(
             f"None of the images of {location} was found: {some_of((i.path for i in images), 3)}. "
@@ -83,14 +88,15 @@ def read_table(location: Location, name: str, *, labelled: bool = True) -> Table
     """A table's distinct rows. Unless `labelled`, doubts about labels and sides don't matter."""
     header, lines, cells = read_records(location, name)
     for key, count in Counter(map(column_key, header)).items():
-        if count > 1 and key in ("path", "label", "split", "group"):
+        if count > 1 and key in ("path", "label", "split", "group", "x", "y"):
             raise UserError(f"{name} has {count} columns named {key}; keep one.")
     if not cells:
         return Table(name, [], [], [])
     columns: Columns = dict(zip(header, zip(*cells, strict=True), strict=True))
     paths = columns.pop(path_column(name, columns))
     groups = take_groups(columns) or [""] * len(paths)
-    notes: list[str] = []
+    regions = take_regions(name, columns, lines) or [None] * len(paths)
+    notes = [f"The rows of {name} are regions, by its x, y, width and height."] * any(regions)
     roles: Sequence[Role | None] = [None] * len(paths)
     if labelled and (split := take_roles(name, columns, lines)):
         heading, roles = split
@@ -104,8 +110,9 @@ def read_table(location: Location, name: str, *, labelled: bool = True) -> Table
     has_labels = labels is not None
     labels = labels or [""] * len(paths)
 
-    distinct: dict[str, Row] = {}
-    for line, path, label, role, group in zip(lines, paths, labels, roles, groups, strict=True):
+    distinct: dict[tuple, Row] = {}
+    rows = zip(lines, paths, labels, roles, groups, regions, strict=True)
+    for line, path, label, role, group, region in rows:
         if "\n" in path + label:
             raise UserError(f"{name}, line {line}: a cell spans lines. Is a quote left open?")
         if not path:
@@ -117,7 +124,7 @@ def read_table(location: Location, name: str, *, labelled: bool = True) -> Table
         # One id may name an image on each side.
         is_id = "/" not in path and "." not in path
         first = distinct.setdefault(
-            f"{role}/{path}" if is_id else path, Row(line, path, label, role, group)
+            (is_id and role, path, region), Row(line, path, label, role, group, region)
         )
         if labelled and (first.label, first.role) != (label, role):
             raise _given_twice(name, first, line)
@@ -127,7 +134,7 @@ def read_table(location: Location, name: str, *, labelled: bool = True) -> Table
 
 
 def find_rows(
-    table: Table, index: ImageIndex, role: Role | None, folder: str, base: Location
+    table: Table, index: PathIndex, role: Role | None, folder: str, base: Location
 ) -> list[ImageFile]:
     """Each row's image, for a table that lies in the `folder` of an index, and at `base`."""
     images = []
@@ -161,7 +168,8 @@ def labelled_rows(table: Table, images: list[ImageFile]) -> Contents:
         sides = {"train": None}
     seen: dict[str, Row] = {}
     left_out: Counter[Role | None] = Counter()
-    for row, image in zip(table.rows, images, strict=True):
+    for row, file in zip(table.rows, images, strict=True):
+        image = file.part(row.region)
         if row.role not in sides or row.role in unlabelled:
             left_out[row.role] += 1
         elif has_labels and not row.label:

@@ -33,7 +33,7 @@ def read_tiff(data: bytes, ranges: Ranges | None) -> Raster:
         if not file.pages:
             raise UnreadableImage("damaged image: the file is truncated")
         pictures = [one for one in file.series if not _is_preview_or_mask(one.keyframe)]
-        series = _largest_readable_level((pictures or file.series)[0])
+        series = _largest_readable_level(pyramid := (pictures or file.series)[0])
         page = series.keyframe
         if series.dtype.kind == "c":
             raise UnreadableImage("its pixels are complex numbers")
@@ -52,7 +52,9 @@ def read_tiff(data: bytes, ranges: Ranges | None) -> Raster:
             remarks.append("only the first page was used")
         orientation = page.tags.valueof("Orientation", 1)
         profile = page.tags.valueof("InterColorProfile")
-        return Raster(image, image.size, extent, orientation, profile, "; ".join(remarks))
+        full = pyramid.levels[0].keyframe
+        size = image.size if page is full else (full.imagewidth, full.imagelength)
+        return Raster(image, size, extent, orientation, profile, "; ".join(remarks))
 
 
 def _is_preview_or_mask(page: TiffPage) -> bool:

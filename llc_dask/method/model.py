@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from ..errors import UserError
-from ..images.decoding import Source, read_pictures
+from ..images.decoding import Picture, Source, read_pictures
 from ..images.depth import Ranges
 from ..kernels.threads import Map
 from .calibration import probabilities
@@ -63,9 +63,15 @@ class Embedding:
         )
         return replace(self, normalisers=tuple(normalisers))
 
+    def read(self, image: Source) -> list[Picture]:
+        """The image as each channel wants it."""
+        return read_pictures(image, self.settings.decodings, self.ranges)
+
     def features(self, image: Source) -> np.ndarray:
         """The image's vector (dimension,), as the SVM sees it."""
-        pictures = read_pictures(image, self.settings.decodings, self.ranges)
+        return self.features_of(self.read(image))
+
+    def features_of(self, pictures: Sequence[Picture]) -> np.ndarray:
         pixels = [picture.pixels for picture in pictures]
         return self.join([self.pool(self.settings.describe(pixels))])[0]
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..formats.model_file import model_bytes
+from ..images.regions import Region
 from ..storage.tables import csv_bytes, in_decimals
 from ..version import __version__
 from .confusion import cells_of
@@ -30,20 +31,22 @@ def result_files(outcome: Outcome) -> dict[str, bytes]:
         sorted(range(len(split.test)), key=[one.image.path for one in split.test].__getitem__)
         for split in outcome.splits
     ]
+    of_regions = Region._fields * any(one.image.region for one in outcome.tested)
     rows = (
         (
             index,
-            one.image.path,
+            one.image.file_path,
             one.image.label,
             one.predicted,
             *in_decimals(one.score, one.probability),
+            *(one.image.region or [None] * len(of_regions)),
         )
         for index, (split, order) in enumerate(zip(outcome.splits, orders, strict=True))
         for one in map(split.test.__getitem__, order)
     )
     return {
         "model.npz": model_bytes(outcome.model),
-        "predictions.csv": csv_bytes(_PREDICTION_COLUMNS, rows),
+        "predictions.csv": csv_bytes(_PREDICTION_COLUMNS + of_regions, rows),
         "scores.npz": _scores_bytes(outcome, orders),
         "skipped.csv": csv_bytes(["path", "reason"], outcome.skipped),
     }

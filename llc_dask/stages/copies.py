@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..cache.blocks import Block, Payload, key_of
-from ..cache.pictures import HASH_BYTES, Described, changed, hash_of
+from ..cache.pictures import Described, changed
 from ..cluster.workers import Workers
 from ..images.copies import GLANCE_BYTES, are_copies, exact_size, likely_pairs
 from ..images.decoding import decoder_versions
 from ..images.files import ImageFile, read_images
+from ..images.opening import HASH_BYTES, hash_of
 from ..images.relations import Relations, joined
 from ..images.survey import Survey
 from ..storage.location import Location
@@ -53,6 +54,8 @@ def _candidates(
     equal = zip(originals[~is_first].tolist(), readable[~is_first].tolist(), strict=True)
     twins = [(images[first].path, images[other].path) for first, other in equal]
 
+    # Comparing regions would decode their large files again for every pair.
+    is_first &= np.array([not image.region for image, _ in described.readable()], bool)
     distinct = readable[is_first]
     glances = np.frombuffer(b"".join(one.glances for one in described.surveyed), f"V{GLANCE_BYTES}")
     sizes = np.array([exact_size(one.size, one.is_lossless) for _, one in described.readable()])

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 
 import cv2
 import numpy as np
@@ -12,9 +13,10 @@ import numpy as np
 from ..cache.blocks import Block, Damaged, Payload, key_of
 from ..cluster.crew import Crew
 from ..cluster.workers import Workers
-from ..images.decoding import UnreadableImage, decode, read_pictures
+from ..images.decoding import UnreadableImage, decode
 from ..images.depth import Ranges
-from ..images.files import ImageFile, read_images
+from ..images.files import ImageFile
+from ..images.opening import Opened, open_images
 from ..method.encoder import ChannelEncoder
 from ..method.model import Embedding
 from ..report.mistakes import pictured_images
@@ -76,17 +78,20 @@ def _draw(
 
 def thumbnails_of(crew: Crew, images: Sequence[ImageFile], ranges: Ranges) -> dict[str, bytes]:
     """JPEGs, by path."""
-    drawn = crew.map(partial(draw_thumbnails, ranges), _bundles(images))
+    by_file = sorted(images, key=attrgetter("path"))  # so that regions share a decoding
+    drawn = crew.map(partial(draw_thumbnails, ranges), _bundles(by_file))
     return {path: data for task in drawn for path, data in task.items()}
 
 
 def draw_thumbnails(ranges: Ranges, images: Sequence[ImageFile]) -> dict[str, bytes]:
     thumbnails = {}
-    for image, data in zip(images, read_images(images, missing_ok=True), strict=True):
+    for image, opened in zip(images, open_images(images, ranges, missing_ok=True), strict=True):
         # An image that was spoilt or removed since it was scored must not cost the run its results.
         with suppress(UnreadableImage):
-            if isinstance(data, bytes):
-                pixels = decode(data, longest_side=THUMBNAIL_PX, colour=True, ranges=ranges)
+            if isinstance(opened, Opened):
+                pixels = decode(
+                    opened.source, longest_side=THUMBNAIL_PX, colour=True, ranges=ranges
+                )
                 thumbnails[image.path] = jpeg(pixels)
     return thumbnails
 
@@ -94,10 +99,11 @@ def draw_thumbnails(ranges: Ranges, images: Sequence[ImageFile]) -> dict[str, by
 def sight_words(images: Sequence[ImageFile], embedding: Embedding) -> list[list[_Sighting]]:
     """Each channel's sightings."""
     sightings: list[list[_Sighting]] = [[] for _ in embedding.encoders]
-    for image, data in zip(images, read_images(images, missing_ok=True), strict=True):
+    sources = open_images(images, embedding.ranges, missing_ok=True)
+    for image, opened in zip(images, sources, strict=True):
         with suppress(UnreadableImage):
-            if isinstance(data, bytes):
-                pictures = read_pictures(data, embedding.settings.decodings, embedding.ranges)
+            if isinstance(opened, Opened):
+                pictures = embedding.read(opened.source)
                 for found, encoder, picture in zip(
                     sightings, embedding.encoders, pictures, strict=True
                 ):

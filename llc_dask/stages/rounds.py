@@ -65,7 +65,7 @@ class Rounds:
             Block(features.blocks[0].space.cache, "train", key_of(VERSION, key, count, number))
             for number in range(1 + len(placed))
         )
-        basis = graph.add(shards.learn_basis, first, Shard(features, slice(None)))
+        basis = graph.add(shards.learn_basis, first, features)
         parts = [graph.add(shards.sketch, *two, basis) for two in zip(blocks, placed, strict=True)]
         shared = graph.add(shards.origin_of, basis), graph.add(shards.join_sketches, *parts)
         self._origin, self._sketch, *self._placed = crew.keep(graph, [*shared, *placed])

@@ -85,17 +85,20 @@ def place(shard: Shard, in_memory: bool) -> Shard:
     return replace(shard, kept=list(shard.batches())) if in_memory else shard
 
 
-def learn_basis(block: Block, every: Shard) -> Basis:
-    """From the first of all rows, which are a random sample."""
-    rows, dimension = sum(every.features.sizes), every.features.embedding.dimension
+def first_rows(features: Features) -> np.ndarray:
+    """A random sample, as the partitions are, that fits in memory."""
+    dimension, batches = features.embedding.dimension, Shard(features, slice(None)).floats()
+    count, filled = min(SAMPLE_ROWS, sum(features.sizes), _SAMPLE_VALUES // dimension), 0
+    sample = np.empty((count, dimension), np.float32)
+    while filled < count:
+        batch = next(batches)[: count - filled]
+        sample[filled : (filled := filled + len(batch))] = batch
+    return sample
 
+
+def learn_basis(block: Block, features: Features) -> Basis:
     def make() -> Payload:
-        count, filled = min(SAMPLE_ROWS, rows, _SAMPLE_VALUES // dimension), 0
-        sample, batches = np.empty((count, dimension), np.float32), every.floats()
-        while filled < count:
-            batch = next(batches)[: count - filled]
-            sample[filled : (filled := filled + len(batch))] = batch
-        return Payload(arrays=Basis.of(sample, rows)._asdict())
+        return Payload(arrays=Basis.of(first_rows(features), sum(features.sizes))._asdict())
 
     return Basis(**block.load(make).arrays)
 

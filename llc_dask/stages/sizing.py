@@ -12,8 +12,8 @@ from ..cache.features import Features, block_of
 from ..cache.partitions import Partition, Workspace
 from ..cluster.workers import Workers
 from ..errors import UserError
-from ..images.decoding import UnreadableImage, read_pictures
-from ..images.files import read_images
+from ..images.decoding import Source, UnreadableImage, read_pictures
+from ..images.opening import Opened, open_images
 from ..images.splits import Split
 from ..job import Job
 from ..machine import memory_limit
@@ -79,16 +79,16 @@ def measure_descriptors(space: Workspace, partition: Partition) -> float:
     """The bytes of a typical image's descriptors. It is cached, so a rerun reads no image."""
     descriptors = [channel.descriptor for channel in space.settings.channels.values()]
 
-    def size_of(data: bytes) -> int:
-        pictures = read_pictures(data, space.settings.decodings)
+    def size_of(source: Source) -> int:
+        pictures = read_pictures(source, space.settings.decodings)
         packed = (one.pack(its.pixels) for one, its in zip(descriptors, pictures, strict=True))
         return sum(array.nbytes for _, arrays in packed for array in arrays.values())
 
     def make() -> Payload:
         sizes = []
-        for data in read_images(partition.files()[:_SAMPLED_IMAGES]):
+        for opened in open_images(partition.files()[:_SAMPLED_IMAGES], {}):
             with suppress(UnreadableImage):
-                sizes += [size_of(data)] if isinstance(data, bytes) else []
+                sizes += [size_of(opened.source)] if isinstance(opened, Opened) else []
         return Payload({"bytes": sum(sizes) / max(len(sizes), 1)})
 
     key = key_of("size", partition.key, [one.stored_settings for one in descriptors])

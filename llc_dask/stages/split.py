@@ -64,7 +64,7 @@ def draw_experiments(
         for image in images
     ]
     return [
-        _lay_out(
+        lay_out(
             draw_split(images, job.protocol, relations, index),
             described,
             job.settings.augment,
@@ -75,9 +75,12 @@ def draw_experiments(
     ]
 
 
-def _lay_out(split: Split, described: Described, augment: Augment, seed: int) -> Experiment:
-    extents = {image.path: one.extent for image, one in described.readable() if one.extent}
-    ranges = shared_ranges(extents[image.path] for image in split.train if image.path in extents)
+def lay_out(
+    split: Split, described: Described, augment: Augment, seed: int, ranges: Ranges | None = None
+) -> Experiment:
+    if ranges is None:
+        extents = {image.path: one.extent for image, one in described.readable() if one.extent}
+        ranges = shared_ranges(extents[i.path] for i in split.train if i.path in extents)
     copies = copies_by_class((image.label for image in split.train), augment)
     trained = {ORIGINAL: {image.path for image in split.train}} | {
         transform: {image.path for image in split.train if transform in copies[image.label]}

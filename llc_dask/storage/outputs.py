@@ -127,8 +127,13 @@ def clean(folder: Location) -> int:
     return freed
 
 
-def _remove_cached(cache: Location) -> int:
-    sizes = cached_files(cache)
+def drop_stages(cache: Location) -> None:
+    """Empty a cache of all but the images that were unpacked into it."""
+    _remove_cached(cache, but="images/")
+
+
+def _remove_cached(cache: Location, but: str = "/") -> int:
+    sizes = {path: size for path, size in cached_files(cache).items() if not path.startswith(but)}
     with ThreadPoolExecutor(cache.requests_at_once) as threads:
         list(threads.map(Location.remove, (cache / path for path in sizes)))
     if cache.is_local:

@@ -1,0 +1,118 @@
+"""`similar`: the indexed images that are most like each query, as CSV and as a page."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from ..cluster.crew import Threads
+from ..formats.index_folder import Index, Match
+from ..images.catalogue import find_images
+from ..images.decoding import UnreadableImage
+from ..images.files import ImageFile
+from ..images.opening import open_images
+from ..method.model import Embedding
+from ..progress import Progress
+from ..storage.location import Location
+from ..storage.outputs import check_replaceable
+from ..storage.tables import csv_bytes, in_decimals
+
+HEADER = ("query", "rank", "path", "similarity")
+_SIGNATURE = b'content="llc-dask search"'
+_QUERIES_AT_ONCE, _QUERIES_PER_TASK = 256, 8
+_QUERIES_SHOWN, _MATCHES_SHOWN = 100, 30
+
+
+def similar(
+    folder: str,
+    sources: Sequence[str],
+    top: int,
+    html: str | None,
+    show: Callable[[bytes], None],
+    progress: Progress,
+) -> bool:
+    """`show` the table as it comes, and return whether every query could be read."""
+    index, crew = Index.open(Location.of(folder)), Threads(progress)
+    if html:
+        check_replaceable(Location.of(html), _SIGNATURE)
+    with tempfile.TemporaryDirectory(prefix="llc-dask-") as scratch:
+        queries = find_images(
+            sources, scratch=Location.of(scratch), exclude=[index.folder], say=progress.say
+        )
+        header, answered, shown = list(HEADER), 0, list[tuple[ImageFile, list[Match]]]()
+        for batch in _parts(queries, _QUERIES_AT_ONCE):
+            found = _search(index, crew, batch, top)
+            rows = (
+                (query.path, rank, match.image.path, *in_decimals(match.similarity))
+                for query, matches in found
+                for rank, match in enumerate(matches, start=1)
+            )
+            show(csv_bytes(header, rows))
+            header, answered = [], answered + len(found)
+            shown += [
+                (query, its[:_MATCHES_SHOWN]) for query, its in found[: _QUERIES_SHOWN - len(shown)]
+            ]
+        if html:
+            command = ["llc-dask", "similar", folder, *sources, "--top", str(top), "--html", html]
+            Location.of(html).write_bytes(_page(index, crew, shown, answered, command))
+    return answered == len(queries)
+
+
+def _search(
+    index: Index, crew: Threads, queries: Sequence[ImageFile], top: int
+) -> list[tuple[ImageFile, list[Match]]]:
+    tasks = crew.map(partial(_features, index.embedding), _parts(queries, _QUERIES_PER_TASK))
+    readable, features = [], []
+    for query, result in zip(queries, (one for task in tasks for one in task), strict=True):
+        if isinstance(result, UnreadableImage):
+            crew.progress.say(f"Cannot read {query.path}: {result}.")
+        else:
+            readable.append(query)
+            features.append(result)
+    return (
+        list(zip(readable, index.search(np.stack(features), top), strict=True)) if readable else []
+    )
+
+
+def _features(
+    embedding: Embedding, images: Sequence[ImageFile]
+) -> list[np.ndarray | UnreadableImage]:
+    results: list[np.ndarray | UnreadableImage] = []
+    for opened in open_images(images, embedding.ranges, missing_ok=True):
+        try:
+            if isinstance(opened, UnreadableImage):
+                raise opened
+            results.append(embedding.features(opened.source))
+        except UnreadableImage as error:
+            results.append(error)
+    return results
+
+
+def _page(
+    index: Index,
+    crew: Threads,
+    shown: Sequence[tuple[ImageFile, list[Match]]],
+    answered: int,
+    command: Sequence[str],
+) -> bytes:
+    from ..report.files import library_versions  # slow to import
+    from ..report.rendering import render
+    from ..stages.illustrate import thumbnails_of
+
+    matched = {match.image.path: match.image for _, matches in shown for match in matches}
+    ranges = index.embedding.ranges
+    return render(
+        "similar.html",
+        index=index,
+        shown=shown,
+        answered=answered,
+        of_queries=thumbnails_of(crew, [query for query, _ in shown], ranges),
+        of_matches=thumbnails_of(crew, [*matched.values()], ranges),
+        arguments=command,
+        versions=library_versions(),
+    ).encode()
+
+
+def _parts(images: Sequence[ImageFile], size: int) -> list[Sequence[ImageFile]]:
+    return [images[start : start + size] for start in range(0, len(images), size)]
