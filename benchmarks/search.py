@@ -23,6 +23,7 @@ from benchmarks.trust import images_in, rows_of
 from llc_dask import ImageIndex
 from llc_dask.formats.index_folder import BLOCK_ROWS, Index
 from llc_dask.images.files import ImageFile
+from llc_dask.kernels.reduction import unpacked
 from llc_dask.storage.location import Location
 
 QUERIES, MANY = 300, 100_000
@@ -85,17 +86,16 @@ def speed(folder: Path, scratch: Path) -> None:
 
     indexed(folder, scratch)
     index, random = Index.open(Location.of(scratch / "index")), np.random.default_rng(0)
-    real = index.levels(index.manifest.blocks[0]) // 2
-    levels = (
-        real[random.integers(len(real), size=MANY)] + real[random.integers(len(real), size=MANY)]
-    )
+    real = index.levels(index.manifest.blocks[0])
+    levels = real[random.integers(len(real), size=(MANY, real.shape[1])), np.arange(real.shape[1])]
     names = [
         ImageFile(f"{n}.jpg", Location.of(folder), "", 1, "", below=f"{n}.jpg") for n in range(MANY)
     ]
     parts = (slice(start, start + BLOCK_ROWS) for start in range(0, MANY, BLOCK_ROWS))
     index.commit([index.write_block(names[part], levels[part]) for part in parts])
 
-    flat, units = faiss.IndexFlatIP(levels.shape[1]), levels.astype(np.float32)
+    units = unpacked(levels).astype(np.float32)
+    flat = faiss.IndexFlatIP(units.shape[1])
     faiss.normalize_L2(units)
     flat.add(units)
     ours, query = ImageIndex(scratch / "index"), images_in(folder)[0]

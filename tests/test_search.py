@@ -12,7 +12,7 @@ from llc_dask import ImageIndex, UserError
 from llc_dask.commands import index as index_command
 from llc_dask.commands.index import build_index
 from llc_dask.kernels.ranking import Vectors, most_similar
-from llc_dask.kernels.reduction import WIDTH, Reduction
+from llc_dask.kernels.reduction import BYTES, Reduction, unpacked
 from llc_dask.progress import Progress
 from llc_dask.storage.location import Location, write_many
 from tests.support import llc_dask, stripes, table, write_images
@@ -126,8 +126,8 @@ def test_a_model_indexes_a_bucket_into_a_bucket(run, images, bucket, tmp_path):
 
 def test_ranking_in_blocks_is_exact():
     random = np.random.default_rng(0)
-    rows = random.integers(-127, 128, (300, WIDTH)).astype(np.int8)[random.integers(300, size=700)]
-    queries = random.integers(-127, 128, (5, WIDTH)).astype(np.int8)
+    rows = random.integers(-127, 128, (300, BYTES)).astype(np.int8)[random.integers(300, size=700)]
+    queries = random.integers(-127, 128, (5, BYTES)).astype(np.int8)
     units = [
         one / np.linalg.norm(one.astype(float), axis=1, keepdims=True) for one in (queries, rows)
     ]
@@ -147,5 +147,5 @@ def test_reduced_rows_keep_their_cosines(learned_from):
     rows = random.normal(size=(300, 20)) @ random.normal(size=(20, 5000))
     rows = (rows + 2 * random.normal(size=rows.shape)).astype(np.float32)
     reduction = Reduction.learn(rows[:learned_from].copy())
-    reduced, full = (np.corrcoef(one[200:]) for one in (reduction.apply(rows), rows))
+    reduced, full = (np.corrcoef(one[200:]) for one in (unpacked(reduction.apply(rows)), rows))
     assert np.abs(reduced - full).mean() < 0.03

@@ -20,7 +20,7 @@ from ..formats.model_file import load_model
 from ..images.catalogue import check_exists, find_images
 from ..images.files import ImageFile
 from ..images.survey import remarks
-from ..kernels.reduction import WIDTH
+from ..kernels.reduction import BYTES
 from ..method.model import Embedding
 from ..overrides import resolve
 from ..progress import Progress
@@ -171,7 +171,7 @@ def _encoded(workers: Workers, index: Index, images: Sequence[ImageFile]) -> Ite
 
 
 def _in_blocks(index: Index, parts: Iterable[_Rows]) -> list[StoredBlock]:
-    blocks, images, levels = [], list[ImageFile](), np.zeros((0, WIDTH), np.int8)
+    blocks, images, levels = [], list[ImageFile](), np.zeros((0, BYTES), np.int8)
     for more_images, more_levels in parts:
         images, levels = [*images, *more_images], np.concatenate([levels, more_levels])
         while len(images) >= BLOCK_ROWS:

@@ -19,7 +19,7 @@ from ..errors import UserError
 from ..images.files import ImageFile
 from ..images.regions import Region
 from ..kernels.ranking import Vectors, most_similar
-from ..kernels.reduction import WIDTH, Reduction
+from ..kernels.reduction import BYTES, Reduction, unpacked
 from ..method.model import Embedding, Model
 from ..storage.location import Location
 from ..storage.outputs import publish
@@ -29,7 +29,7 @@ from .model_file import load_model, model_bytes
 FORMAT, VERSION = "llc-dask index", 1
 MANIFEST = "index.json"
 BLOCK_ROWS = 4096
-_KEPT_BLOCKS = 64  # in memory between queries: 260 MB
+_KEPT_BLOCKS = 32  # in memory between queries: 240 MB
 _COLUMNS = ("path", "url", "size", "token", "region")
 _NAME = r"data/[0-9a-f]{32}\.(npz|npy|json)"
 _Name = Annotated[str, Field(pattern=f"^{_NAME}$")]
@@ -102,7 +102,7 @@ class Index:
 
     def search(self, features: np.ndarray, top: int) -> list[list[Match]]:
         """The `top` images most like each row of `features`, the best first."""
-        queries = Vectors.of(self.reduction.apply(features))
+        queries = Vectors.of(unpacked(self.reduction.apply(features)))
         rows, cosines = most_similar(queries, self._searched(), top)
         found: dict[int, ImageFile] = {}
         starts = np.cumsum([0, *(block.rows for block in self.manifest.blocks)])
@@ -117,7 +117,7 @@ class Index:
         ]
 
     def levels(self, block: StoredBlock) -> np.ndarray:
-        return np.load(io.BytesIO(self._read(block.vectors))).reshape(block.rows, WIDTH)
+        return np.load(io.BytesIO(self._read(block.vectors))).reshape(block.rows, BYTES)
 
     def images(self, block: StoredBlock, rows: Sequence[int] | None = None) -> list[ImageFile]:
         columns, root = json.loads(self._read(block.images)), Location(self.manifest.root)
@@ -157,7 +157,7 @@ class Index:
 
     def _searched(self) -> Iterator[Vectors]:
         for block in self.manifest.blocks:
-            vectors = self._kept.get(block.vectors) or Vectors.of(self.levels(block))
+            vectors = self._kept.get(block.vectors) or Vectors.of(unpacked(self.levels(block)))
             if len(self._kept) < _KEPT_BLOCKS:
                 self._kept[block.vectors] = vectors
             yield vectors

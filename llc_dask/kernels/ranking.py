@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-_ROWS_AT_ONCE = 256  # as floats, they stay in the cache
+_ROWS_AT_ONCE = 128  # as floats, they stay in the cache
 
 
 class Vectors(NamedTuple):

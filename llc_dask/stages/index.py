@@ -15,7 +15,7 @@ from ..cluster.workers import Workers
 from ..errors import UserError
 from ..images.files import ImageFile, some_of
 from ..images.splits import Split
-from ..kernels.reduction import WIDTH, Reduction
+from ..kernels.reduction import BYTES, Reduction
 from ..kernels.svm_sketch import SAMPLE_ROWS
 from ..method.model import Embedding
 from ..method.settings import Augment
@@ -92,7 +92,7 @@ def reduce_partition(
 
     def make() -> Payload:
         parts = [reduction.apply(block.features(embedding, source)) for block in blocks]
-        return Payload(arrays={"levels": np.concatenate([np.zeros((0, WIDTH), np.int8), *parts])})
+        return Payload(arrays={"levels": np.concatenate([np.zeros((0, BYTES), np.int8), *parts])})
 
     block = Block(space.cache, "index", key_of(VERSION, key, [block.key for block in blocks]))
     return source.pictures.surveyed, block.load(make).arrays["levels"]
