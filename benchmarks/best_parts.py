@@ -50,23 +50,25 @@ class _Filter(ctypes.Structure):
     )
 
 
-_vl = ctypes.CDLL(ctypes.util.find_library("vl"))
-_vl.vl_dsift_new_basic.restype = ctypes.POINTER(_Filter)
+vl = ctypes.CDLL(ctypes.util.find_library("vl"))
+vl.vl_dsift_new_basic.restype = ctypes.POINTER(_Filter)
 
 
-def vl_dsift(image: np.ndarray, use: Callable = lambda descriptors, frames: None) -> Patches:
+def vl_dsift(
+    image: np.ndarray, use: Callable = lambda descriptors, frames: None, bin_px: int = 4
+) -> Patches:
     """`use` of views of the descriptors (n, 128) and frames (x, y, scale, contrast)."""
-    handle = _vl.vl_dsift_new_basic(image.shape[1], image.shape[0], 4, 4)
+    handle = vl.vl_dsift_new_basic(image.shape[1], image.shape[0], 4, bin_px)
     state = handle.contents
     state.flat_window = 1
-    _vl.vl_dsift_process(handle, image.ctypes.data_as(ctypes.c_void_p))
+    vl.vl_dsift_process(handle, image.ctypes.data_as(ctypes.c_void_p))
     try:
         view = np.ctypeslib.as_array
         return use(
             view(state.descriptors, (state.count, 128)), view(state.frames, (state.count, 4))
         )
     finally:
-        _vl.vl_dsift_delete(handle)
+        vl.vl_dsift_delete(handle)
 
 
 def padded_and_smoothed(pixels: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks import best_parts, usual_recipe
-from benchmarks.measuring import best_milliseconds, print_table
+from benchmarks.measuring import best_milliseconds, print_cpu, print_table
 from benchmarks.peer_job import read_grey
 from llc_dask.kernels import int8_product
 from llc_dask.kernels.int8_product import PANEL, ROWS, score_tile
@@ -37,6 +37,7 @@ def bare_int8_product(rows: np.ndarray, packed: np.ndarray, columns: np.ndarray)
 
 
 def main(folder: Path) -> None:
+    print_cpu()
     cv2.setNumThreads(1)
     threadpool_limits(1)
     paths = sorted(folder.glob("*/*.jpg"))
@@ -70,7 +71,7 @@ def main(folder: Path) -> None:
         "scikit-learn and NumPy, no patch skipped": over(usual, unskipped),
         "bare float32 product": over(lambda x: np.matmul(x, columns, products[: len(x)]), every),
     }
-    if int8_product.AVAILABLE:
+    if int8_product.IS_FAST:
         coding["bare int8 product"] = over(
             lambda rows: bare_int8_product(rows, index._packed, index._columns), as_bytes
         )

@@ -2,6 +2,8 @@
 
 import json
 import os
+import platform
+import re
 import subprocess
 import sys
 import time
@@ -12,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+from threadpoolctl import threadpool_info
 
 LLC_DASK = [sys.executable, "-m", "llc_dask"]
 STAGES = ["describe", "codebook", "encode", "train"]
@@ -130,3 +133,13 @@ def _peak_bytes(pid: int) -> int:
 def _children_cpu() -> float:
     times = psutil.Process().cpu_times()
     return times.children_user + times.children_system
+
+
+def print_cpu() -> None:
+    from llc_dask.kernels.cpu import PATH
+
+    name = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    blas = {one["architecture"] for one in threadpool_info() if "architecture" in one}
+    print(
+        f"{name[1] if name else platform.machine()}; 8-bit path: {PATH}; BLAS: {', '.join(blas)}\n"
+    )

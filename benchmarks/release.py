@@ -14,8 +14,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.measuring import Run, folder_bytes, measure, print_table, race, run_job
-from llc_dask.kernels import int8_product
+from benchmarks.measuring import Run, folder_bytes, measure, print_cpu, print_table, race, run_job
 
 RELEASE = "c3fc037"
 CHECKOUT = Path(__file__).resolve().parents[1]
@@ -81,7 +80,6 @@ def compare(images: Path, presets: list[str], rounds: int, scratch: Path) -> Non
         [images.name, "cache, MB", "`predict` of one image, ms"],
         [(name, report["cache_bytes"] / 1e6, waits[name]) for name, (_, report) in medians.items()],
     )
-    print(f"This CPU has {'VNNI' if int8_product.AVAILABLE else 'no VNNI'}.")
 
 
 def main() -> None:
@@ -90,6 +88,7 @@ def main() -> None:
     parser.add_argument("--presets", default="default", help="separated by commas")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
+    print_cpu()
     with tempfile.TemporaryDirectory(dir=".") as scratch:
         presets = arguments.presets.split(",")
         compare(arguments.images, presets, arguments.rounds, Path(scratch).resolve())

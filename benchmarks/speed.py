@@ -1,29 +1,34 @@
-"""The whole speed benchmark: kernels, the job beside its peers, `predict`, and overhead.
+"""Whole jobs beside their peers, each from a cold cache, and `predict` of one image.
 
-    python -m benchmarks.speed CALTECH_101
+    python -m benchmarks.speed CALTECH_101 [best_parts] [fisher] [usual] [predict] [--rounds N]
 
 Needs Debian's libvlfeat-dev, `faiss-cpu`, 3 GB of disk here, and an otherwise idle machine.
+Start it through `benchmarks/as-avx2` to measure a CPU that has VNNI as one that has not.
 """
 
+import argparse
 import json
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measuring import LLC_DASK, Run, measure, print_table, race, run_job
+from benchmarks.measuring import LLC_DASK, Run, measure, print_cpu, print_table, race, run_job
 from llc_dask import LLCClassifier
 
-ROUNDS = 3
-CLASSES_APART = 5  # in the sample for the usual recipe
+CLASSES_APART = 5  # in the sample for the slowest peers
+# Our preset, the peer's name and module, and whether they run on the sample.
+RACES = {
+    "best_parts": ("llc", "the best parts", "best_parts", False),
+    "fisher": ("default", "VLFeat's Fisher vectors", "fisher_peer", True),
+    "usual": ("llc", "the usual recipe", "usual_recipe", True),
+}
 
 
 def ours(preset: str, folder: Path, scratch: Path) -> Run:
-    """From a cold cache."""
     run = run_job(folder, scratch / preset, "--preset", preset, "--train-per-class", 30)
     measure([*LLC_DASK, "clean", scratch / preset])
     return run
@@ -32,22 +37,6 @@ def ours(preset: str, folder: Path, scratch: Path) -> Run:
 def peer(module: str, folder: Path) -> Run:
     usage = measure([sys.executable, "-m", f"benchmarks.{module}", folder])
     return usage, json.loads(usage.output)
-
-
-def whole_jobs(folder: Path, scratch: Path) -> None:
-    jobs = {"`llc`": partial(ours, "llc", folder, scratch)}
-    race("all images", jobs | {"the best parts": partial(peer, "best_parts", folder)}, ROUNDS)
-
-
-def sampled_jobs(folder: Path, scratch: Path) -> None:
-    sample = scratch / "sample"
-    for one_class in sorted(path for path in folder.iterdir() if path.is_dir())[::CLASSES_APART]:
-        shutil.copytree(one_class, sample / one_class.name)
-    jobs = {
-        "`llc`": partial(ours, "llc", sample, scratch / "sampled"),
-        "the usual recipe": partial(peer, "usual_recipe", sample),
-    }
-    race(f"one class in {CLASSES_APART}", jobs, rounds=1)
 
 
 def predictions(folder: Path, model: Path) -> None:
@@ -69,17 +58,39 @@ def predictions(folder: Path, model: Path) -> None:
     )
 
 
-def main(folder: Path) -> None:
-    with tempfile.TemporaryDirectory(dir=".") as name:
-        scratch = Path(name)
-        # This compiles the kernels.
-        run_job(Path("digits"), scratch / "warm-up", "--preset", "llc", "--train-per-class", 5)
-        whole_jobs(folder, scratch)
-        sampled_jobs(folder, scratch)
-        predictions(folder, scratch / "llc/model.npz")
-    for module in ("kernels", "overhead"):
-        subprocess.run([sys.executable, "-m", f"benchmarks.{module}", folder], check=True)
+def main(folder: Path, wanted: list[str], rounds: int, scratch: Path) -> None:
+    print_cpu()
+    for preset in ("llc", "default"):  # this compiles the kernels
+        run_job("digits", scratch / "warm-up", "--preset", preset, "--train-per-class", 5)
+    sample = scratch / "one class in five"
+    for one_class in sorted(path for path in folder.iterdir() if path.is_dir())[::CLASSES_APART]:
+        shutil.copytree(one_class, sample / one_class.name)
+    for preset, name, module, is_sampled in (RACES[one] for one in wanted if one in RACES):
+        images = sample if is_sampled else folder
+        jobs = {
+            f"`{preset}`": partial(ours, preset, images, scratch),
+            name: partial(peer, module, images),
+        }
+        race(images.name, jobs, rounds)
+    if "predict" in wanted:
+        run_job(
+            folder,
+            scratch / "model",
+            "--train-per-class",
+            3,
+            "--test-per-class",
+            1,
+            "--set",
+            "cache.descriptors=recompute",
+        )
+        predictions(folder, scratch / "model/model.npz")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("images", type=Path)
+    parser.add_argument("wanted", nargs="*", default=[*RACES, "predict"])
+    parser.add_argument("--rounds", type=int, default=3)
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory(dir=".") as name:
+        main(given.images, given.wanted, given.rounds, Path(name))

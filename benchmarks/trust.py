@@ -93,7 +93,7 @@ def copies(scratch: Path, *sets: Path) -> None:
         count = len(files)
         sources = np.random.default_rng(0).permutation(count)[:PLANTED].tolist()
         files += [copy_of(files[source], n % 3) for n, source in enumerate(sources)]
-        pictures = [read_picture(data, **GLANCE._asdict()) for data in files]
+        pictures = [read_picture(data, longest_side=GLANCE.longest_side) for data in files]
         sizes = [
             exact_size(one.size, is_lossless(data))
             for one, data in zip(pictures, files, strict=True)

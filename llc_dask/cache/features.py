@@ -27,7 +27,7 @@ from .partitions import Rows, Workspace
 if TYPE_CHECKING:
     import dask.array as da
 
-VERSION = 1
+VERSION = 2
 Wrap = Callable[[Callable[..., Any]], Callable[..., Any]]  # makes a function fit to be a task
 
 

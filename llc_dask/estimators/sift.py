@@ -6,7 +6,7 @@ from typing import Any, Self
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
-from ..images.decoding import decode
+from ..images.decoding import read_pictures
 from .images import Example, Images, examples_of, on_threads, opened
 from .parameters import settings_of
 from .patches import DensePatches, Patches
@@ -67,7 +67,7 @@ class DenseSIFT(TransformerMixin, BaseEstimator):
 
         def patches(example: Example) -> Patches:
             with opened(example) as image:
-                pixels = decode(image, **wanted.decoding._asdict())
+                pixels = read_pictures(image, [wanted.decoding])[0].pixels
             return DensePatches(wanted.describe(pixels), wanted)
 
         return on_threads(patches, examples_of(X), self.threads)

@@ -35,11 +35,12 @@ _GREY_MODES = ("1", "L", "LA")
 
 
 class Decoding(NamedTuple):
-    """The keywords of `read_picture` that give the pixels for one descriptor."""
+    """How to get the pixels for one descriptor. `read_picture` explains the first three."""
 
     longest_side: int
     colour: Colour = False
     resample: Resample = "area"
+    read_side: int = 0  # if given, a JPEG is decoded in colour to at least this, for all to share
 
 
 @dataclass(frozen=True)
@@ -86,13 +87,14 @@ def read_pictures(
     rasters: list[Raster] = []
     pictures: dict[Decoding, Picture] = {}
     for how in dict.fromkeys(decodings):
+        mode = "RGB" if how.colour else "L"
         # Bicubic needs finer pixels to work on.
         least_side = how.longest_side * (1 if how.resample == "area" else 4)
-        mode = "RGB" if how.colour else "L"
+        wanted = ("RGB", max(how.read_side, least_side)) if how.read_side else (mode, least_side)
         with _failures_told():
-            raster = next((one for one in rasters if one.serves(mode, least_side)), None)
+            raster = next((one for one in rasters if one.serves(*wanted)), None)
             if raster is None:
-                rasters.append(raster := _read(source, mode, least_side, ranges))
+                rasters.append(raster := _read(source, *wanted, ranges))
             stays_grey = how.colour == "if any" and raster.image.mode in _GREY_MODES
             image = flattened(raster.image, "L" if stays_grey else mode, raster.profile)
         pictures[how] = _picture(image, raster, how)

@@ -4,7 +4,7 @@ Where a descriptor is just its bytes v times gains g, whitening is one affine ma
 
     (g ⊙ v − mean) · axes = v · (g ⊙ axes) − mean · axes.
 
-When the axes are learned, each column of g ⊙ axes is rounded to 8 bits. They are then exact in the
+When the axes are learned, each column of g ⊙ axes is rounded to 7 bits. They are then exact in the
 instruction that the search for words uses, which is several times as fast as float32 and needs no
 copy of the bytes as floats. A CPU without it applies the same rounded axes in float32.
 """
@@ -16,7 +16,7 @@ import numpy as np
 from . import int8_product
 from .int8_product import PANEL, ROWS, score_tile
 from .jit import kernel
-from .simd import aligned_scratch, aligned_zeros, round_up
+from .simd import LANES, aligned_scratch, aligned_zeros, load, round_up, splat, total
 from .whitening import Projection
 
 
@@ -30,7 +30,7 @@ class ByteProjection:
 
     def __init__(self, levels: np.ndarray, steps: np.ndarray, offsets: np.ndarray) -> None:
         dimension, self._components = levels.shape
-        columns = np.zeros((round_up(self._components, PANEL), dimension), np.int8)
+        columns = np.zeros((round_up(self._components, max(PANEL, LANES)), dimension), np.int8)
         columns[: self._components] = np.rint(levels.T)
         self._packed = int8_product.pack(columns)
         self._columns = aligned_zeros((3, len(columns)), np.float32)
@@ -41,40 +41,59 @@ class ByteProjection:
         """None if this CPU lacks the instruction, or the axes were not rounded."""
         levels, steps = _levels(projection, gains)
         is_rounded = np.abs(levels - np.rint(levels)).max() < 1e-3
-        if not (int8_product.AVAILABLE and is_rounded) or len(gains) % 4:
+        if not (int8_product.IS_FAST and is_rounded) or len(gains) % 4:
             return None
         return cls(levels, steps, -projection.mean.astype(np.float64) @ projection.axes)
 
-    def apply(self, values: np.ndarray) -> np.ndarray:
-        """float32 (n, components), from the first d columns of uint8 `values`."""
+    def apply(
+        self, values: np.ndarray, softness: float | None = None, position: float = 0
+    ) -> np.ndarray:
+        """float32 points, from uint8 `values`, with the rest of the way to the words done too.
+
+        With a `softness` they go `to_unit_length`. With a weight for `position`, they are
+        `with_weighted_positions`.
+        """
         values = np.ascontiguousarray(values).view()
         values.flags.writeable = False  # as from storage, or numba would compile twice
-        return _project(values, self._packed, self._columns, self._components)
+        finish = np.float32(-1 if softness is None else softness**2 + 1e-12), np.float32(position)
+        return _project(values, self._packed, self._columns, self._components, *finish)
 
 
 def _levels(projection: Projection, gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     scaled = projection.axes.astype(np.float64) * gains[:, None]
-    steps = np.maximum(np.abs(scaled).max(axis=0), 1e-30) / 127
+    steps = np.maximum(np.abs(scaled).max(axis=0), 1e-30) / int8_product.PORTABLE_LEVEL
     return scaled / steps, steps
 
 
 @kernel
 def _project(
-    values: np.ndarray, packed: np.ndarray, columns: np.ndarray, components: int
+    values: np.ndarray,
+    packed: np.ndarray,
+    columns: np.ndarray,
+    components: int,
+    least_squares: np.float32,
+    position: np.float32,
 ) -> np.ndarray:
-    dimension = 4 * packed.shape[1]
-    rows, ones = np.empty((len(values), components), np.float32), np.ones(ROWS, np.float32)
+    dimension, width = 4 * packed.shape[1], components + 2 * (position != 0)
+    rows, ones = aligned_scratch(len(values), width), np.ones(ROWS, np.float32)
     tile, products = np.zeros((ROWS, dimension), np.uint8), aligned_scratch(ROWS, columns.shape[1])
+    factors = np.ones(ROWS, np.float32)
     for start in range(0, len(values), ROWS):
         count = min(ROWS, len(values) - start)
         for row in range(count):
-            source, target = values[start + row], tile[row]
             for i in range(dimension):
-                target[i] = source[i]
+                tile[row, i] = values[np.uint64(start + row), i]
         for panel in range(len(packed)):
             score_tile(tile, ones, packed, columns, panel, products)
+        for row in range(count if least_squares >= 0 else 0):
+            squares = splat(0)
+            for i in range(row * columns.shape[1], (row + 1) * columns.shape[1], LANES):
+                squares = squares + load(products, i) * load(products, i)
+            factors[row] = np.float32(1) / np.sqrt(total(squares) + least_squares)
         for row in range(count):
-            product, result = products[row], rows[start + row]
+            at, factor = np.uint64(start + row), factors[row]
             for i in range(components):
-                result[i] = product[i]
+                rows[at, i] = factor * products[row, i]
+            for i in range(width - components):
+                rows[at, components + i] = position * np.float32(values[at, dimension + i])
     return rows

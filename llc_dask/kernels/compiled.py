@@ -23,6 +23,8 @@ import numba
 import numpy as np
 from numba.core import caching, compiler, config, serialize, sigutils
 
+from .cpu import PATH
+
 _FOLDERS_KEPT = 16  # several versions and kinds of CPU may share a home
 _NAME_LENGTH = 24
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -90,7 +92,7 @@ def _folder(cpu: tuple[str, ...]) -> Path | None:
         return None
     tools = sys.version, numba.__version__, llvmlite.__version__, np.__version__
     options = [repr(getattr(config, option)) for option in ("OPT", "BOUNDSCHECK")]
-    folder = _ROOT / _name(_SOURCES, cpu, tools, options)
+    folder = _ROOT / _name(_SOURCES, cpu, PATH, tools, options)
     with suppress(OSError):
         os.utime(folder)  # marks it as in use
     return folder

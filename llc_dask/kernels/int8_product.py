@@ -1,8 +1,15 @@
-"""Rough distances to every word, from the CPU's 8-bit dot products (VNNI).
+"""Products of bytes with many words at once, from the CPU's 8-bit instructions.
 
-One instruction multiplies four unsigned bytes by four signed ones and adds them to a 32-bit
-lane, in every lane at once: four times the work of a float32 multiply-add. AVX2's older byte
-product is no substitute, as it saturates at 16 bits; CPUs without VNNI use BLAS instead.
+The step is the same everywhere: multiply four unsigned bytes by four signed ones, and add them to
+a 32-bit lane, in every lane. That is four times the work of a float32 multiply-add.
+
+    VNNI    `vpdpbusd` is just that.
+    AVX2    `vpmaddubsw` adds pairs of products in 16 bits, and `vpmaddwd` pairs of those. Words are
+            kept within ±64, so that 2 · 255 · 64 cannot saturate.
+    ARM     `sdot` takes signed bytes only. So 128 is taken from the unsigned ones, and the product
+            with a row of zeros, treated alike, is subtracted at the end.
+
+Any other CPU gets the step in portable LLVM. It is right, but BLAS in float32 is faster.
 
 Words are packed as (panel, group of 4 dimensions, word in the panel, 4), so that one load holds
 the same four dimensions of consecutive words. A tile of ROWS descriptors × PANEL words keeps
@@ -12,21 +19,51 @@ all its sums in registers.
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import config, types
+from llvmlite import binding, ir
+from numba import types
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
 
+from .cpu import PATH
 from .jit import intrinsic
-from .simd import aligned_zeros, emit_address, emit_splat
+from .simd import aligned_zeros, emit_address, emit_shuffle, emit_splat
 
-# The CPU as numba compiles for it, which its environment variables can narrow.
-_FEATURES = str(get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES)  # type: ignore[attr-defined]
-AVAILABLE = "+avx512vnni" in _FEATURES or "+avxvnni" in _FEATURES
-# AVX-512 has 32 registers of 16 sums; AVX-VNNI has 16 of 8.
-_WIDTH, ROWS = (16, 8) if "+avx512vnni" in _FEATURES else (8, 4)
-PANEL = 2 * _WIDTH
+IS_FAST = PATH != "portable"
+PORTABLE_LEVEL = 64  # the highest of a word that every CPU can multiply
+HIGHEST_LEVEL = PORTABLE_LEVEL if PATH == "AVX2" else 127
 ZERO_POINT = 128  # what a descriptor's unsigned bytes are offset by
+
+# AVX-512 has 32 registers of 16 sums, ARM 32 of 4, and the others 16 of 8.
+_WIDTH, ROWS = {"AVX-512 VNNI": (16, 8), "sdot": (4, 8)}.get(PATH, (8, 4))
+PANEL = 2 * _WIDTH
+_BYTES, _SHORTS, _SUMS = (ir.VectorType(ir.IntType(n), 32 * _WIDTH // n) for n in (8, 16, 32))
+
+
+def _emit_step(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
+    """All three are vectors of `_SUMS`' type, in whose lanes the last two have four bytes."""
+
+    def call(name: str, result: Any, *values: Any) -> Any:
+        kind = ir.FunctionType(result, [value.type for value in values])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+    if "VNNI" in PATH:
+        return call(f"llvm.x86.avx512.vpdpbusd.{32 * _WIDTH}", _SUMS, sums, unsigned, signed)
+    left, right = builder.bitcast(unsigned, _BYTES), builder.bitcast(signed, _BYTES)
+    if PATH == "AVX2":
+        pairs = call("llvm.x86.avx2.pmadd.ub.sw", _SHORTS, left, right)
+        return builder.add(sums, call("llvm.x86.avx2.pmadd.wd", _SUMS, pairs, _SHORTS(1)))
+    if PATH == "sdot":
+        binding.initialize_native_asmparser()
+        code = ".arch_extension dotprod\nsdot $0.4s, $2.16b, $3.16b"
+        values = sums, builder.xor(left, _BYTES(-ZERO_POINT)), right
+        return builder.asm(
+            ir.FunctionType(_SUMS, [_SUMS, _BYTES, _BYTES]), code, "=w,0,w,w", values, False
+        )
+    wide = ir.VectorType(ir.IntType(32), 4 * _WIDTH)
+    products = builder.mul(builder.zext(left, wide), builder.sext(right, wide))
+    for first in range(4):
+        picks = list(range(first, 4 * _WIDTH, 4))
+        sums = builder.add(sums, emit_shuffle(builder, products, products, picks))
+    return sums
 
 
 def pack(words: np.ndarray) -> np.ndarray:
@@ -49,17 +86,10 @@ def score_tile(
     columns : float32 (3, M), each word's norm, step and offset
     scores : float32 (ROWS, M)
     """
-    if not AVAILABLE:  # never reached at run time, but its caller still has to compile
-        return types.void(rows, row_steps, packed, columns, panel, scores), lambda *_: None
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         quad, index = ir.IntType(32), context.get_value_type(types.intp)
-        sums_type, floats = ir.VectorType(quad, _WIDTH), ir.VectorType(ir.FloatType(), _WIDTH)
-        dot = cgutils.get_or_insert_function(
-            builder.module,
-            ir.FunctionType(sums_type, [sums_type] * 3),
-            f"llvm.x86.avx512.vpdpbusd.{32 * _WIDTH}",
-        )
+        floats = ir.VectorType(ir.FloatType(), _WIDTH)
 
         def at(argument: int, to: Any, major: Any, stride: Any, minor: Any) -> Any:
             offset = builder.add(builder.mul(major, stride), minor)
@@ -72,20 +102,20 @@ def score_tile(
 
         dimension, word_count = width_of(0), width_of(5)
         first_word = builder.mul(args[4], index(PANEL))
-        zero = ir.Constant(sums_type, None)
-        sums = [[cgutils.alloca_once_value(builder, zero) for _ in range(2)] for _ in range(ROWS)]
+        zero, lines = _SUMS(None), ROWS + (PATH == "sdot")  # its last line is the row of zeros
+        sums = [[cgutils.alloca_once_value(builder, zero) for _ in range(2)] for _ in range(lines)]
 
         with cgutils.for_range_slice(builder, index(0), dimension, index(4)) as (element, _):
             start = builder.mul(element, index(PANEL))
             halves = [builder.add(start, index(4 * _WIDTH * half)) for half in range(2)]
-            words = [
-                builder.load(at(2, sums_type, first_word, dimension, h), align=1) for h in halves
-            ]
-            for row in range(ROWS):
-                four = builder.load(at(0, quad, index(row), dimension, element), align=1)
-                four = emit_splat(builder, four, _WIDTH)
-                for slot, word in zip(sums[row], words, strict=True):
-                    builder.store(builder.call(dot, [builder.load(slot), four, word]), slot)
+            words = [builder.load(at(2, _SUMS, first_word, dimension, h), align=1) for h in halves]
+            for row, slots in enumerate(sums):
+                four = zero
+                if row < ROWS:
+                    four = builder.load(at(0, quad, index(row), dimension, element), align=1)
+                    four = emit_splat(builder, four, _WIDTH)
+                for slot, word in zip(slots, words, strict=True):
+                    builder.store(_emit_step(builder, builder.load(slot), four, word), slot)
 
         for half in range(2):
             column = builder.add(first_word, index(_WIDTH * half))
@@ -95,7 +125,10 @@ def score_tile(
             )
             for row in range(ROWS):
                 row_step = builder.load(at(1, ir.FloatType(), index(row), index(1), index(0)))
-                value = builder.fsub(builder.sitofp(builder.load(sums[row][half]), floats), offset)
+                value = builder.load(sums[row][half])
+                for of_zeros in sums[ROWS:]:
+                    value = builder.sub(value, builder.load(of_zeros[half]))
+                value = builder.fsub(builder.sitofp(value, floats), offset)
                 value = builder.fmul(value, step)
                 value = builder.fmul(value, emit_splat(builder, row_step, _WIDTH))
                 target = at(5, floats, index(row), word_count, column)

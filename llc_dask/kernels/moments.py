@@ -7,13 +7,14 @@ mean m and mean square v of r in training, a cell sums, element by element,
 
     first:  (r − m) / √v          second:  r² / v − 1.
 
-Both are 0 on average over the training images, so they say how this image differs.
+Both are 0 on average over the training images, so they say how this image differs. Both follow from
+the sums of 1, r and r², so one pass over the patches serves them.
 """
 
 import numpy as np
 
 from .jit import kernel
-from .simd import LANES, load, splat, store
+from .simd import LANES, load, store
 
 # No element's spread counts as less than this share of the typical one.
 _LEAST_MEAN_SQUARE = 0.01
@@ -46,31 +47,44 @@ def _sums(
 
 
 @kernel
-def pool_moments(
-    order: int,
+def pool_powers(
     rows: np.ndarray,
     nearest: np.ndarray,
     neighbours: int,
-    gaussians: tuple[np.ndarray, np.ndarray, np.ndarray],
+    words: np.ndarray,
     cells: np.ndarray,
-    pooled: np.ndarray,
+    powers: np.ndarray,
+    counts: np.ndarray,
 ) -> None:
-    """Add to `pooled` (cells, M, d) the moments of `rows` about their first few `nearest` words.
+    """Add r and r² to `powers` (cells, M, 2, d), for the `rows`' first few `nearest` words.
 
-    Rows and `gaussians`, which are the words, m and 1 / √v, are whole lanes wide, as is `pooled`.
+    `counts` (cells, M) go up with them. Rows, words and powers are whole lanes wide.
     """
-    words, means, gains = gaussians
     count, width = words.shape
     for patch in range(len(rows)):
         for level in range(cells.shape[1]):
             for neighbour in range(neighbours):
-                word = nearest[patch, neighbour] * width
-                target = cells[patch, level] * count * width + word
+                cell, word = np.uint32(cells[patch, level]), np.uint32(nearest[patch, neighbour])
+                counts[cell, word] += 1
+                first = 2 * width * (np.int64(cell) * count + word)
                 for i in range(0, width, LANES):
-                    residual = load(rows, patch * width + i) - load(words, word + i)
-                    if order == 1:
-                        term = (residual - load(means, word + i)) * load(gains, word + i)
-                    else:
-                        scaled = residual * load(gains, word + i)
-                        term = scaled * scaled - splat(1)
-                    store(pooled, target + i, load(pooled, target + i) + term)
+                    residual = load(rows, patch * width + i) - load(words, word * width + i)
+                    store(powers, first + i, load(powers, first + i) + residual)
+                    second = first + width + i
+                    store(powers, second, load(powers, second) + residual * residual)
+
+
+@kernel
+def moment_of(
+    order: int, powers: np.ndarray, counts: np.ndarray, means: np.ndarray, gains: np.ndarray
+) -> np.ndarray:
+    """One moment's sums (cells, M, d), from those of `pool_powers` and each word's m and 1 / √v."""
+    sums = np.empty((len(powers), *means.shape), np.float32)
+    for cell in range(len(sums)):
+        for word in range(len(means)):
+            count = np.float32(counts[cell, word])
+            for i in range(means.shape[1]):
+                power, gain = powers[cell, word, order - 1, i], gains[word, i]
+                first, second = (power - count * means[word, i]) * gain, power * gain * gain - count
+                sums[cell, word, i] = first if order == 1 else second
+    return sums

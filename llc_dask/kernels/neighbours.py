@@ -8,8 +8,10 @@
 3. Rank those by their float32 distances, ties to the lowest index.
 
 Step 2 drops no true neighbour, so the answer does not depend on how step 1 was computed. A CPU
-without 8-bit dot products scores in float32 and gets the same neighbours.
+without fast 8-bit products scores in float32 and gets the same neighbours.
 """
+
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +24,8 @@ from .simd import (
     aligned_zeros,
     at_most,
     count_bits,
+    float_bits,
+    float_of,
     kth_smallest,
     load,
     lowest_bit,
@@ -29,7 +33,6 @@ from .simd import (
     round_up,
     smallest,
     splat,
-    store,
     total,
     whole_lanes,
 )
@@ -37,7 +40,9 @@ from .simd import (
 _MASK_BITS = 64  # words whose scores are sifted at once
 _FLOAT_BLOCK = 256  # descriptors whose float32 scores stay in the cache
 _FLOAT_ERROR = 2e-5  # of the squared norms: covers float32's own rounding
-_LARGEST = np.finfo(np.float32).max
+_LARGEST = np.finfo(np.float32).max_NONE = 0x7F800000 << 32  # the key of word 0, infinitely far
+_NONE = 0x7F800000 << 32  # the key of word 0, infinitely far
+
 # The rows and the words, and the indices and distances to fill.
 Search = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
@@ -57,7 +62,7 @@ class WordIndex:
     array([[1, 0]], dtype=int32)
     """
 
-    def __init__(self, words: np.ndarray, *, int8: bool = int8_product.AVAILABLE) -> None:
+    def __init__(self, words: np.ndarray, *, int8: bool = int8_product.IS_FAST) -> None:
         count, dimension = len(words), round_up(words.shape[1], LANES)
         self.words = aligned_zeros((count, dimension), np.float32)
         self.words[:, : words.shape[1]] = words
@@ -66,7 +71,7 @@ class WordIndex:
         self._centred = np.zeros((round_up(count, _MASK_BITS), dimension), np.float32)
         self._centred[:count] = self.words - self._mean
 
-        steps = np.maximum(np.abs(self._centred).max(axis=1), 1e-30) / 127
+        steps = np.maximum(np.abs(self._centred).max(axis=1), 1e-30) / int8_product.HIGHEST_LEVEL
         rounded = np.rint(self._centred / steps[:, None])
         scored = rounded * steps[:, None] if int8 else self._centred
         self._drift = np.linalg.norm(self._centred - scored, axis=1).max()
@@ -82,8 +87,10 @@ class WordIndex:
         rows = whole_lanes(descriptors)
         if rows.shape[1] != self.words.shape[1] or not 1 <= k <= len(self.words):
             raise ValueError(f"cannot find {k} of {self.words.shape} words for {rows.shape} rows")
-        indices = np.zeros((len(rows), k), np.int32)
-        distances = np.full((len(rows), k), np.inf, np.float32)
+        indices, distances = (
+            np.empty((len(rows), k), np.int32),
+            np.empty((len(rows), k), np.float32),
+        )
         search = rows, self.words, indices, distances
         if self._int8:
             prepared = self._mean, self._packed, self._columns, self._drift, self._largest_norm
@@ -108,14 +115,15 @@ def _search_int8(
     largest_norm: float,
 ) -> None:
     rows, width = search[0], columns.shape[1]
-    scores, room = aligned_scratch(ROWS, width), _room_to_choose(ROWS, width)
+    scores, room = aligned_scratch(ROWS, width), _room_to_choose(ROWS, width, search[2].shape[1])
+    scores[:] = np.inf  # of the words that only fill the last mask
     rounded = np.zeros((ROWS, rows.shape[1]), np.uint8)
     steps = np.zeros(ROWS, np.float32)
     norms = np.zeros(ROWS, np.float32)
     drifts = np.zeros(ROWS, np.float32)
     for start in range(0, len(rows), ROWS):
         _round_to_bytes(rows[start : start + ROWS], mean, word_drift, rounded, steps, norms, drifts)
-        for panel in range(width // PANEL):
+        for panel in range(-(-len(search[1]) // PANEL)):
             score_tile(rounded, steps, packed, columns, panel, scores)
         _choose(search, start, scores, norms, drifts, largest_norm, room)
 
@@ -124,7 +132,7 @@ def _search_int8(
 def _search_scored(
     search: Search, start: int, scores: np.ndarray, norms: np.ndarray, largest_norm: float
 ) -> None:
-    room = _room_to_choose(len(scores), scores.shape[1])
+    room = _room_to_choose(len(scores), scores.shape[1], search[2].shape[1])
     _choose(search, start, scores, norms, np.zeros_like(norms), largest_norm, room)
 
 
@@ -159,10 +167,14 @@ def _round_to_bytes(
 
 
 @inlined_kernel
-def _room_to_choose(rows: int, width: int) -> tuple:
+def _room_to_choose(rows: int, width: int, k: int) -> tuple:
     """Allocated once: for each tile, it would take a fifth of a small codebook's search."""
-    limits, exact = np.empty(rows, np.float32), np.empty(width + LANES, np.float32)
-    return limits, exact, np.empty(width + 1, np.int64), np.zeros(width, np.int64)
+    masks = np.empty((rows * width // _MASK_BITS + 1, 3), np.int64)
+    pairs, exact = (
+        np.empty((rows * width + 4, 2), np.uint32),
+        np.empty(rows * width + 4, np.float32),
+    )
+    return np.empty(rows, np.float32), masks, pairs, exact, np.empty((rows, k), np.int64)
 
 
 @inlined_kernel
@@ -175,37 +187,28 @@ def _choose(
     largest_norm: float,
     room: tuple,
 ) -> None:
-    """Steps 2 and 3, for the rows from `start`. Rough squared distances are `scores` + `norms`."""
+    """Steps 2 and 3, for the rows from `start`. Rough squared distances are `scores` + `norms`.
+
+    How many words remain differs from row to row, which a CPU cannot foresee. So each loop takes
+    those of all rows, and nothing in it branches.
+    """
     rows, words, indices, distances = search
-    limits, exact, listed, ranked = room
+    limits, masks, pairs, exact, best = room
     k, size = indices.shape[1], min(len(scores), len(rows) - start)
     for row in range(size):
-        slack = _FLOAT_ERROR * (norms[row] + largest_norm)
-        reach = np.sqrt(max(_reached_by(k, scores, row) + norms[row] + slack, 0)) + 2 * drifts[row]
+        slack = np.float32(_FLOAT_ERROR) * (norms[row] + np.float32(largest_norm))
+        rough = max(_reached_by(k, scores, row) + norms[row] + slack, np.float32(0))
+        reach = np.sqrt(rough) + np.float32(2) * drifts[row]
         limits[row] = min(reach * reach - norms[row] + slack, _LARGEST)
 
+    count = _mark_at_most(limits[:size], scores, masks)
+    _list_marked(masks, count, pairs)
+    _measure(rows[start:], words, pairs, count, exact)
+    _keep_nearest(pairs, exact, count, best)
     for row in range(size):
-        count = _list_at_most(limits[row], scores, row, listed)
-        for i in range(count):
-            exact[i] = _squared_distance(rows, start + row, words, listed[i])
-        store(exact, count, splat(np.inf))
-        for i in range(count):
-            ranked[_rank(exact, count, i)] = i
-        for rank in range(min(k, count)):
-            i = min(ranked[rank], count - 1)  # NaN has no rank, and leaves an earlier row's here
-            indices[start + row, rank], distances[start + row, rank] = listed[i], exact[i]
-
-
-@inlined_kernel
-def _rank(values: np.ndarray, count: int, i: int) -> int:
-    """How many values are smaller than the i-th, or equal and earlier. Counting never branches."""
-    mine = splat(values[i])
-    rank = 0
-    for first in range(0, count, LANES):
-        others = load(values, first)
-        earlier = (1 << min(max(i - first, 0), LANES)) - 1
-        rank += count_bits(at_most(others, mine) & (earlier | ~at_most(mine, others)))
-    return rank
+        for rank in range(k):
+            at, key = np.uint64(start + row), best[row, rank]
+            indices[at, rank], distances[at, rank] = key & 0xFFFFFFFF, float_of(key >> 32)
 
 
 @inlined_kernel
@@ -225,29 +228,66 @@ def _reached_by(k: int, scores: np.ndarray, row: int) -> np.float32:
 
 
 @inlined_kernel
-def _list_at_most(limit: float, scores: np.ndarray, row: int, listed: np.ndarray) -> int:
-    """List the words that score at most `limit`, in ascending order, and count them."""
-    width = scores.shape[1]
-    count = 0
-    for first in range(0, width, _MASK_BITS):
-        bits = 0
-        for lane in range(0, _MASK_BITS, LANES):
-            bits |= at_most(load(scores, row * width + first + lane), splat(limit)) << lane
-        while True:
-            for _ in range(2):  # writing two blindly is cheaper than guessing how many there are
-                listed[count] = first + lowest_bit(bits)
-                count += bits != 0
-                bits &= bits - 1
-            if bits == 0:
-                break
+def _mark_at_most(limits: np.ndarray, scores: np.ndarray, masks: np.ndarray) -> int:
+    """Count the words that score at most their row's limit.
+
+    Each run of words that has any gets a line of `masks`: a bit for each, the row, the first word.
+    """
+    width, count, line = scores.shape[1], 0, np.uint64(0)
+    for row in range(len(limits)):
+        limit = splat(limits[row])
+        for first in range(0, width, _MASK_BITS):
+            bits = 0
+            for lane in range(0, _MASK_BITS, LANES):
+                bits |= at_most(load(scores, row * width + first + lane), limit) << lane
+            masks[line, 0], masks[line, 1], masks[line, 2] = bits, row, first
+            line += np.uint64(bits != 0)
+            count += count_bits(bits)
     return count
 
 
 @inlined_kernel
-def _squared_distance(rows: np.ndarray, row: int, words: np.ndarray, word: int) -> float:
-    dimension = rows.shape[1]
-    squares = splat(0)
-    for i in range(0, dimension, LANES):
-        difference = load(rows, row * dimension + i) - load(words, word * dimension + i)
-        squares = squares + difference * difference
-    return total(squares)
+def _list_marked(masks: np.ndarray, count: int, pairs: np.ndarray) -> None:
+    """Fill `pairs` with the row and the word of each bit, and then four harmless ones."""
+    line = np.uint64(0)
+    for pair in range(count):
+        bits = masks[line, 0]
+        pairs[pair, 0], pairs[pair, 1] = masks[line, 1], masks[line, 2] + lowest_bit(bits)
+        masks[line, 0] = bits & (bits - 1)
+        line += np.uint64(masks[line, 0] == 0)
+    for pair in range(4):
+        pairs[np.uint64(count + pair), 0] = pairs[np.uint64(count + pair), 1] = 0
+
+
+@inlined_kernel
+def _measure(
+    rows: np.ndarray, words: np.ndarray, pairs: np.ndarray, count: int, exact: np.ndarray
+) -> None:
+    """The pairs' squared distances. Four at once share the cost of so short a loop."""
+    for four in range((count + 3) // 4):
+        a = b = c = d = splat(0)
+        first = 4 * four
+        for i in range(0, rows.shape[1], LANES):
+            a = a + _squares(rows, words, pairs, first, i)
+            b = b + _squares(rows, words, pairs, first + 1, i)
+            c = c + _squares(rows, words, pairs, first + 2, i)
+            d = d + _squares(rows, words, pairs, first + 3, i)
+        exact[first], exact[first + 1] = total(a), total(b)
+        exact[first + 2], exact[first + 3] = total(c), total(d)
+
+
+@inlined_kernel
+def _squares(rows: np.ndarray, words: np.ndarray, pairs: np.ndarray, pair: int, i: int) -> Any:
+    row, word, width = pairs[np.uint64(pair), 0], pairs[np.uint64(pair), 1], rows.shape[1]
+    difference = load(rows, row * width + i) - load(words, word * width + i)
+    return difference * difference
+
+
+@inlined_kernel
+def _keep_nearest(pairs: np.ndarray, exact: np.ndarray, count: int, best: np.ndarray) -> None:
+    """Each row's least keys. Distances sort as their bits do, and then the word decides."""
+    best[:] = _NONE
+    for pair in range(count):
+        row, key = pairs[pair, 0], float_bits(exact[pair]) << 32 | pairs[pair, 1]
+        for rank in range(best.shape[1]):
+            best[row, rank], key = min(best[row, rank], key), max(best[row, rank], key)

@@ -38,7 +38,8 @@ def _cells(centres: np.ndarray, height: int, width: int, levels: np.ndarray) -> 
     first = 0
     for level in range(len(levels)):
         rows, columns = levels[level, 0], levels[level, 1]
-        for patch in range(len(centres)):
+        cells[:, level] = first
+        for patch in range(len(centres) if rows * columns > 1 else 0):
             column = np.ceil((centres[patch, 0] + 1.0) * columns / width) - 1
             row = np.ceil((centres[patch, 1] + 1.0) * rows / height) - 1
             column, row = min(max(column, 0), columns - 1), min(max(row, 0), rows - 1)

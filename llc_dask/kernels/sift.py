@@ -40,6 +40,7 @@ ORIENTATIONS = 8
 BINS = 4
 DIMENSION = BINS * BINS * ORIENTATIONS
 BYTE_SCALE = 1 / 255  # an element of a unit vector is at most 1, so nothing clips
+_STRETCH = 4 * LANES
 _CLIP = np.float32(0.2)
 # Below this range, an image's gradients are mostly the rounding of its pixels.
 _LEAST_RANGE = 0.1
@@ -172,10 +173,11 @@ def _filter_bins(image: np.ndarray, bin_px: int, spacing: int) -> np.ndarray:
     reach = bin_px - 1
     triangle = ((bin_px - np.abs(np.arange(-reach, reach + 1))) / bin_px**2).astype(np.float32)
     # Only the last few rows of the planes are ever needed, so they stay in the cache.
-    recent = np.empty((len(triangle), (width + 2 * reach) * ORIENTATIONS), np.float32)
+    length = -(-(width + 2 * reach + 1) * ORIENTATIONS // _STRETCH) * _STRETCH
+    recent, starts = aligned_scratch(len(triangle), length), np.empty(len(triangle), np.int64)
     scratch = np.empty((3, width), np.float32)
     # Sixteen lanes span two histograms. The second is surplus, and needs room at the end.
-    line = np.zeros(recent.shape[1] + ORIENTATIONS, np.float32)
+    line = aligned_scratch(1, length)[0]
     bins = np.empty((rows * columns + 1, ORIENTATIONS), np.float32)
 
     ready = 0
@@ -184,12 +186,10 @@ def _filter_bins(image: np.ndarray, bin_px: int, spacing: int) -> np.ndarray:
         while ready <= min(y + reach, height - 1):
             _orient_row(image, ready, reach, scratch, recent[ready % len(recent)])
             ready += 1
-        line[:] = 0
         for tap in range(len(triangle)):
-            source = recent[min(max(y + tap - reach, 0), height - 1) % len(recent)]
-            weight = triangle[tap]
-            for i in range(len(source)):
-                line[i] += weight * source[i]
+            starts[tap] = min(max(y + tap - reach, 0), height - 1) % len(recent) * length
+        _weigh_rows(recent, starts, triangle, line)
+
         for column in range(columns):
             histogram = splat(0)
             for tap in range(len(triangle)):
@@ -197,6 +197,23 @@ def _filter_bins(image: np.ndarray, bin_px: int, spacing: int) -> np.ndarray:
                 histogram = histogram + splat(triangle[tap]) * load(line, pixel)
             store(bins, (row * columns + column) * ORIENTATIONS, histogram)
     return bins[:-1]
+
+
+@inlined_kernel
+def _weigh_rows(
+    rows: np.ndarray, starts: np.ndarray, weights: np.ndarray, line: np.ndarray
+) -> None:
+    """Fill `line` with the weighted sum of the rows at `starts`. Four sums run side by side."""
+    for i in range(0, len(line), _STRETCH):
+        a = b = c = d = splat(0)
+        for tap in range(len(weights)):
+            at, weight = starts[tap] + i, splat(weights[tap])
+            a, b = a + weight * load(rows, at), b + weight * load(rows, at + LANES)
+            c, d = c + weight * load(rows, at + 2 * LANES), d + weight * load(rows, at + 3 * LANES)
+        store(line, i, a)
+        store(line, i + LANES, b)
+        store(line, i + 2 * LANES, c)
+        store(line, i + 3 * LANES, d)
 
 
 @inlined_kernel

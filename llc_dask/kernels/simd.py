@@ -5,6 +5,7 @@ few operations spell them out in portable LLVM, which lowers them to whatever th
 CPU rounds them alike, so kernels written with them give the same bits everywhere.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -26,7 +27,7 @@ def round_up(count: int, multiple: int) -> int:
 
 def aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
     """Zeros that start on a cache line; a load across two lines costs twice as much."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
     return raw[start : start + size].view(dtype).reshape(shape)
@@ -215,6 +216,17 @@ def lowest_bit(typing: Any, bits: Any) -> Any:
 def count_bits(typing: Any, bits: Any) -> Any:
     """How many bits are set."""
     return types.int64(types.int64), lambda _, builder, __, args: builder.ctpop(args[0])
+
+
+@inlined_kernel
+def float_bits(value: float) -> np.int64:
+    """Those of its magnitude, which sort as magnitudes do."""
+    return np.int64(np.float32(value).view(np.int32) & 0x7FFFFFFF)
+
+
+@inlined_kernel
+def float_of(bits: int) -> np.float32:
+    return np.int32(bits).view(np.float32)
 
 
 def _define_arithmetic(symbol: Any, instruction: str) -> None:

@@ -64,15 +64,14 @@ class Space:
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         """Appearance, whitened if there is a projection, and then position if it counts."""
-        channel = self._channel
+        channel, whitening = self._channel, self._channel.whitening
+        weight = np.float32(channel.descriptor.position * BYTE_SCALE)
+        softness = whitening.softness if self._projection and whitening.unit_length else None
         if self._from_bytes:
-            rows = self._from_bytes.apply(values)
-        elif self._projection:
-            rows = self._projection.apply(appearance(values, channel))
-        else:
-            rows = appearance(values, channel)
-        if self._projection and channel.whitening.unit_length:
-            to_unit_length(rows, channel.whitening.softness)
-        if weight := channel.descriptor.position:
-            rows = with_weighted_positions(rows, values, np.float32(weight * BYTE_SCALE))
-        return rows
+            return self._from_bytes.apply(values, softness, float(weight))
+        rows = appearance(values, channel)
+        if self._projection:
+            rows = self._projection.apply(rows)
+        if softness is not None:
+            to_unit_length(rows, softness)
+        return with_weighted_positions(rows, values, weight) if weight else rows

@@ -44,11 +44,6 @@ class Coder:
         self.searched = min(max(searched, for_code), len(words))
 
     @cached_property
-    def in_lanes(self) -> Statistics:
-        """The statistics, as wide as the index's words."""
-        return {name: whole_lanes(array) for name, array in self.statistics.items()}
-
-    @cached_property
     def sparse(self) -> Callable[[np.ndarray], Codes]:
         return SparseCoder(self.words, penalty=self.settings.sparsity)
 

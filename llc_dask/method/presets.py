@@ -46,6 +46,15 @@ def _colours(weight: float, descriptor: dict[str, Any], size: _Size) -> dict[str
     return _beside(weight, descriptor, size) | {"pooling": {"levels": ((1, 1),)}}
 
 
+def _together(**channels: dict[str, Any]) -> dict[str, Any]:
+    """Channels that share one decoding of each image."""
+    side = max(channel["descriptor"]["longest_side"] for channel in channels.values())
+    return {
+        name: channel | {"descriptor": channel["descriptor"] | {"read_side": side}}
+        for name, channel in channels.items()
+    }
+
+
 # What is where: with its position in each patch, a word is a look in a place.
 _SHAPE = {"position": 1.6, "min_contrast": 0.04}
 # What is anywhere and any way up, for images whose layout means nothing.
@@ -58,38 +67,38 @@ _FINE = _SHAPE | {"padding": 0, "min_contrast": 0.03}
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {
-        "channels": {
-            "sift": _main(_SHAPE, _Size(250, (5, 10), step=5, components=62, words=192)),
-            "texture": _beside(0.72, _TEXTURE, _Size(250, (4, 8), step=4, components=64, words=96)),
-            "colour": _colours(0.63, _COLOUR, _Size(100, (2, 4), step=3, components=30, words=192)),
-        }
+        "channels": _together(
+            sift=_main(_SHAPE, _Size(250, (5, 10), step=5, components=62, words=192)),
+            texture=_beside(0.72, _TEXTURE, _Size(250, (4, 8), step=4, components=64, words=96)),
+            colour=_colours(0.63, _COLOUR, _Size(100, (2, 4), step=3, components=30, words=192)),
+        )
     },
     "fast": {
-        "channels": {
-            "sift": _beside(
+        "channels": _together(
+            sift=_beside(
                 1,
                 _SHAPE | {"padding": 0, "smooth": False, "position": 1.4},
                 _Size(150, (4, 8), step=4, components=46, words=96),
             ),
-            "colour": _colours(0.6, _COLOUR, _Size(64, (2, 4), step=3, components=30, words=64)),
-        }
+            colour=_colours(0.6, _COLOUR, _Size(64, (2, 4), step=3, components=30, words=64)),
+        )
     },
     "accurate": {
-        "channels": {
-            "sift": _main(_FINE, _Size(300, (4, 8, 12), step=4, components=62, words=512)),
-            "mirror": _beside(
+        "channels": _together(
+            sift=_main(_FINE, _Size(300, (4, 8, 12), step=4, components=62, words=512)),
+            mirror=_beside(
                 0.72,
                 _FINE | {"position": 1.4, "ignore": "mirror"},
                 _Size(240, (5, 10), step=5, components=62, words=192),
             ),
-            "texture": _beside(
+            texture=_beside(
                 0.85,
                 _TEXTURE | {"root": True},
                 _Size(300, (2, 4, 8), step=4, components=64, words=256),
             ),
-            "colour": _colours(0.62, _COLOUR, _Size(100, (2, 4), step=2, components=30, words=192)),
-            "tint": _colours(0.48, _TINT, _Size(100, (1, 3, 6), step=3, components=32, words=192)),
-        },
+            colour=_colours(0.62, _COLOUR, _Size(100, (2, 4), step=2, components=30, words=192)),
+            tint=_colours(0.48, _TINT, _Size(100, (1, 3, 6), step=3, components=32, words=192)),
+        ),
         "svm": {"loss": "squares", "c": 25},
     },
     "llc": {"channels": {"sift": {}}},

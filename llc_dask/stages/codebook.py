@@ -24,7 +24,7 @@ from ..method.vocabulary import draw, learn_codebook, load_k_means, quotas, seed
 from . import k_means
 from .split import Experiment, images_in
 
-VERSION = 1
+VERSION = 2
 _PARTITIONS_PER_TASK = 4  # one partition's training images are too little work for a task
 Share = tuple[Rows, dict[int, list[int]]]  # with how many descriptors each gives to each channel
 

@@ -22,7 +22,7 @@ def saved(image, kind="JPEG", **options):
 
 
 def copies_among(files):
-    glances = [glance_of(decode(data, **GLANCE._asdict())) for data in files]
+    glances = [glance_of(decode(data, longest_side=GLANCE.longest_side)) for data in files]
     return {
         (a, b)
         for a, b in likely_pairs(b"".join(glances), np.zeros(len(files))).tolist()

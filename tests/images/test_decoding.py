@@ -304,7 +304,7 @@ def test_channels_share_a_decoding_only_where_it_gives_the_same(
 ):
     data = encoded(Image.fromarray(RGB).convert(mode).resize((size, size - 99)), format)
     ways = [Decoding(300), Decoding(100), Decoding(300, True), Decoding(100, True), Decoding(300)]
-    alone = [decode(data, **how._asdict()) for how in ways]
+    alone = [read_pictures(data, [how])[0].pixels for how in ways]
     calls, open_image = [], Image.open
     monkeypatch.setattr(Image, "open", lambda *a, **k: calls.append(a) or open_image(*a, **k))
     np.testing.assert_equal([picture.pixels for picture in read_pictures(data, ways)], alone)

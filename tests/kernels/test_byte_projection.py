@@ -13,15 +13,18 @@ LOOKS = VALUES[:, :96] * GAINS
 def test_rounding_the_axes_changes_little():
     exact = learn_whitening([LOOKS], components=30)
     error = rounded_for_bytes(exact, GAINS).apply(LOOKS) - exact.apply(LOOKS)
-    assert 0 < np.linalg.norm(error, axis=1).max() < 0.02
+    assert 0 < np.linalg.norm(error, axis=1).max() < 0.04
 
 
-@pytest.mark.skipif(not int8_product.AVAILABLE, reason="this CPU has no 8-bit dot product")
 @pytest.mark.parametrize("components", [1, 30, 70])
-def test_it_matches_float32(components):
+def test_it_matches_float32(components, monkeypatch):
+    monkeypatch.setattr(int8_product, "IS_FAST", True)
     projection = rounded_for_bytes(learn_whitening([LOOKS], components=components), GAINS)
-    found = ByteProjection.of(projection, GAINS).apply(VALUES)
-    np.testing.assert_allclose(found, projection.apply(LOOKS), atol=1e-5)
+    fast, points = ByteProjection.of(projection, GAINS), projection.apply(LOOKS)
+    np.testing.assert_allclose(fast.apply(VALUES), points, atol=1e-5)
+    units = points / np.sqrt(np.square(points).sum(axis=1, keepdims=True) + 0.5**2)
+    placed = np.hstack([units, 0.01 * VALUES[:, 96:]])
+    np.testing.assert_allclose(fast.apply(VALUES, 0.5, 0.01), placed, atol=1e-5)
 
 
 def test_axes_that_were_not_rounded_stay_in_float32():

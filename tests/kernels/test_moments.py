@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from llc_dask.kernels.moments import pool_moments, word_statistics
+from llc_dask.kernels.moments import moment_of, pool_powers, word_statistics
 from llc_dask.kernels.neighbours import WordIndex
 from llc_dask.kernels.simd import whole_lanes
 
@@ -12,10 +12,10 @@ SHIFT, PRECISION = word_statistics(SAMPLE, WORDS, NEAREST[:, :2].copy())
 
 
 def pooled(order, count, cells):
-    sums = np.zeros((cells.max() + 1, 6, 32), np.float32)
-    gaussians = tuple(map(whole_lanes, (WORDS, SHIFT, PRECISION)))
-    pool_moments(order, whole_lanes(SAMPLE[:count]), NEAREST[:count], 2, gaussians, cells, sums)
-    return sums[..., :20]
+    shape = cells.max() + 1, len(WORDS)
+    powers = np.zeros((*shape, 2, 32), np.float32), np.zeros(shape, np.int32)
+    pool_powers(whole_lanes(SAMPLE[:count]), NEAREST[:count], 2, whole_lanes(WORDS), cells, *powers)
+    return moment_of(order, *powers, SHIFT, PRECISION)
 
 
 @pytest.mark.parametrize("order", [1, 2])

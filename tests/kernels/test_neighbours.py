@@ -1,13 +1,8 @@
-import os
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from llc_dask.kernels import int8_product
 from llc_dask.kernels.neighbours import WordIndex
 
 
@@ -29,14 +24,14 @@ def test_both_searches_find_the_true_neighbours(seed, count, dimension, k, scale
     points = np.random.default_rng(seed).normal(size=(count + 21, dimension)) ** tails
     words, rows = np.split(((points + offset) * scale).astype(np.float32), [count])
     k = min(k, count)
-    nearest, distances = WordIndex(words).nearest(rows, k)
+    nearest, distances = WordIndex(words, int8=True).nearest(rows, k)
     np.testing.assert_array_equal(nearest, WordIndex(words, int8=False).nearest(rows, k)[0])
     truth = slow_distances(rows, words)
     np.testing.assert_allclose(distances, np.sort(truth)[:, :k], rtol=1e-5)
     np.testing.assert_allclose(distances, np.take_along_axis(truth, nearest, 1), rtol=1e-5)
 
 
-@pytest.mark.parametrize("int8", {False, int8_product.AVAILABLE})
+@pytest.mark.parametrize("int8", [False, True])
 def test_ties_go_to_the_lowest_index(int8):
     words = np.tile(np.eye(4, dtype=np.float32), (25, 1))
     nearest, _ = WordIndex(words, int8=int8).nearest(words[2:3], 20)
@@ -46,31 +41,10 @@ def test_ties_go_to_the_lowest_index(int8):
 def test_words_closer_than_the_rounding_are_still_told_apart():
     random = np.random.default_rng(0)
     words = random.random((4, 128)).repeat(64, axis=0) + random.normal(0, 3e-4, (256, 128))
-    nearest, _ = WordIndex(words).nearest(words, 1)
+    nearest, _ = WordIndex(words, int8=True).nearest(words, 1)
     assert nearest.ravel().tolist() == list(range(256))
 
 
 def test_rows_of_another_width_are_refused():
     with pytest.raises(ValueError, match="cannot find"):
         WordIndex(np.eye(4)).nearest(np.ones((1, 40)), 1)
-
-
-SEARCH = """
-import numpy as np
-from llc_dask.kernels import int8_product, neighbours
-points = np.random.default_rng(0).random((1000, 128), np.float32) ** 3
-found = neighbours.WordIndex(points[:500]).nearest(points[500:], 5)
-print(int8_product.AVAILABLE, [part.tolist() for part in found])
-"""
-
-
-@pytest.mark.parametrize(("features", "int8"), [("+avx2", False), ("+avx2,+avxvnni", True)])
-def test_other_cpus_get_the_same_bits(tmp_path, features, int8):
-    if not all(feature in int8_product._FEATURES for feature in features.split(",")):
-        pytest.skip("this CPU cannot stand in for that one")
-    cpu = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": features}
-    here, there = (
-        subprocess.check_output([sys.executable, "-c", SEARCH], env=os.environ | env, text=True)
-        for env in ({}, cpu | {"NUMBA_CACHE_DIR": str(tmp_path)})
-    )
-    assert there == f"{int8} {here.partition(' ')[2]}"

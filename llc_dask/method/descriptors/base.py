@@ -57,6 +57,7 @@ class Descriptor(Section):
 
     kind: str
     longest_side: int = Field(300, ge=16, le=2000)
+    read_side: int = Field(0, ge=0, le=2000)
     enlarge: float = Field(1.0, ge=1, le=16)
     step: int = Field(4, ge=1, le=256)
     bins: Sizes = (4,)
@@ -95,7 +96,7 @@ class Descriptor(Section):
 
     @property
     def decoding(self) -> Decoding:
-        return Decoding(self.longest_side, self.IN_COLOUR)
+        return Decoding(self.longest_side, self.IN_COLOUR, read_side=self.read_side)
 
     @property
     def most_bytes(self) -> int:

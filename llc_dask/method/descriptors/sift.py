@@ -101,7 +101,9 @@ class SiftGroups(Gradients):
 
 
 def as_fractions(pixels: np.ndarray) -> np.ndarray:
-    return np.multiply(pixels, 1 / 255, dtype=np.float32)
+    fractions = pixels.astype(np.float32)
+    fractions *= np.float32(1 / 255)
+    return fractions
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -45,21 +45,26 @@ class Pool(Section):
         """In one cell, for words of `width` dimensions."""
 
     @abstractmethod
-    def add(self, block: Coded, cells: np.ndarray, pooled: np.ndarray) -> None:
+    def add(self, block: Coded, cells: np.ndarray, pooled: Any) -> None:
         """Take some patches, which lie in `cells` (n, levels), into `pooled`."""
 
     @abstractmethod
     def entries(self, image: CodedImage) -> Iterator[tuple[slice, Entries]]:
         """What patches put into a cell, so that `credit` can trace it back."""
 
-    def start(self, coder: Coder) -> np.ndarray:
+    def start(self, coder: Coder) -> Any:
         """What `add` adds to: by default, zeros (cells, M, values for each word)."""
         count, width = coder.words.shape
         return np.zeros((self.cells, count, self.values_per_word(width)), np.float32)
 
-    def finish(self, image: CodedImage, cells: np.ndarray, pooled: np.ndarray) -> np.ndarray:
+    def finish(self, image: CodedImage, cells: np.ndarray, pooled: Any) -> np.ndarray:
         """The values, cell by cell and word by word, once all strong patches are in `pooled`."""
         return pooled
+
+    @property
+    def tally(self) -> Hashable:
+        """Pools that give the same value here share one `start`, and one `add` of each patch."""
+        return id(self)
 
     @property
     def words_needed(self) -> int:
@@ -122,8 +127,9 @@ class Pooling(Pool):
 
 def pool_together(pools: Sequence[Pool], image: CodedImage) -> list[np.ndarray]:
     """Each pool's vector, from one search of each patch."""
-    work = [(pool, pool.cells_of(image), pool.start(image.coder)) for pool in pools]
+    sharing = {pool.tally: pool for pool in pools}
+    work = {key: (pool.cells_of(image), pool.start(image.coder)) for key, pool in sharing.items()}
     for block in image.blocks():
-        for pool, cells, pooled in work:
-            pool.add(block, cells[block.patches], pooled)
-    return [pool.finish(image, cells, pooled).ravel() for pool, cells, pooled in work]
+        for key, (cells, pooled) in work.items():
+            sharing[key].add(block, cells[block.patches], pooled)
+    return [pool.finish(image, *work[pool.tally]).ravel() for pool in pools]

@@ -1,16 +1,18 @@
 """Pooling the Fisher vector's statistics, beside a channel's own pooling or in its place."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 from pydantic import Field
 
-from ...kernels.moments import pool_moments, word_statistics
+from ...kernels.moments import moment_of, pool_powers, word_statistics
 from ...kernels.residuals import damp_residuals
 from ...kernels.simd import aligned_zeros
 from ...options import Section
 from ..coding import Coded, CodedImage, Coder, Statistics
 from .base import Entries, Levels, Pool
+
+Powers = tuple[np.ndarray, np.ndarray]  # the sums of r and r², and their counts
 
 
 class Moments(Section):
@@ -50,16 +52,24 @@ class MomentPool(Pool):
     def learned_shapes(self, words: int, width: int) -> dict[str, tuple[int, ...]]:
         return dict.fromkeys(["shift", "precision"], (words, width))
 
-    def start(self, coder: Coder) -> np.ndarray:
-        return aligned_zeros((self.cells, *coder.index.words.shape), np.float32)
+    @property
+    def tally(self) -> Hashable:
+        return self.neighbours, self.levels
 
-    def add(self, block: Coded, cells: np.ndarray, pooled: np.ndarray) -> None:
-        coder, count = block.coder, min(self.neighbours, len(block.coder.words))
-        gaussians = coder.index.words, coder.in_lanes["shift"], coder.in_lanes["precision"]
-        pool_moments(self.order, block.lanes, block.nearest, count, gaussians, cells, pooled)
+    def start(self, coder: Coder) -> Powers:
+        count, width = coder.index.words.shape
+        powers = aligned_zeros((self.cells, count, 2, width), np.float32)
+        return powers, np.zeros((self.cells, count), np.int32)
 
-    def finish(self, image: CodedImage, cells: np.ndarray, pooled: np.ndarray) -> np.ndarray:
-        sums = np.ascontiguousarray(pooled[..., : image.coder.words.shape[1]])
+    def add(self, block: Coded, cells: np.ndarray, pooled: Powers) -> None:
+        words = block.coder.index.words
+        pool_powers(
+            block.lanes, block.nearest, min(self.neighbours, len(words)), words, cells, *pooled
+        )
+
+    def finish(self, image: CodedImage, cells: np.ndarray, pooled: Powers) -> np.ndarray:
+        statistics = image.coder.statistics
+        sums = moment_of(self.order, *pooled, statistics["shift"], statistics["precision"])
         damp_residuals(sums)
         return sums
 
