@@ -27,6 +27,11 @@ def photos(tmp_path, monkeypatch):
             Image.fromarray(stripes(kind, seed)).save(f"photos/{name}/{seed:03}.jpg")
     os.mkdir("new")
     Image.fromarray(stripes(1, 99)).save("new/tree.jpg")
+    os.mkdir("views")
+    for view in (1, 2, 3):
+        rows = [[stripes(kind, 2 * view + row, (48, 48)) for kind in (0, 1)] for row in (0, 1)]
+        Image.fromarray(np.block(rows)).save(f"views/{view}.png")
+    Path("regions.csv").write_text(code_in("tutorial.md", "csv"))
 
 
 def code_in(page, language):
@@ -52,9 +57,12 @@ def test_the_tutorial():
                 start_dask(arguments, stack)
             else:
                 assert program == "llc-dask"
-                printed[arguments[0]] = llc_dask(*arguments).stdout
+                printed.setdefault(arguments[0], llc_dask(*arguments).stdout)
 
     assert [row["predicted"] for row in table(printed["predict"])] == ["oak"]
+    assert table(printed["similar"])[0]["path"].startswith("oak/")
+    tiles = table(Path("tiles.csv").read_text())
+    assert [row["predicted"] for row in tiles if row["x"] != "24"] == ["birch", "oak"] * 3
     assert "mean" in printed["compare"]
     report = read_report(Path("trees"))
     assert report["mean_class_accuracy"] > 0.8
@@ -62,6 +70,8 @@ def test_the_tutorial():
     for made in (
         "trees/report.html",
         "why-pine.png",
+        "like.html",
+        "map.png",
         "checked/audit.html",
         "sorted/oak/tree.jpg",
         "pooling/comparison.html",

@@ -16,7 +16,7 @@ from .blocks import Block, Payload, key_of
 from .partitions import Partition, Rows, Workspace
 from .pictures import Pictures
 
-VERSION = 1
+VERSION = 2
 BLOCK_BYTES = 160 * 2**20
 
 

@@ -168,10 +168,10 @@ class Workers(Crew):
                 options |= {"workers": holders, "allow_other_workers": True}
         return self._client.submit(task, *inputs, **options)
 
-    def once(self, function: Callable[[], Any]) -> Future:
-        """Start one task, unless it has been started before."""
+    def once(self, function: Callable[..., Any], *inputs: Any) -> Future:
+        """Start one task, unless that function has been started before."""
         if function not in self._started_once:
-            self._started_once[function] = self.submit(function)
+            self._started_once[function] = self.submit(partial(function, *inputs))
         return self._started_once[function]
 
     def call(self, functions: Sequence[Callable[[], Any]]) -> list[Any]:

@@ -150,6 +150,8 @@ def _failures_told() -> Iterator[None]:
 
 def _picture(image: Image.Image, raster: Raster, how: Decoding) -> Picture:
     width, height = raster.upright_size
+    if how.read_side and (factor := max(image.size) // how.longest_side) > 1:
+        image = image.reduce(factor)  # as a decoding of its own would have, and as cheaply
     if raster.orientation in _UPRIGHT:
         image = image.transpose(_UPRIGHT[raster.orientation])
     pixels = _resized(image, _shrunk_size((width, height), how.longest_side), how.resample)

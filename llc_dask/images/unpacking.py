@@ -1,6 +1,6 @@
 """Images written once to a folder that workers can read, and reused while they are intact.
 
-Files are stored under a hash of their bytes, and a manifest, written last, gives their names.
+Files are joined in packs, each named by a hash of its bytes. A manifest, written last, names them.
 So no name can lead outside the folder, and two runs can fill it at the same time.
 """
 
@@ -10,11 +10,13 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ..storage.location import FileInfo, Location, write_many
+from ..storage.packs import member_name
 from .files import Contents, has_image_suffix, image_file
 from .names import may_be_label_table
 
 # Part of each folder's name. Raise it when `is_kept` changes, or older folders would lack files.
-_VERSION = 2
+_VERSION = 3
+_PACK_BYTES = 8 * 2**20
 
 
 class Member(NamedTuple):
@@ -48,31 +50,40 @@ def unpack_once(
     if entries is None:
         entries = _store(folder, members())
     contents = Contents()
-    for path, (size, digest, problem) in entries.items():
+    packs = [folder / name for name in entries["packs"]]
+    for path, (size, digest, problem, pack, start) in entries["files"].items():
         if path.endswith("/"):
             contents.folders.append(path[:-1])
         elif has_image_suffix(path):
             info = problem or FileInfo(size, digest)
-            contents.images.append(image_file(path, _stored_at(folder, digest), info))
+            contents.images.append(image_file(path, packs[pack], info, member_name(start, size)))
         else:
             contents.ignored += 1
             contents.others.append(path)
             if is_kept(path) and not problem:
-                contents.tables[path] = _stored_at(folder, digest)
+                contents.tables[path] = packs[pack] / member_name(start, size)
     return contents
 
 
 def _store(folder: Location, members: Iterable[Member]) -> dict[str, Any]:
-    entries = {}
+    entries: dict[str, Any] = {"files": {}, "packs": []}
 
-    def files() -> Iterator[tuple[Location, bytes]]:
+    def named(pack: bytearray) -> tuple[Location, bytes]:
+        entries["packs"].append(name := f"files/{_digest(data := bytes(pack))}.pack")
+        return folder / name, data
+
+    def packs() -> Iterator[tuple[Location, bytes]]:
+        pack = bytearray()
         for path, data, problem in members:
-            digest = _digest(data)
-            entries[path] = len(data), digest, problem
-            if is_kept(path) and not problem:
-                yield _stored_at(folder, digest), data
+            if len(pack) >= _PACK_BYTES:
+                yield named(pack)
+                pack.clear()
+            place = len(entries["packs"]), len(pack)
+            entries["files"][path] = len(data), _digest(data), problem, *place
+            pack += data
+        yield named(pack)
 
-    write_many(files())
+    write_many(packs())
     manifest = {"entries": entries, "seal": _seal(folder, entries)}
     (folder / "manifest.json").write_bytes(json.dumps(manifest).encode())
     return entries
@@ -91,10 +102,6 @@ def _seal(folder: Location, entries: dict[str, Any]) -> str:
     """A hash that changes with the manifest's entries, and with any stored file."""
     stored = (folder / "files").listing(skip=lambda name: name.startswith(".")).files
     return _digest(json.dumps([entries, sorted(stored.items())]).encode())
-
-
-def _stored_at(folder: Location, digest: str) -> Location:
-    return folder / f"files/{digest[:2]}/{digest[2:]}"
 
 
 def _digest(data: bytes) -> str:

@@ -27,10 +27,14 @@ def intrinsic(definition: Callable[..., Any]) -> Any:
 
 def inlined_kernel(function: Function) -> Function:
     """A small part of a hot loop, compiled into each kernel that calls it."""
-    return cast(Function, numba.njit(forceinline=True, error_model="numpy")(function))
+    # Unlike `njit`, this compiles no wrapper for calls from Python.
+    register = numba.extending.register_jitable(forceinline=True, error_model="numpy")
+    return cast(Function, register(function))
 
 
 def _cached(function: Function, **options: Any) -> Function:
-    dispatcher: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    dispatcher: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
+        function
+    )
     dispatcher._cache = KernelCache(function)  # where `cache=True` would put numba's own
     return cast(Function, dispatcher)

@@ -124,12 +124,6 @@ def learn_words(
     return repair(sample, _k_means_here(sample, start, settings.passes, threads))
 
 
-def load_k_means() -> None:
-    """Import dask-ml and have it compile its kernel, which takes as long as several passes."""
-    rows = np.eye(2, dtype=np.float32)
-    _k_means_here(rows, rows, passes=1, threads=1)
-
-
 def k_means(rows: da.Array, start: np.ndarray, passes: int) -> np.ndarray:
     """dask-ml's passes over `rows`, on whichever scheduler Dask is set to."""
     # Slow to import. Unlike the KMeans class, the function leaves the final labels and inertia

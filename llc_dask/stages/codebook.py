@@ -19,8 +19,9 @@ from ..cache.descriptors import DescriptorSource
 from ..cache.partitions import Rows, Workspace
 from ..cluster.workers import Workers
 from ..method.codebook import Codebook
+from ..method.rehearsal import rehearse
 from ..method.settings import Channel
-from ..method.vocabulary import draw, learn_codebook, load_k_means, quotas, seed_of
+from ..method.vocabulary import draw, learn_codebook, quotas, seed_of
 from . import k_means
 from .split import Experiment, images_in
 
@@ -40,13 +41,13 @@ class _Lesson:
 
 
 def get_ready_to_learn(workers: Workers, space: Workspace) -> None:
-    """On a first run, have one worker load k-means while the others have images to describe."""
+    """On a first run, have one worker load what comes next while the others have images to describe."""
     if space.cache and (space.cache / "codebook").exists():
         return
     if any(map(k_means.is_large, space.settings.channels.values())):
         k_means.load_on_client()
     else:
-        workers.once(load_k_means)
+        workers.once(rehearse, space.settings)
 
 
 def learn_codebooks(
@@ -80,7 +81,7 @@ def learn_codebooks(
 def _start(workers: Workers, space: Workspace, lessons: Sequence[_Lesson]) -> list[Future]:
     futures = []
     # A lone k-means goes to the worker that has loaded it, at the latest while the others sample.
-    engine = workers.once(load_k_means) if len(lessons) == 1 else None
+    engine = workers.once(rehearse, space.settings) if len(lessons) == 1 else None
     options = {"threads": workers.spare_threads(len(lessons)), "report": workers.reporter()}
     for seed, group in groupby(lessons, lambda lesson: lesson.experiment.seed):
         together = list(group)  # a split's channels are sampled at once, so each image is read once

@@ -21,7 +21,8 @@ from ..method.settings import Svm
 _READING = 64
 # Under these, a single stream's epoch takes two seconds or so, and rounds would gain nothing.
 _LEAST_PRODUCTS, _LEAST_ROWS = 4e10, 5000
-_SHARD_VALUES, _MOST_SHARDS = 2**27, 256
+_SHARD_VALUES, _MOST_SHARDS = 2**26, 256
+_ROWS_PER_CLASS = 8  # in a shard; with fewer, sending its sums costs more than making them
 _BAND_WEIGHTS = 2**24  # of the classes that share one reading of a shard
 _SAMPLE_VALUES = 100_000_000
 _MOST_DUALS = 2**22  # in one task
@@ -33,7 +34,9 @@ def shard_count(settings: Svm, rows: int, dimension: int, classes: int) -> int:
         return settings.shards
     if rows < _LEAST_ROWS or rows * dimension * (classes + _READING) < _LEAST_PRODUCTS:
         return 1
-    return min(max(round(rows * dimension / _SHARD_VALUES), 2), _MOST_SHARDS)
+    band = len(_cut(np.arange(classes), band_classes(dimension))[0])
+    shard_rows = max(_SHARD_VALUES / dimension, _ROWS_PER_CLASS * band)
+    return min(max(round(rows / shard_rows), 2), _MOST_SHARDS)
 
 
 def band_classes(dimension: int) -> int:

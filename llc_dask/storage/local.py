@@ -51,6 +51,12 @@ def read(path: str) -> bytes:
         raise FileNotFoundError(errno.ENOENT, error.strerror, path) from None
 
 
+def read_part(path: str, start: int, size: int) -> bytes:
+    with open(path, "rb") as file:
+        file.seek(start)
+        return file.read(size)
+
+
 def write(path: str, data: memoryview) -> None:
     folder = os.path.dirname(path)
     os.makedirs(folder, exist_ok=True)

@@ -15,6 +15,7 @@ from typing import Any
 from ..errors import UserError
 from . import addresses, local
 from .listing import FileInfo, Listing
+from .packs import member_at
 from .retries import refusals_as_user_errors, with_retries
 
 __all__ = ["FileInfo", "Location", "read_many", "write_many"]
@@ -84,7 +85,11 @@ class Location:
         `IsADirectoryError` pass too, as facts about this file rather than about the storage.
         """
         of_this_file = (PermissionError, IsADirectoryError) if self.is_local else ()
-        return self._call("read", self._backend.read, expected=(FileNotFoundError, *of_this_file))
+        expected = FileNotFoundError, *of_this_file
+        if member := member_at(self.url):
+            pack, part = Location(member.pack), (member.start, member.size)
+            return pack._call("read", self._backend.read_part, *part, expected=expected)
+        return self._call("read", self._backend.read, expected=expected)
 
     def write_bytes(self, data: bytes | memoryview) -> None:
         """Write the file whole or not at all, making its folders. `data` must be contiguous."""
@@ -107,6 +112,8 @@ class Location:
 
     def info(self) -> FileInfo | None:
         """The file's size and change token; None for a folder or a missing file."""
+        if member := member_at(self.url):
+            return (info := Location(member.pack).info()) and info._replace(size=member.size)
         return self._call("look at", self._backend.info)
 
     def files(self) -> dict[str, FileInfo]:

@@ -20,7 +20,8 @@ _CACHED = re.compile(
     rf"""[a-z]+/[0-9a-f]{{32}}/
             (\w+/)?(zarr\.json|c(/0)+|(c/(0/)?)?{_PARTIAL})
        | images/unpacked-[0-9a-f]{{32}}/
-            (manifest\.json|{_PARTIAL}|files/[0-9a-f]{{2}}/([0-9a-f]{{30}}|{_PARTIAL}))
+            (manifest\.json|{_PARTIAL}
+             | files/([0-9a-f]{{2}}/)?([0-9a-f]{{30}}|[0-9a-f]{{32}}\.pack|{_PARTIAL}))
        | runs/([0-9a-f]{{32}}|{_PARTIAL})""",
     re.VERBOSE,
 )

@@ -48,6 +48,10 @@ def read(url: str) -> bytes:
     return _call("cat_file", url)
 
 
+def read_part(url: str, start: int, size: int) -> bytes:
+    return _call("cat_file", url, start=start, end=start + size) if size else b""
+
+
 def write(url: str, data: memoryview) -> None:
     if not url.startswith("s3://"):
         _call("makedirs", url.rpartition("/")[0], exist_ok=True)

@@ -59,5 +59,5 @@ def test_a_worker_unpacks_an_archive(stagehand, reference, tmp_path):
     job = stagehand.run(archive, tmp_path / "out", "--workers", 1)
     job.finish()
     writers = [pid for pid, _ in stagehand.log(r"write .*/unpacked-.*")]
-    assert len(writers) == 37 and job.pid not in writers
+    assert len(writers) == 2 and job.pid not in writers
     assert (tmp_path / "out/predictions.csv").read_bytes() == reference.predictions

@@ -6,6 +6,7 @@ import signal
 
 import numpy as np
 import pytest
+from distributed import get_task_stream
 
 import llc_dask
 from llc_dask.method.settings import Svm
@@ -86,13 +87,10 @@ def test_a_damaged_state_or_model_is_made_again(stagehand, spread, run, tmp_path
 
 
 def test_dask_ml_makes_its_passes_on_the_workers(client, run, images):
-    def ran(dask_scheduler):
-        kinds = dask_scheduler.task_prefixes.items()
-        return sum(kind.state_counts["memory"] for name, kind in kinds if "argmin" in name)
-
-    before = client.run_on_scheduler(ran)
-    run(images, set=SPREAD)
-    assert client.run_on_scheduler(ran) >= before + 3 * 3 + 2
+    with get_task_stream(client) as stream:
+        run(images, set=SPREAD)
+    passes = [task for task in stream.data if "argmin" in str(task["key"])]
+    assert len(passes) >= 3 * 3 + 2, {str(task["key"])[:24] for task in stream.data}
 
 
 def test_work_and_span_are_reported(spread, client):
@@ -111,7 +109,7 @@ def plugins_of(dask_scheduler):
 
 def test_shards_follow_from_the_data():
     assert shard_count(Svm(), rows=3060, dimension=53_376, classes=102) == 1
-    assert shard_count(Svm(), rows=60_000, dimension=53_376, classes=10) == 24
+    assert shard_count(Svm(), rows=60_000, dimension=53_376, classes=10) == 48
     for classes, rows in [(2, 10**4), (10, 10**6), (4000, 8000)]:
         shards = [one for band in class_bands(classes, rows, 53_376) for one in band]
         assert np.concatenate(shards).tolist() == list(range(classes))

@@ -74,12 +74,14 @@ def test_an_unpack_in_a_bucket_is_reused(bucket):
 def test_a_harmed_unpack_is_redone_with_the_same_tokens(tmp_path, scratch, harm):
     archive = saved(tmp_path / "pets.zip", zipped(FILES))
     first = catalogue(archive, scratch=scratch)
-    harm(Path(first.images[0].location.url))
+    harm(Path(first.images[0].location.url).parent)
     assert catalogue(archive, scratch=scratch) == first
     assert contents(first) == FILES
 
 
-def test_an_interrupted_or_stale_unpack_is_not_trusted(tmp_path, scratch):
+def test_an_interrupted_or_stale_unpack_is_not_trusted(tmp_path, scratch, monkeypatch):
+    monkeypatch.setattr("llc_dask.images.unpacking._PACK_BYTES", 1)
+
     def interrupt(*_):
         if scratch.files():
             raise KeyboardInterrupt

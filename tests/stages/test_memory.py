@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from llc_dask.errors import UserError
-from llc_dask.method.vocabulary import learn_codebook, load_k_means
+from llc_dask.method.rehearsal import rehearse
+from llc_dask.method.vocabulary import learn_codebook
 from llc_dask.overrides import resolve
 from llc_dask.stages import memory
 from tests.support import write_images
@@ -12,7 +13,7 @@ from tests.support import write_images
 
 def test_the_projection_holds_what_workers_allocate_for_wide_features(run, client, images):
     wide = {"pooling.method": "residual", "codebook.words": 512}
-    client.run(load_k_means)
+    client.run(rehearse, resolve("llc"))
     client.run(tracemalloc.start)
     try:
         outcome = run(images, set=wide)
@@ -25,7 +26,7 @@ def test_the_projection_holds_what_workers_allocate_for_wide_features(run, clien
 
 def test_the_projection_holds_what_learning_words_allocates():
     (channel,) = resolve("cvpr2010", {"codebook.words": 32}).channels.values()
-    load_k_means()
+    rehearse(resolve("cvpr2010"))
     tracemalloc.start()
     try:
         drawn = np.random.default_rng(0).integers(0, 40, (channel.codebook.sample, 128), np.uint8)
