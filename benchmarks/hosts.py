@@ -28,6 +28,7 @@ ENVIRONMENT = {
     "AWS_ENDPOINT_URL": f"http://{ADDRESS['minio']}:9000",
     "AWS_EC2_METADATA_DISABLED": "true",
     "PATH": os.environ["PATH"],
+    "NUMBA_CACHE_DIR": os.environ.get("NUMBA_CACHE_DIR", os.path.expanduser("~/.cache")),
 }
 UPLOAD = """
 import sys, s3fs

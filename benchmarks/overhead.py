@@ -22,7 +22,7 @@ TIMED = {
     "llc_dask.method.descriptors.sift": {"Sift.pack": "the method", "Sift.unpack": "the method"},
     "llc_dask.method.encoder": {"ChannelEncoder.encode": "the method"},
     "llc_dask.stages.codebook": {"draw": "the method", "learn_codebook": "the method"},
-    "llc_dask.method.vocabulary": {"load_k_means": "start-up"},
+    "llc_dask.method.rehearsal": {"rehearse": "start-up"},
     "llc_dask.method.normaliser": {"round_row": "the method", "Normaliser.write": "the method"},
     "llc_dask.kernels.svm": {"DualSVM.partial_fit": "the method"},
     "llc_dask.method.model": {"Head.scores": "the method"},
@@ -31,7 +31,7 @@ TIMED = {
         "write": "reading and writing files",
     },
 }
-THREADED = ("load_k_means", "learn_codebook", "partial_fit")
+THREADED = ("rehearse", "learn_codebook", "partial_fit")
 
 
 def start_clocks() -> None:

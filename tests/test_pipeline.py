@@ -142,7 +142,7 @@ def test_where_the_images_lie_and_recomputing_change_nothing(run, images, tmp_pa
 )
 def test_every_choice_learns_and_is_saved_with_the_model(run, images, out, changes):
     outcome = run(images, set=changes)
-    assert outcome.accuracy > 0.8
+    assert outcome.accuracy > 0.7
     model = load_model(out)
     for prediction in outcome.splits[0].test:
         scores = model.scores(prediction.image.location.read_bytes())

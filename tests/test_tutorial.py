@@ -63,6 +63,7 @@ def test_the_tutorial():
     assert table(printed["similar"])[0]["path"].startswith("oak/")
     tiles = table(Path("tiles.csv").read_text())
     assert [row["predicted"] for row in tiles if row["x"] != "24"] == ["birch", "oak"] * 3
+    assert len(list(Path("sorted").glob("*/tree.jpg"))) == 1
     assert "mean" in printed["compare"]
     report = read_report(Path("trees"))
     assert report["mean_class_accuracy"] > 0.8
@@ -73,7 +74,6 @@ def test_the_tutorial():
         "like.html",
         "map.png",
         "checked/audit.html",
-        "sorted/oak/tree.jpg",
         "pooling/comparison.html",
         "final/model.npz",
     ):

@@ -16,14 +16,17 @@ from distributed import Client, Scheduler, SchedulerPlugin
 class Chains(SchedulerPlugin):
     """On the scheduler: follows one client's tasks, and leaves with that client."""
 
+    idempotent = True
+
     def __init__(self, client: str) -> None:
         self.name, self._client = _plugin_name(client), client
         self._expected: set[Any] = set()
         self._chains: dict[Any, float] = {}  # the longest that ends in each task of this wave
-        self._work = 0.0
+        self._work = self._span = 0.0
 
     def start(self, scheduler: Scheduler) -> None:  # type: ignore[override]
         self._scheduler = scheduler
+        scheduler.handlers[self.name] = self.end_wave  # `run_on_scheduler` would log every call
 
     def update_graph(self, scheduler: Scheduler, *, client: str, tasks: list, **_: Any) -> None:
         if client == self._client:
@@ -32,20 +35,23 @@ class Chains(SchedulerPlugin):
     def transition(self, key: Any, start: str, finish: str, *_: Any, **facts: Any) -> None:
         if finish == "forgotten":
             self._expected.discard(key)
+            self._chains.pop(key, None)
         elif (start, finish) == ("processing", "memory") and key in self._expected:
             times = (one for one in facts.get("startstops", ()) if one["action"] == "compute")
             seconds = sum(one["stop"] - one["start"] for one in times)
             inputs = self._scheduler.tasks[key].dependencies
             before = max((self._chains.get(task.key, 0) for task in inputs), default=0)
             self._chains[key], self._work = before + seconds, self._work + seconds
+            self._span = max(self._span, before + seconds)
 
     def remove_client(self, scheduler: Scheduler, client: str) -> None:
         if client == self._client:
             scheduler.plugins.pop(self.name, None)
+            scheduler.handlers.pop(self.name, None)
 
     def end_wave(self) -> tuple[float, float]:
-        wave = self._work, max(self._chains.values(), default=0)
-        self._chains, self._work = {}, 0.0
+        wave = self._work, self._span
+        self._chains, self._work, self._span = {}, 0.0, 0.0
         return wave
 
 
@@ -64,19 +70,14 @@ class Stopwatch:
         if not self._is_following:
             self._ask(lambda: self._client.register_plugin(Chains(self._client.id)))
             self._is_following = True
-
-    def stop(self) -> None:
-        if self._is_following:
-            name = _plugin_name(self._client.id)
-            self._ask(lambda: self._client.run_on_scheduler(_remove, name))
+            self._end_wave()  # of whatever this client ran before
 
     @contextmanager
     def waiting(self) -> Iterator[None]:
         started, busy = time.perf_counter(), time.thread_time()
         yield
         self._idle += time.perf_counter() - started - (time.thread_time() - busy)
-        name = _plugin_name(self._client.id)
-        work, span = self._ask(lambda: self._client.run_on_scheduler(_end_wave, name))
+        work, span = self._end_wave() if self._is_following else (0, 0)
         self._work, self._span = self._work + work, self._span + span
 
     def read(self) -> tuple[float, float]:
@@ -84,15 +85,10 @@ class Stopwatch:
         serial = time.perf_counter() - self._started - self._idle
         return round(serial + self._work, 3), round(serial + self._span, 3)
 
+    def _end_wave(self) -> tuple[float, float]:
+        handler = _plugin_name(self._client.id)
+        return self._ask(lambda: self._client.sync(getattr(self._client.scheduler, handler)))
+
 
 def _plugin_name(client: str) -> str:
     return f"llc-dask-chains-{client}"
-
-
-def _end_wave(name: str, dask_scheduler: Any) -> tuple[float, float]:
-    chains = dask_scheduler.plugins.get(name)  # a run that shares the client may have removed it
-    return chains.end_wave() if chains else (0, 0)
-
-
-def _remove(name: str, dask_scheduler: Any) -> None:
-    dask_scheduler.plugins.pop(name, None)

@@ -45,8 +45,7 @@ def open_workers(
 ) -> Iterator["Workers"]:
     """The cluster's workers, once they are there and known to share the `cache`."""
     with expecting(cache) as expectation:
-        yield (workers := Workers(cluster, expectation, progress))
-        workers.stopwatch.stop()
+        yield Workers(cluster, expectation, progress)
 
 
 class Workers(Crew):

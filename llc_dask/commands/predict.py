@@ -45,7 +45,7 @@ class Answered(NamedTuple):
         return self.answers[0].error in ("", BLANK)
 
     def rows(self, header: Sequence[str]) -> Iterator[tuple]:
-        region = self.region or [""] * (len(header) - len(HEADER))
+        region: Sequence = self.region or [""] * (len(header) - len(HEADER))
         return ((self.image.file_path, *answer, *region) for answer in self.answers)
 
 

@@ -2,7 +2,7 @@
 
 from numba import config
 from numba.core.codegen import get_host_cpu_features
-from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
+from numpy._core._multiarray_umath import __cpu_features__
 
 # The CPU as numba compiles for it, which its environment variables can narrow.
 _GIVEN = config.CPU_FEATURES  # type: ignore[attr-defined]

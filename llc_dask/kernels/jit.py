@@ -33,8 +33,7 @@ def inlined_kernel(function: Function) -> Function:
 
 
 def _cached(function: Function, **options: Any) -> Function:
-    dispatcher: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
-        function
-    )
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    dispatcher: Any = numba.njit(**options)(function)
     dispatcher._cache = KernelCache(function)  # where `cache=True` would put numba's own
     return cast(Function, dispatcher)

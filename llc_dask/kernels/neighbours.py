@@ -40,7 +40,7 @@ from .simd import (
 _MASK_BITS = 64  # words whose scores are sifted at once
 _FLOAT_BLOCK = 256  # descriptors whose float32 scores stay in the cache
 _FLOAT_ERROR = 2e-5  # of the squared norms: covers float32's own rounding
-_LARGEST = np.finfo(np.float32).max_NONE = 0x7F800000 << 32  # the key of word 0, infinitely far
+_LARGEST = np.finfo(np.float32).max
 _NONE = 0x7F800000 << 32  # the key of word 0, infinitely far
 
 # The rows and the words, and the indices and distances to fill.

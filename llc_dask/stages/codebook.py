@@ -41,7 +41,7 @@ class _Lesson:
 
 
 def get_ready_to_learn(workers: Workers, space: Workspace) -> None:
-    """On a first run, have one worker load what comes next while the others have images to describe."""
+    """On a first run, have one worker load what comes next while the others describe images."""
     if space.cache and (space.cache / "codebook").exists():
         return
     if any(map(k_means.is_large, space.settings.channels.values())):

@@ -5,7 +5,6 @@ from contextlib import ExitStack
 
 import psutil
 import pytest
-from distributed import Future
 
 import llc_dask
 from llc_dask.cluster import foreman
@@ -35,16 +34,15 @@ def test_workers_that_are_not_forked_predict_the_same(reference, tmp_path, monke
 
 
 def test_a_result_that_is_lost_with_the_foreman_is_not_waited_for(monkeypatch):
-    fetch = Future.result
-
-    def fetch_too_late(future):
+    def fetch_too_late(futures):
+        (future,) = futures
         cluster.foreman.kill()
         wait_for(lambda: not future.done())
-        return fetch(future, timeout=300)  # only so that a broken test ends
+        return future.result(timeout=300)  # only so that a broken test ends
 
     with cluster_for(workers=1, scheduler=None) as connect:
         workers = workers_of(cluster := connect())
-        monkeypatch.setattr(Future, "result", fetch_too_late)
+        monkeypatch.setattr(cluster.client, "gather", fetch_too_late)
         with pytest.raises(JobError, match="local workers have stopped"):
             workers.call([os.getpid])
 

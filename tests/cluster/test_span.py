@@ -13,7 +13,7 @@ def test_the_span_is_the_longest_chain_of_a_clients_own_tasks():
         key: SimpleNamespace(dependencies=[SimpleNamespace(key=one) for one in inputs])
         for key, inputs in needs.items()
     }
-    chains, scheduler = Chains("ours"), SimpleNamespace(tasks=tasks)
+    chains, scheduler = Chains("ours"), SimpleNamespace(tasks=tasks, handlers={}, plugins={})
     chains.start(scheduler)
     chains.update_graph(scheduler, client="ours", tasks=list("abcd"))
     chains.update_graph(scheduler, client="another", tasks=["theirs"])
@@ -25,6 +25,8 @@ def test_the_span_is_the_longest_chain_of_a_clients_own_tasks():
         chains.transition(key, "processing", "memory", startstops=times)
     assert chains.end_wave() == (9, 7)
     assert chains.end_wave() == (0, 0)
+    chains.remove_client(scheduler, "ours")
+    assert not scheduler.handlers
 
 
 def test_a_real_scheduler_tells_its_tasks_times(client):
@@ -39,5 +41,4 @@ def test_a_real_scheduler_tells_its_tasks_times(client):
         side_by_side = [client.submit(nap, number, pure=False) for number in range(6)]
         naps = client.gather([*side_by_side, client.submit(nap, *side_by_side)])
     work, span = stopwatch.read()
-    stopwatch.stop()
     assert work - span == pytest.approx(sum(naps[:-1]) - max(naps[:-1]), rel=0.3)

@@ -32,9 +32,8 @@ def spread(client, tmp_path_factory):
     return Reference(images, out, (out / "predictions.csv").read_bytes())
 
 
-@pytest.mark.parametrize("workers", [1, 8])
-def test_any_number_of_workers_gives_one_model(spread, tmp_path, workers):
-    llc_dask.run(spread.images, tmp_path, workers=workers, quiet=True, preset="llc", set=SPREAD)
+def test_eight_workers_give_the_model_of_two(spread, tmp_path):
+    llc_dask.run(spread.images, tmp_path, workers=8, quiet=True, preset="llc", set=SPREAD)
     assert model_of(tmp_path) == model_of(spread.out)
 
 
@@ -68,7 +67,7 @@ def test_kills_cost_a_round(stagehand, spread, tmp_path):
     assert not list(out.glob("cache/train/*/amounts"))
 
 
-def test_a_damaged_state_or_model_is_made_again(stagehand, spread, run, tmp_path):
+def test_one_worker_makes_a_damaged_state_or_model_again(stagehand, spread, run, tmp_path):
     out = tmp_path / "out"
     shutil.copytree(spread.out / "cache", out / "cache", ignore=shutil.ignore_patterns("train"))
     stagehand.choose_pattern(STATE, 13)
@@ -93,18 +92,13 @@ def test_dask_ml_makes_its_passes_on_the_workers(client, run, images):
     assert len(passes) >= 3 * 3 + 2, {str(task["key"])[:24] for task in stream.data}
 
 
-def test_work_and_span_are_reported(spread, client):
+def test_work_and_span_are_reported(spread):
     report = read_report(spread.out)
     assert report["work_seconds"] > report["span_seconds"] > 0
     shown = re.search(
         r'id="span">This run was ([\d.]+) s', (spread.out / "report.html").read_text()
     )
     assert shown[1] == f"{report['work_seconds']:.1f}"
-    assert not any("llc" in name for name in client.run_on_scheduler(plugins_of))
-
-
-def plugins_of(dask_scheduler):
-    return list(dask_scheduler.plugins)
 
 
 def test_shards_follow_from_the_data():

@@ -14,7 +14,6 @@ from sklearn.pipeline import make_pipeline
 
 from llc_dask import DenseSIFT, LLCClassifier, LLCEncoder, StreamingSVC, UserError
 from llc_dask.estimators import batches
-from llc_dask.method.training import CANDIDATES
 from tests.support import llc_dask, stripes, table
 
 KINDS = np.repeat([0, 1, 2], 6)
@@ -91,7 +90,7 @@ def test_all_settings_work_together_and_survive_the_file(tmp_path):
         (8, 12),
         (8, 128),
     ]
-    assert trained.C_ in CANDIDATES
+    assert trained.C_ in (0.1, 1, 10, 100)
     assert trained.score(TEST, NAMES) > 0.9
 
     trained.save(tmp_path / "model.npz")

@@ -39,7 +39,9 @@ def test_the_folder_follows_every_source_and_the_cpu(tmp_path, monkeypatch):
     copy = shutil.copytree(Path(compiled.__file__).parent, tmp_path / "kernels")
 
     def folder(cpu):
-        return runpy.run_path(str(copy / "compiled.py"))["_folder"](cpu)
+        return runpy.run_path(str(copy / "compiled.py"), run_name="llc_dask.kernels.copy")[
+            "_folder"
+        ](cpu)
 
     before = folder(("haswell", "+avx2"))
     assert before.parent == tmp_path / "llc-dask/kernels"

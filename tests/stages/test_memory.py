@@ -46,4 +46,4 @@ def test_a_model_that_could_not_be_loaded_is_refused_before_work(run, tmp_path):
 def test_a_task_that_a_worker_cannot_hold_is_refused():
     memory.check_memory(resolve("llc"), classes=257, rows=15_000, limit=2 * 2**30)
     with pytest.raises(UserError, match=r"Training the SVM needs .* a worker has 2\.1 GB"):
-        memory.check_memory(resolve("llc"), classes=5000, rows=15_000, limit=2 * 2**30)
+        memory.check_memory(resolve("llc"), classes=9000, rows=15_000, limit=2 * 2**30)
