@@ -59,6 +59,7 @@ class Rounds:
 
         graph, room = Graph(crew.checked), crew.count() * KEPT_BYTES
         fits = np.cumsum([shard.stored_bytes for shard in self._shards]) <= room
+        fits &= 4 * fits.sum() >= len(fits)  # or they would take much memory, and save little
         placed = [graph.add(shards.place, *two) for two in zip(self._shards, fits, strict=True)]
         key = key_of(key_of_embedding(features.embedding), [one.key for one in features.blocks])
         first, *blocks = (
