@@ -4,6 +4,7 @@
     python -m benchmarks.scale caltech256 CALTECH_101 # 257 classes of crops and mirrors
     python -m benchmarks.scale million MNIST_FOLDER   # 100,000 and 1,000,000 turned digits
     python -m benchmarks.scale classes CALTECH_101    # 1,000 and 4,000 classes of 3 images
+    python -m benchmarks.scale tasks .                # what Dask's scheduler spends on a task
 
 The first two train once more as a single stream. `million` needs 25 GB of disk here.
 """
@@ -11,10 +12,16 @@ The first two train once more as a single stream. `million` needs 25 GB of disk 
 import shutil
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from benchmarks.made_sets import classes_in, divided, turn_and_shrink, write_set
 from benchmarks.measuring import folder_bytes, print_table, run_job
+from llc_dask.cluster.connection import cluster_for
+from llc_dask.cluster.graph import Graph
+from llc_dask.cluster.workers import open_workers
+from llc_dask.commands import TASK_MODULES
+from llc_dask.progress import Progress
 
 STAGES = ["catalogue", "describe", "split", "codebook", "encode", "train", "evaluate"]
 COLUMNS = ["job", "images", "seconds", *STAGES, "work", "span", "work ÷ span", "accuracy", "passes"]
@@ -66,7 +73,24 @@ def classes(source: Path, scratch: Path) -> None:
         run(f"{count:,} classes", images, scratch / str(count), "--preset", "fast")
 
 
+def tasks(source: Path, scratch: Path) -> None:
+    with (
+        cluster_for(2, None, preload=TASK_MODULES) as connect,
+        open_workers(connect(), None, Progress(quiet=True)) as workers,
+    ):
+        workers.expect(())
+        graph, count = Graph(workers.checked), 10_000
+        total = graph.total([graph.add(list, [number]) for number in range(count)])
+        for name, work, made in (
+            ("in a graph", lambda: workers.fetch(graph, [total]), len(graph.tasks)),
+            ("whose result is fetched", lambda: workers.map(abs, range(count)), count),
+        ):
+            started = time.process_time()  # of the client, and the scheduler within it
+            work()
+            print(f"A task {name}: {1000 * (time.process_time() - started) / made:.2f} ms")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (mnist, caltech256, million, classes)}
+    parts = {part.__name__: part for part in (mnist, caltech256, million, classes, tasks)}
     with tempfile.TemporaryDirectory(dir=".") as name:
         parts[sys.argv[1]](Path(sys.argv[2]), Path(name))

@@ -107,6 +107,7 @@ def test_tiles_cover_any_image():
         ("x,y,width\n0.png,ant,0,0,5", "has only three"),
         ("x,y,width,height\n0.png,ant,0.1,0.1,0.5,0.5", "line 2: .* not fractions"),
         ('x,y,width,height\n0.png,ant,"1,200",0,5,5', "line 2: .* numbers of pixels"),
+        ("x,y,width,height\n0.png,ant,1.200,0,5,5", "line 2: .* separate thousands"),
         ("x,y,width,height\n0.png,ant,0,0,5,", "line 2: .* numbers of pixels"),
         ("x,y,width,height\n0.png,ant,0,0,5,5\n0.png,bee,0,0,5,5", "given twice"),
     ],
@@ -118,6 +119,14 @@ def test_a_doubtful_region_is_refused(plates, text, cause):
 
 
 def test_a_size_alone_or_empty_cells_mean_the_whole_image(plates):
-    for text in ("width,height\n0.png,a,9,9\n1.png,b,9,9", "x,y,w,h\n0.png,a,,,,\n1.png,b,,,,"):
+    for text in (
+        "width,height\n0.png,a,9,9\n1.png,b,9,9",
+        "x,y,w,h\n0.png,a,,,,\n1.png,b,NA,NA,NA,NA",
+    ):
         plates.write_text(f"path,label,{text}")
         assert [image.path for image in listed(plates)] == ["0.png", "1.png"]
+
+
+def test_decimals_are_rounded(plates):
+    plates.write_text("path;label;x;y;w;h\n0.png;a;1,248;0,6;4,8E+01;20")
+    assert listed(plates)[0].region == (1, 1, 48, 20)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..images.decoding import read_pictures
 from ..images.depth import Ranges
+from ..kernels.threads import Map, map_on
 from ..method.descriptors.base import Descriptors
 from ..method.model import Batch, Embedding
 from ..method.normaliser import Pooled
@@ -18,13 +19,15 @@ from .images import Example, on_threads, opened, ranges_of, thread_count
 from .patches import Patches
 
 
-def describe(example: Example, settings: Settings, ranges: Ranges) -> list[Descriptors]:
+def describe(
+    example: Example, settings: Settings, ranges: Ranges, each: Map = map
+) -> list[Descriptors]:
     """Each channel's descriptors, from an image or from its `Patches`."""
     if isinstance(example.source, Patches):
         return [example.source.stored_for(one.descriptor) for one in settings.channels.values()]
     with opened(example) as image:
         pictures = read_pictures(image, settings.decodings, ranges)
-    return settings.describe([example.transform.apply(one.pixels) for one in pictures])
+    return settings.describe([example.transform.apply(one.pixels) for one in pictures], each)
 
 
 def learn_embedding(
@@ -70,10 +73,15 @@ class EncodedExamples:
     def pooled(self, number: int) -> Batch:
         def pool(example: Example) -> list[Pooled]:
             embedding = self.embedding
-            return embedding.pool(describe(example, embedding.settings, embedding.ranges))
+            return embedding.pool(
+                describe(example, embedding.settings, embedding.ranges, each), each
+            )
 
         examples = self.examples[number * self._size : (number + 1) * self._size]
-        channels = zip(*on_threads(pool, examples, self.threads), strict=True)
+        # A lone image's channels share the cores instead.
+        is_lone = len(examples) == 1 and len(self.embedding.encoders) > 1
+        with map_on(thread_count(self.threads) if is_lone else 1) as each:
+            channels = zip(*on_threads(pool, examples, self.threads), strict=True)
         return [[Pooled(*map(np.concatenate, zip(*rows, strict=True))) for rows in channels]]
 
     def features(self) -> Iterator[np.ndarray]:

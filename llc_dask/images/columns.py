@@ -30,8 +30,9 @@ _FLAG_COLUMNS: dict[str, tuple[Role, Role]] = {
     "istest": ("test", "train"),
 }
 _REGION_COLUMNS = (["x"], ["y"], ["width", "w"], ["height", "h"])
-# A comma before three digits may mark thousands or decimals.
-_PIXELS = re.compile(r"-?\d{1,9}(\.\d*|,(\d{1,2}|\d{4,}))?", re.ASCII)
+_PIXELS = re.compile(r"[-+]?\d{1,9}([.,]\d*)?([eE][-+]?0?\d)?", re.ASCII)
+_MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_NO_NUMBER = {"", "na", "nan", "n/a", "null", "none"}
 _YES, _NO = {"true", "1", "1.0", "yes"}, {"false", "0", "0.0", "no"}
 _NEVER_LABELS = {"", "unnamed0", "index", "fold", "kfold", "group", "width", "height", "size"}
 _NEVER_LABELS |= {"caption", "text", "note", "notes", "date", "predicted", *PATH_COLUMNS}
@@ -91,18 +92,23 @@ def take_regions(table: str, columns: Columns, lines: list[int]) -> list[Region 
         return None
     if not all(headings):
         raise UserError(f"A region needs x, y, width and height, and {table} has only three.")
-    rows = zip(*(columns.pop(heading) for (heading,) in headings), strict=True)
-    return [_region(f"{table}, line {n}", row) for n, row in zip(lines, rows, strict=True)]
+    rows = list(zip(*(columns.pop(heading) for (heading,) in headings), strict=True))
+    # 1.248 and 1,248 have decimals only if another number shows that mark to be a decimal one.
+    plain = {cell for row in rows for cell in row if not _MAYBE_THOUSANDS.fullmatch(cell)}
+    marks = {mark for mark in ".," if any(mark in cell for cell in plain)}
+    return [_region(f"{table}, line {n}", row, marks) for n, row in zip(lines, rows, strict=True)]
 
 
-def _region(place: str, cells: Sequence[str]) -> Region | None:
-    if not any(cells):
+def _region(place: str, cells: Sequence[str], decimal_marks: set[str]) -> Region | None:
+    if all(cell.lower() in _NO_NUMBER for cell in cells):
         return None
-    if not all(map(_PIXELS.fullmatch, cells)):
-        raise UserError(
-            f"{place}: x, y, width and height must be numbers of pixels, with no separator of "
-            f"thousands, not {', '.join(map(repr, cells))}."
-        )
+    for cell in cells:
+        is_doubtful = _MAYBE_THOUSANDS.fullmatch(cell) and cell[-4] not in decimal_marks
+        if is_doubtful or not _PIXELS.fullmatch(cell):
+            raise UserError(
+                f"{place}: x, y, width and height must be numbers of pixels, with nothing that may "
+                f"separate thousands, and not {cell!r}."
+            )
     x, y, width, height = (float(cell.replace(",", ".")) for cell in cells)
     if min(width, height) < 1 or max(width, height) == 1:
         raise UserError(

@@ -9,10 +9,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from .jit import kernel
+from .jit import kernel, summing_kernel
 from .threads import Map
 
 _LEAST_COLUMNS = 1536
+_SPARSE_SHARE = 0.15  # of amounts that are not 0; over it, a dense product is faster
+_CACHED_COLUMNS = 512  # of a batch, that stay in the cache while all classes use them
 
 
 def parts_of(count: int, least: int) -> list[slice]:
@@ -48,9 +50,31 @@ class CentredBatch:
         """Add `amounts` (classes, rows) of each row to each class's `weights`."""
 
         def add(columns: slice, slab: np.ndarray) -> None:
-            weights[:, columns] += amounts @ slab
+            add_rows(weights, columns.start, amounts, slab)
 
         list(self._each(add, self._columns, self._slabs))
+
+
+def add_rows(weights: np.ndarray, first: int, amounts: np.ndarray, rows: np.ndarray) -> None:
+    """Add `amounts` (classes, n) of `rows` (n, d) to `weights`, from their `first` column on."""
+    if np.count_nonzero(amounts) > _SPARSE_SHARE * amounts.size:
+        weights[:, first : first + rows.shape[1]] += amounts @ rows
+    else:  # most rows are beyond most classes' margins
+        places = np.argwhere(amounts)
+        _add_some(weights, first, np.ascontiguousarray(places), amounts[tuple(places.T)], rows)
+
+
+@summing_kernel
+def _add_some(
+    weights: np.ndarray, first: int, places: np.ndarray, amounts: np.ndarray, rows: np.ndarray
+) -> None:
+    for start in range(0, rows.shape[1], _CACHED_COLUMNS):
+        width, offset = min(_CACHED_COLUMNS, rows.shape[1] - start), np.uint64(start)
+        for entry in range(len(amounts)):
+            label, row = np.uint64(places[entry, 0]), np.uint64(places[entry, 1])
+            target, amount = offset + np.uint64(first), amounts[entry]
+            for i in range(np.uint64(width)):
+                weights[label, target + i] += amount * rows[row, offset + i]
 
 
 @kernel

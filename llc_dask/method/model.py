@@ -75,9 +75,9 @@ class Embedding:
         pixels = [picture.pixels for picture in pictures]
         return self.join([self.pool(self.settings.describe(pixels))])[0]
 
-    def pool(self, image: Sequence[Descriptors]) -> list[Pooled]:
+    def pool(self, image: Sequence[Descriptors], each: Map = map) -> list[Pooled]:
         """One row for each channel, from its descriptors of an image."""
-        return [encoder.pool([one], 1) for encoder, one in zip(self.encoders, image, strict=True)]
+        return list(each(lambda encoder, one: encoder.pool([one], 1), self.encoders, image))
 
     def join(self, batch: Batch, each: Map = map) -> np.ndarray:
         """The rows (n, dimension), normalised and with their channels side by side."""

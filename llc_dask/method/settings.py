@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field, PositiveFloat, SerializeAsAny, model_validator
 
 from ..images.decoding import Decoding
+from ..kernels.threads import Map
 from ..options import Section
 from .coding import Coding
 from .descriptors import DESCRIPTORS
@@ -176,7 +177,7 @@ class Settings(Section):
         """How each channel wants an image read."""
         return [channel.descriptor.decoding for channel in self.channels.values()]
 
-    def describe(self, pixels: Sequence[np.ndarray]) -> list[Descriptors]:
+    def describe(self, pixels: Sequence[np.ndarray], each: Map = map) -> list[Descriptors]:
         """Each channel's descriptors, from an image read by each of the `decodings`."""
-        pairs = zip(self.channels.values(), pixels, strict=True)
-        return [channel.descriptor.describe(its_pixels) for channel, its_pixels in pairs]
+        descriptors = [channel.descriptor for channel in self.channels.values()]
+        return list(each(lambda one, its: one.describe(its), descriptors, pixels))

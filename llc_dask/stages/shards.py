@@ -12,6 +12,7 @@ import numpy as np
 
 from ..cache.blocks import Block, Payload
 from ..cache.features import Features
+from ..kernels.svm_batch import add_rows
 from ..kernels.svm_sketch import SAMPLE_ROWS, Basis, Sketch
 from ..method.model import Batch
 from ..method.normaliser import Pooled
@@ -124,6 +125,8 @@ def join_sketches(*parts: Sketch) -> Sketch:
 
 def score_rows(shard: Shard, origin: np.ndarray, *bands: np.ndarray) -> list[np.ndarray]:
     """The centred rows' scores (rows, classes) under each band's weights."""
+    if not any(weights.any() for weights in bands):  # as in the first round
+        return [np.zeros((sum(shard.features.sizes), len(one)), np.float32) for one in bands]
     by_batch = ([batch @ weights.T for weights in bands] for batch in shard.floats())
     by_band = zip(bands, zip(*by_batch, strict=True), strict=True)
     return [np.concatenate(scores) - weights @ origin for weights, scores in by_band]
@@ -138,7 +141,7 @@ def sum_rows(shard: Shard, origin: np.ndarray, *bands: np.ndarray) -> list[np.nd
             # Soon most rows are beyond every margin, and need not even be made floats.
             if (moves := np.count_nonzero(amounts[start:stop], axis=1) > 0).any():
                 rows = shard.features.embedding.join(_chosen(batch, moves))
-                total += amounts[start:stop][moves].T @ rows
+                add_rows(total, 0, amounts[start:stop][moves].T, rows)
     return sums
 
 

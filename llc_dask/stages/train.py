@@ -31,7 +31,7 @@ from .rounds import Goal, Rounds
 from .shards import shard_count
 from .split import Experiment, images_in, rows_in
 
-VERSION = 2
+VERSION = 3
 
 
 class FeatureStream:

@@ -8,7 +8,7 @@ from sklearn.svm import LinearSVC
 from benchmarks.svm_optimum import exact_optimum, objective
 from llc_dask.kernels import svm
 from llc_dask.kernels.svm import balanced_weights, fit_stream
-from llc_dask.kernels.svm_batch import CentredBatch
+from llc_dask.kernels.svm_batch import CentredBatch, add_rows
 from llc_dask.kernels.threads import map_on
 
 
@@ -210,3 +210,15 @@ def test_without_the_hinge_it_finds_the_least_squares_solution():
     centred, signs = rows - rows.mean(axis=0), 2 * np.eye(3)[labels] - 1
     expected = np.linalg.solve(centred.T @ centred + np.eye(300) / 10, centred.T @ signs).T
     np.testing.assert_allclose(found.weights, expected, atol=0.01)
+
+
+@pytest.mark.parametrize("share", [0, 0.05, 1])
+def test_few_or_many_rows_are_added_as_by_a_product(share):
+    random = np.random.default_rng(0)
+    weights, amounts, rows = (
+        random.normal(size=s).astype("f4") for s in [(7, 1300), (7, 40), (40, 1100)]
+    )
+    amounts *= random.random(amounts.shape) < share
+    expected = weights + np.pad(amounts @ rows, ((0, 0), (150, 50)))
+    add_rows(weights, 150, amounts, rows)
+    np.testing.assert_allclose(weights, expected, atol=1e-4)
