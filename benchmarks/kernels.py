@@ -31,7 +31,7 @@ def bare_int8_product(rows: np.ndarray, packed: np.ndarray, columns: np.ndarray)
     checksum = 0.0
     for start in range(0, len(rows) - ROWS + 1, ROWS):
         for panel in range(columns.shape[1] // PANEL):
-            score_tile(rows[start : start + ROWS], steps, packed, columns, panel, scores)
+            score_tile(rows[start : start + ROWS], steps, packed, columns, panel, scores, True)
         checksum += scores[0, 0]
     return checksum
 

@@ -84,7 +84,7 @@ def _project(
             for i in range(dimension):
                 tile[row, i] = values[np.uint64(start + row), i]
         for panel in range(len(packed)):
-            score_tile(tile, ones, packed, columns, panel, products)
+            score_tile(tile, ones, packed, columns, panel, products, False)
         for row in range(count if least_squares >= 0 else 0):
             squares = splat(0)
             for i in range(row * columns.shape[1], (row + 1) * columns.shape[1], LANES):

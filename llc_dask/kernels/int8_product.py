@@ -5,7 +5,9 @@ a 32-bit lane, in every lane. That is four times the work of a float32 multiply-
 
     VNNI    `vpdpbusd` is just that.
     AVX2    `vpmaddubsw` adds pairs of products in 16 bits, and `vpmaddwd` pairs of those. Words are
-            kept within ±64, so that 2 · 255 · 64 cannot saturate.
+            kept within ±64, so that 2 · 255 · 64 cannot saturate. Short vectors need no `vpmaddwd`,
+            which halves the time: sums that wrap around in 16 bits are right modulo 2¹⁶, and a
+            product is no larger than that of the two lengths.
     ARM     `sdot` takes signed bytes only. So 128 is taken from the unsigned ones, and the product
             with a row of zeros, treated alike, is subtracted at the end.
 
@@ -16,6 +18,7 @@ the same four dimensions of consecutive words. A tile of ROWS descriptors × PAN
 all its sums in registers.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -30,6 +33,7 @@ from .simd import aligned_zeros, emit_address, emit_shuffle, emit_splat
 IS_FAST = PATH != "portable"
 PORTABLE_LEVEL = 64  # the highest of a word that every CPU can multiply
 HIGHEST_LEVEL = PORTABLE_LEVEL if PATH == "AVX2" else 127
+SHORT_LENGTH = math.isqrt(2**15) if PATH == "AVX2" else math.inf
 ZERO_POINT = 128  # what a descriptor's unsigned bytes are offset by
 
 # AVX-512 has 32 registers of 16 sums, ARM 32 of 4, and the others 16 of 8.
@@ -38,8 +42,8 @@ PANEL = 2 * _WIDTH
 _BYTES, _SHORTS, _SUMS = (ir.VectorType(ir.IntType(n), 32 * _WIDTH // n) for n in (8, 16, 32))
 
 
-def _emit_step(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
-    """All three are vectors of `_SUMS`' type, in whose lanes the last two have four bytes."""
+def _emit_step(builder: Any, sums: Any, unsigned: Any, signed: Any, short: Any) -> Any:
+    """The vectors are of `_SUMS`' type. In each lane, `unsigned` and `signed` have four bytes."""
 
     def call(name: str, result: Any, *values: Any) -> Any:
         kind = ir.FunctionType(result, [value.type for value in values])
@@ -50,7 +54,9 @@ def _emit_step(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
     left, right = builder.bitcast(unsigned, _BYTES), builder.bitcast(signed, _BYTES)
     if PATH == "AVX2":
         pairs = call("llvm.x86.avx2.pmadd.ub.sw", _SHORTS, left, right)
-        return builder.add(sums, call("llvm.x86.avx2.pmadd.wd", _SUMS, pairs, _SHORTS(1)))
+        wrapped = builder.bitcast(builder.add(builder.bitcast(sums, _SHORTS), pairs), _SUMS)
+        whole = builder.add(sums, call("llvm.x86.avx2.pmadd.wd", _SUMS, pairs, _SHORTS(1)))
+        return builder.select(short, wrapped, whole)
     if PATH == "sdot":
         binding.initialize_native_asmparser()
         code = ".arch_extension dotprod\nsdot $0.4s, $2.16b, $3.16b"
@@ -66,6 +72,16 @@ def _emit_step(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
     return sums
 
 
+def _emit_less_offset(builder: Any, sums: Any, offset: Any, short: Any) -> Any:
+    whole = builder.sub(sums, offset)
+    if PATH != "AVX2":
+        return whole
+    both_halves = builder.add(whole, builder.lshr(sums, _SUMS(16)))
+    return builder.select(
+        short, builder.ashr(builder.shl(both_halves, _SUMS(16)), _SUMS(16)), whole
+    )
+
+
 def pack(words: np.ndarray) -> np.ndarray:
     """Lay int8 words (M, d) out for `score_tile`; M divides into panels, and d by 4."""
     panels = words.reshape(-1, PANEL, words.shape[1] // 4, 4).transpose(0, 2, 1, 3)
@@ -76,7 +92,14 @@ def pack(words: np.ndarray) -> np.ndarray:
 
 @intrinsic
 def score_tile(
-    typing: Any, rows: Any, row_steps: Any, packed: Any, columns: Any, panel: Any, scores: Any
+    typing: Any,
+    rows: Any,
+    row_steps: Any,
+    packed: Any,
+    columns: Any,
+    panel: Any,
+    scores: Any,
+    short: Any,
 ) -> Any:
     """Fill one panel of `scores` with norm − row step · word step · (row · word − offset).
 
@@ -85,6 +108,7 @@ def score_tile(
     packed : int8, from `pack`
     columns : float32 (3, M), each word's norm, step and offset
     scores : float32 (ROWS, M)
+    short : a constant; true if no word, and no row about `ZERO_POINT`, exceeds `SHORT_LENGTH`
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
@@ -115,7 +139,9 @@ def score_tile(
                     four = builder.load(at(0, quad, index(row), dimension, element), align=1)
                     four = emit_splat(builder, four, _WIDTH)
                 for slot, word in zip(slots, words, strict=True):
-                    builder.store(_emit_step(builder, builder.load(slot), four, word), slot)
+                    builder.store(
+                        _emit_step(builder, builder.load(slot), four, word, args[6]), slot
+                    )
 
         for half in range(2):
             column = builder.add(first_word, index(_WIDTH * half))
@@ -128,10 +154,10 @@ def score_tile(
                 value = builder.load(sums[row][half])
                 for of_zeros in sums[ROWS:]:
                     value = builder.sub(value, builder.load(of_zeros[half]))
-                value = builder.fsub(builder.sitofp(value, floats), offset)
-                value = builder.fmul(value, step)
+                value = _emit_less_offset(builder, value, builder.fptosi(offset, _SUMS), args[6])
+                value = builder.fmul(builder.sitofp(value, floats), step)
                 value = builder.fmul(value, emit_splat(builder, row_step, _WIDTH))
                 target = at(5, floats, index(row), word_count, column)
                 builder.store(builder.fsub(norm, value), target, align=4)
 
-    return types.void(rows, row_steps, packed, columns, types.intp, scores), emit
+    return types.void(rows, row_steps, packed, columns, types.intp, scores, types.boolean), emit

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from . import int8_product
-from .int8_product import PANEL, ROWS, ZERO_POINT, score_tile
+from .int8_product import PANEL, ROWS, SHORT_LENGTH, ZERO_POINT, score_tile
 from .jit import inlined_kernel, kernel, summing_kernel
 from .simd import (
     LANES,
@@ -72,6 +72,7 @@ class WordIndex:
         self._centred[:count] = self.words - self._mean
 
         steps = np.maximum(np.abs(self._centred).max(axis=1), 1e-30) / int8_product.HIGHEST_LEVEL
+        steps = np.maximum(steps, np.linalg.norm(self._centred, axis=1) / _longest(dimension))
         rounded = np.rint(self._centred / steps[:, None])
         scored = rounded * steps[:, None] if int8 else self._centred
         self._drift = np.linalg.norm(self._centred - scored, axis=1).max()
@@ -124,7 +125,7 @@ def _search_int8(
     for start in range(0, len(rows), ROWS):
         _round_to_bytes(rows[start : start + ROWS], mean, word_drift, rounded, steps, norms, drifts)
         for panel in range(-(-len(search[1]) // PANEL)):
-            score_tile(rounded, steps, packed, columns, panel, scores)
+            score_tile(rounded, steps, packed, columns, panel, scores, True)
         _choose(search, start, scores, norms, drifts, largest_norm, room)
 
 
@@ -134,6 +135,12 @@ def _search_scored(
 ) -> None:
     room = _room_to_choose(len(scores), scores.shape[1], search[2].shape[1])
     _choose(search, start, scores, norms, np.zeros_like(norms), largest_norm, room)
+
+
+@inlined_kernel
+def _longest(dimension: int) -> np.float32:
+    """The length in steps that stays short. Rounding adds at most ½ to an element, or itself."""
+    return np.float32(max(SHORT_LENGTH - np.sqrt(dimension) / 2, SHORT_LENGTH / 2))
 
 
 @summing_kernel
@@ -147,13 +154,14 @@ def _round_to_bytes(
     drifts: np.ndarray,
 ) -> None:
     """Round each row about `mean`; note its step, squared norm, and drift from any word."""
-    dimension = rows.shape[1]
+    dimension, longest = rows.shape[1], _longest(rows.shape[1])
     for row in range(len(rows)):
-        lowest = splat(-1e-30)
+        lowest, squares = splat(-1e-30), splat(0)
         for i in range(0, dimension, LANES):
             value, centre = load(rows, row * dimension + i), load(mean, i)
             lowest = minimum(lowest, minimum(value - centre, centre - value))
-        steps[row] = smallest(lowest) / np.float32(-127)
+            squares = squares + (value - centre) * (value - centre)
+        steps[row] = max(smallest(lowest) / np.float32(-127), np.sqrt(total(squares)) / longest)
     for row in range(len(rows)):
         step, inverse = steps[row], np.float32(1) / steps[row]
         norm = error = np.float32(0)
