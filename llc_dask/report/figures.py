@@ -20,6 +20,7 @@ logging.getLogger("matplotlib").setLevel(logging.ERROR)
 from matplotlib import colors, font_manager, ft2font, style  # noqa: E402
 from matplotlib.axes import Axes  # noqa: E402
 from matplotlib.figure import Figure  # noqa: E402
+from matplotlib.image import PcolorImage  # noqa: E402
 
 SIGNATURE = "llc-dask"
 _DPI = 200
@@ -77,8 +78,7 @@ def confusion_figure(confusion: sparse.csr_array, classes: Sequence[str], kind: 
     with drawing(names, (width, height)) as figure:
         bottom, tall = margin / height, side / height
         axes = figure.add_axes((margin / width, bottom, side / width, tall), xticks=[], yticks=[])
-        palette, extent = colors.ListedColormap(PALETTE / 255), (0, count, count, 0)
-        axes.imshow(PALETTE[ink], interpolation="none", extent=extent, aspect="auto")
+        _draw_cells(axes, PALETTE[ink], count, kind)
         # As text, since hundreds of ticks take seconds.
         gap = 0.05 * count / side
         for number, name in zip(shown, names, strict=True):
@@ -104,11 +104,21 @@ def confusion_figure(confusion: sparse.csr_array, classes: Sequence[str], kind: 
         bar = figure.add_axes(
             ((margin + side + 0.15) / width, bottom, 0.18 / width, tall), xticks=[]
         )
+        palette = colors.ListedColormap(PALETTE / 255)
         bar.imshow(np.arange(256)[::-1, None], palette, extent=(0, 1, 0, 1), aspect="auto")
         bar.set_yticks(np.sqrt(_SHARES), [f"{share:.0%}" for share in _SHARES])
         bar.yaxis.set(ticks_position="right", label_position="right")
         bar.set_ylabel("Share of the true class")
         return saved(figure, kind)
+
+
+def _draw_cells(axes: Axes, colours: np.ndarray, count: int, kind: str) -> None:
+    if kind == "png":  # where `imshow` would resample in floats, and take a gigabyte
+        edges = np.linspace(0, count, len(colours) + 1)
+        axes.add_image(PcolorImage(axes, edges, edges, colours, extent=(0, count, 0, count)))
+        axes.set(xlim=(0, count), ylim=(count, 0))
+    else:
+        axes.imshow(colours, interpolation="none", extent=(0, count, count, 0), aspect="auto")
 
 
 def charts_figure(charts: Sequence[Chart], kind: str) -> bytes:
