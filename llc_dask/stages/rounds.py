@@ -7,6 +7,7 @@ A round starts from blocks and ends in blocks, so a failure costs at most that r
 same rows take their rounds together, and share each reading of them.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -56,6 +57,9 @@ class Rounds:
         self._crew, self._shards = crew, Shard.all_of(features, count)
         self._shape = classes, sum(features.sizes), features.embedding.dimension
         self._bands = shards.class_bands(*self._shape)
+        # A task between every shard of rows and every shard of classes would swamp the scheduler.
+        size = math.isqrt(len(self._shards))
+        self._groups = [slice(first, first + size) for first in range(0, len(self._shards), size)]
 
         graph, room = Graph(crew.checked), crew.count() * KEPT_BYTES
         fits = np.cumsum([shard.stored_bytes for shard in self._shards]) <= room
@@ -109,7 +113,8 @@ class Rounds:
         add = graph.add
         states = [[add(steps.load_state, place) for place in places] for _, places in bands]
         weights = [add(stack, 0, *(add(steps.weights_of, one) for one in its)) for its in states]
-        scores = [add(shards.score_rows, shard, self._origin, *weights) for shard in self._placed]
+        by_shard = [add(shards.score_rows, shard, self._origin, *weights) for shard in self._placed]
+        scores = [add(stack_rows, *by_shard[group]) for group in self._groups]
 
         proposals: list[list[TaskRef]] = [[] for _ in bands]
         for number, (svm, places) in enumerate(bands):
@@ -119,17 +124,30 @@ class Rounds:
                     add(steps.propose, place, state, svm.problem, self._sketch, *its)
                 ]
 
-        sums = []
-        for shard, placed in zip(self._shards, self._placed, strict=True):
-            parts = ([add(steps.amounts_of, one, shard.rows) for one in its] for its in proposals)
-            amounts = (add(stack, 1, *its) for its in parts)
-            sums.append(add(shards.sum_rows, placed, self._origin, *amounts))
-        total = graph.total(sums)
+        total = graph.total(
+            [task for group in self._groups for task in self._add_sums(graph, group, proposals)]
+        )
 
         for number, (svm, places) in enumerate(bands):
             changes = (add(part_of, total, number, span) for span in _spans(places))
             for inputs in zip(places, states[number], proposals[number], changes, strict=True):
                 yield svm, add(steps.advance, *inputs)
+
+    def _add_sums(
+        self, graph: Graph, group: slice, proposals: Sequence[Sequence[TaskRef]]
+    ) -> Iterator[TaskRef]:
+        """For each shard of a `group`, its rows' sums in the amounts proposed for each band."""
+        add, members = graph.add, self._shards[group]
+        first, last = members[0].rows.start, members[-1].rows.stop
+        parts = (
+            [add(steps.amounts_of, one, slice(first, last)) for one in its] for its in proposals
+        )
+        amounts = [add(stack, 1, *its) for its in parts]
+        for shard, placed in zip(members, self._placed[group], strict=True):
+            rows = slice(shard.rows.start - first, shard.rows.stop - first)
+            yield add(
+                shards.sum_rows, placed, self._origin, *(add(rows_of, a, rows) for a in amounts)
+            )
 
     def _add_end(self, graph: Graph, svm: _Svm) -> TaskRef:
         places = [place for band in self._bands for place in self._places(svm, band)]
@@ -143,6 +161,14 @@ class Rounds:
 
 def stack(axis: int, *arrays: np.ndarray) -> np.ndarray:
     return np.concatenate(arrays, axis)
+
+
+def stack_rows(*by_shard: Sequence[np.ndarray]) -> list[np.ndarray]:
+    return [np.concatenate(band) for band in zip(*by_shard, strict=True)]
+
+
+def rows_of(array: np.ndarray, rows: slice) -> np.ndarray:
+    return array[rows].copy()
 
 
 def part_of(bands: Sequence[np.ndarray], number: int, index: Any) -> np.ndarray:

@@ -14,7 +14,7 @@ from llc_dask.stages.shards import class_bands, shard_count
 from tests.cluster.conftest import Reference
 from tests.support import SMALL, computed, read_report, write_images
 
-SPREAD = {"svm.shards": 3, "codebook.words": 256, "codebook.sample": 2_000_000, "svm.c": 100}
+SPREAD = {"svm.shards": 5, "codebook.words": 256, "codebook.sample": 2_000_000, "svm.c": 100}
 SPREAD_FLAGS = [f"--set={key}={value}" for key, value in SPREAD.items()]
 STATE = r"write .*/train/\w+/amounts/c/0/0"
 
