@@ -138,6 +138,7 @@ class Svm(Section):
     c: Annotated[float, Field(ge=1e-6, le=1e6)] | Literal["auto"] = 10.0
     loss: Literal["hinge", "squares"] = "hinge"
     class_weights: Literal["equal", "none"] = "equal"
+    most_weight: int = Field(100_000, ge=1)
     shards: Annotated[int, Field(ge=1, le=4096)] | Literal["auto"] = "auto"
 
 

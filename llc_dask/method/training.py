@@ -134,4 +134,5 @@ def row_weights(
     """How much each row counts in the loss; 0 for rows that are not `used`."""
     weights = np.zeros(len(labels))
     weights[used] = balanced_weights(labels[used]) if settings.class_weights == "equal" else 1
-    return weights
+    # Ten times the weight acts as ten times C, which takes three times the passes.
+    return weights * min(1, settings.most_weight / max(np.count_nonzero(weights), 1))

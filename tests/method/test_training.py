@@ -44,6 +44,7 @@ def test_classes_weigh_alike_unless_told():
     labels = np.array([0, 0, 0, 1])
     np.testing.assert_allclose(row_weights(labels, Svm()), [2 / 3, 2 / 3, 2 / 3, 2])
     np.testing.assert_allclose(row_weights(labels, Svm(class_weights="none")), 1)
+    np.testing.assert_allclose(row_weights(labels, Svm(most_weight=2)), [1 / 3, 1 / 3, 1 / 3, 1])
 
 
 def test_small_classes_get_the_copies_that_fit():
