@@ -135,4 +135,4 @@ def row_weights(
     weights = np.zeros(len(labels))
     weights[used] = balanced_weights(labels[used]) if settings.class_weights == "equal" else 1
     # Ten times the weight acts as ten times C, which takes three times the passes.
-    return weights * min(1, settings.most_weight / max(np.count_nonzero(weights), 1))
+    return weights * (settings.most_weight / max(len(labels[used]), settings.most_weight))
