@@ -8,7 +8,6 @@ Needs Debian's libvlfeat-dev and `faiss-cpu`.
 """
 
 import ctypes
-import json
 import sys
 import time
 from pathlib import Path
@@ -17,7 +16,7 @@ import cv2
 import numpy as np
 
 from benchmarks.best_parts import train, vl, vl_dsift
-from benchmarks.peer_job import first_split, in_parallel
+from benchmarks.peer_job import first_split, in_parallel, print_result
 
 SCALES = 2 ** -np.arange(0, 3.5, 0.5)
 COMPONENTS, GAUSSIANS, SAMPLE, ITERATIONS = 80, 256, 256_000, 100
@@ -87,9 +86,7 @@ def main(folder: Path) -> None:
     marks.append(time.perf_counter())
 
     right = (features[count:] @ weights.T + bias).argmax(axis=1) == labels[count:]
-    accuracy = (np.bincount(labels[count:], right) / np.bincount(labels[count:])).mean()
-    seconds = dict(zip(["describe", "codebook", "encode", "train"], np.diff(marks), strict=True))
-    print(json.dumps({"mean_class_accuracy": accuracy, "stages": seconds}))
+    print_result(right, labels[count:], marks)
 
 
 if __name__ == "__main__":

@@ -122,6 +122,11 @@ def run(
     marks.append(time.perf_counter())
 
     right = (test_features @ weights.T + bias).argmax(axis=1) == test_labels
-    accuracy = (np.bincount(test_labels, right) / np.bincount(test_labels)).mean()
+    print_result(right, test_labels, marks)
+
+
+def print_result(right: np.ndarray, labels: np.ndarray, marks: list[float]) -> None:
+    """As JSON: the accuracy on test images, and the stages' seconds between the `marks`."""
+    accuracy = (np.bincount(labels, right) / np.bincount(labels)).mean()
     seconds = dict(zip(["describe", "codebook", "encode", "train"], np.diff(marks), strict=True))
     print(json.dumps({"mean_class_accuracy": accuracy, "stages": seconds}))
