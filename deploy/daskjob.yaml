@@ -18,7 +18,7 @@ spec:
         - {name: scratch, emptyDir: {}}
       containers:
         - name: job
-          image: &image llc-dask:0.3.0
+          image: &image llc-dask:0.4.0
           args:
             - llc-dask
             - run
