@@ -60,7 +60,7 @@ def default_workers() -> int:
 
 def _local_client(foreman: subprocess.Popen, size: int, stack: ExitStack) -> Client:
     import dask
-    from distributed import Client, LocalCluster
+    from distributed import LocalCluster
 
     stack.enter_context(_quiet_dask())
     with dask.config.set(LIGHT_DASK):
@@ -74,21 +74,38 @@ def _local_client(foreman: subprocess.Popen, size: int, stack: ExitStack) -> Cli
     assert foreman.stdin is not None
     with suppress(OSError):  # a dead foreman is noticed in the wait for its workers
         os.write(foreman.stdin.fileno(), f"{size} {cluster.scheduler_address}\n".encode())
-    client = stack.enter_context(Client(cluster, set_as_default=False))
+    client = stack.enter_context(_connected(cluster))
     stack.callback(foreman.communicate)  # workers go first, or the scheduler would wait for them
     return client
 
 
 def _remote_client(scheduler: str, stack: ExitStack) -> Client:
-    from distributed import Client
-
     stack.enter_context(_quiet_dask())
     address = _address_of(scheduler)
     try:
-        return stack.enter_context(Client(address, set_as_default=False))
+        return stack.enter_context(_connected(address))
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         cause = str(error).partition("\n")[0]
         raise UserError(f"Cannot reach the scheduler at {scheduler}: {cause}") from None
+
+
+def _connected(scheduler: object) -> Client:
+    """A client that is closed at once if it cannot connect.
+
+    Dask would leave that to the garbage collector. Closing takes a lock that is held while any
+    later client starts its thread, so a collection in that thread would stop it from starting.
+    """
+    from distributed import Client
+
+    class ClosingClient(Client):
+        def start(self, **options: object) -> None:
+            try:
+                super().start(**options)
+            except BaseException:
+                self.close()
+                raise
+
+    return ClosingClient(scheduler, set_as_default=False)
 
 
 def _address_of(scheduler: str) -> str:

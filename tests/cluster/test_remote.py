@@ -1,5 +1,6 @@
 """A scheduler and workers that the user started, all speaking TLS."""
 
+import gc
 import json
 import os
 import shutil
@@ -8,7 +9,7 @@ import sys
 
 import dask
 import pytest
-from distributed import Client
+from distributed import Client, utils
 
 import llc_dask
 from llc_dask.errors import UserError
@@ -109,6 +110,22 @@ def test_a_client_without_a_certificate_is_told(cluster, reference, tmp_path):
     nothing = {"distributed.comm.tls.client.cert": None, "distributed.comm.tls.ca-file": None}
     with dask.config.set(nothing), pytest.raises(UserError, match=r"Cannot reach.*TLS"):
         cluster.run(reference.images, tmp_path / "out")
+
+
+def test_a_refused_connection_leaves_nothing_that_stops_the_next(
+    client, reference, tmp_path, monkeypatch
+):
+    """The worst moment for a collection is while the next client's thread starts."""
+    usual = utils.get_loop_factory
+    gc.disable()
+    try:
+        with pytest.raises(UserError, match=r"Cannot reach.*TLS"):
+            llc_dask.run(reference.images, tmp_path, scheduler="tls://127.0.0.1:1", quiet=True)
+        monkeypatch.setattr(utils, "get_loop_factory", lambda: (gc.collect(), usual())[1])
+        with Client(client.scheduler.address, set_as_default=False) as following:
+            assert following.status == "running"
+    finally:
+        gc.enable()
 
 
 def test_a_worker_with_another_version_fails_late_and_is_refused_early(
