@@ -6,6 +6,7 @@ so the span is the client's own time plus the longest chain of each wave.
 """
 
 import time
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,12 +15,10 @@ from distributed import Client, Scheduler, SchedulerPlugin
 
 
 class Chains(SchedulerPlugin):
-    """On the scheduler: follows one client's tasks, and leaves with that client."""
-
-    idempotent = True
+    """On the scheduler: follows one client's tasks for a run. It leaves with a killed client."""
 
     def __init__(self, client: str) -> None:
-        self.name, self._client = _plugin_name(client), client
+        self.name, self._client = f"llc-dask-chains-{uuid.uuid4().hex}", client
         self._expected: set[Any] = set()
         self._chains: dict[Any, float] = {}  # the longest that ends in each task of this wave
         self._work = self._span = 0.0
@@ -49,7 +48,9 @@ class Chains(SchedulerPlugin):
             scheduler.plugins.pop(self.name, None)
             scheduler.handlers.pop(self.name, None)
 
-    def end_wave(self) -> tuple[float, float]:
+    def end_wave(self, is_last: bool = False) -> tuple[float, float]:
+        if is_last:
+            self.remove_client(self._scheduler, self._client)
         wave = self._work, self._span
         self._chains, self._work, self._span = {}, 0.0, 0.0
         return wave
@@ -60,24 +61,29 @@ class Stopwatch:
 
     def __init__(self, client: Client, ask: Callable[[Callable[[], Any]], Any]) -> None:
         """`ask` makes a call that a lost scheduler would leave unanswered."""
-        self._client, self._ask, self._is_following = client, ask, False
+        self._client, self._ask, self._plugin = client, ask, ""
         self.reset(time.perf_counter())
 
     def reset(self, started: float) -> None:
         self._started, self._idle, self._work, self._span = started, 0.0, 0.0, 0.0
 
     def follow_tasks(self) -> None:
-        if not self._is_following:
-            self._ask(lambda: self._client.register_plugin(Chains(self._client.id)))
-            self._is_following = True
-            self._end_wave()  # of whatever this client ran before
+        if not self._plugin:
+            self._plugin = (chains := Chains(self._client.id)).name
+            self._ask(lambda: self._client.register_plugin(chains))
+
+    def stop_following(self) -> None:
+        """Take the plugin off the scheduler, where a user's own client may stay for long."""
+        if self._plugin:
+            self._end_wave(is_last=True)
+            self._plugin = ""
 
     @contextmanager
     def waiting(self) -> Iterator[None]:
         started, busy = time.perf_counter(), time.thread_time()
         yield
         self._idle += time.perf_counter() - started - (time.thread_time() - busy)
-        work, span = self._end_wave() if self._is_following else (0, 0)
+        work, span = self._end_wave() if self._plugin else (0, 0)
         self._work, self._span = self._work + work, self._span + span
 
     def read(self) -> tuple[float, float]:
@@ -85,10 +91,8 @@ class Stopwatch:
         serial = time.perf_counter() - self._started - self._idle
         return round(serial + self._work, 3), round(serial + self._span, 3)
 
-    def _end_wave(self) -> tuple[float, float]:
-        handler = _plugin_name(self._client.id)
-        return self._ask(lambda: self._client.sync(getattr(self._client.scheduler, handler)))
+    def _end_wave(self, *, is_last: bool = False) -> tuple[float, float]:
+        def call() -> tuple[float, float]:
+            return self._client.sync(getattr(self._client.scheduler, self._plugin), is_last=is_last)
 
-
-def _plugin_name(client: str) -> str:
-    return f"llc-dask-chains-{client}"
+        return self._ask(call)

@@ -45,7 +45,12 @@ def open_workers(
 ) -> Iterator["Workers"]:
     """The cluster's workers, once they are there and known to share the `cache`."""
     with expecting(cache) as expectation:
-        yield Workers(cluster, expectation, progress)
+        workers = Workers(cluster, expectation, progress)
+        try:
+            yield workers
+        finally:
+            with suppress(Exception):  # a lost scheduler has no plugin left
+                workers.stopwatch.stop_following()
 
 
 class Workers(Crew):
