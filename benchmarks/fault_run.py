@@ -15,7 +15,7 @@ import psutil
 
 from benchmarks.fault_site import Site
 from benchmarks.measuring import LLC_DASK
-from tests.support import SMALL_FLAGS
+from tests.support import SMALL_DEFAULT_FLAGS
 
 SECONDS_TO_LEAVE = 10  # for the other processes, once the client has ended
 
@@ -44,7 +44,7 @@ class Run:
             listener.settimeout(0.02)
             job = ["run", self.site.images, "--out", self.site.out]
             self.client = subprocess.Popen(
-                [*LLC_DASK, *job, *SMALL_FLAGS, "--workers", "2"],
+                [*LLC_DASK, *job, *SMALL_DEFAULT_FLAGS, "--workers", "2"],
                 env=self._environment(address),
                 cwd=self.site.root,  # or `-m` would prefer a package in the current folder
                 stdin=subprocess.DEVNULL,

@@ -13,7 +13,10 @@ from PIL import Image
 SMALL = {"codebook.words": 32, "codebook.sample": 4000}
 # Most tests are not about the channels, and the paper's one is the quickest.
 SMALL_JOB = {"preset": "llc", "set": SMALL}
-SMALL_FLAGS = ["--preset=llc", *(f"--set={key}={value}" for key, value in SMALL.items())]
+# Faults must strike the default's several channels, some of which cache only their pixels.
+SMALL_DEFAULT_JOB = {"preset": "default", "set": SMALL}
+SMALL_DEFAULT_FLAGS = [f"--set={key}={value}" for key, value in SMALL.items()]
+SMALL_FLAGS = ["--preset=llc", *SMALL_DEFAULT_FLAGS]
 COMMAND = [sys.executable, "-m", "llc_dask"]
 
 

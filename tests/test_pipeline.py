@@ -95,7 +95,7 @@ LEARNS_EVERYTHING = {
     "pooling.standardise": True,
     "svm.c": "auto",
     "augment.classes": "all",
-    "augment.degrees": 0,
+    "augment.mirror": False,  # mirrored, the stripes of one class would pass for another's
 }
 
 
@@ -142,7 +142,7 @@ def test_where_the_images_lie_and_recomputing_change_nothing(run, images, tmp_pa
 )
 def test_every_choice_learns_and_is_saved_with_the_model(run, images, out, changes):
     outcome = run(images, set=changes)
-    assert outcome.accuracy > 0.7
+    assert outcome.accuracy > 0.8
     model = load_model(out)
     for prediction in outcome.splits[0].test:
         scores = model.scores(prediction.image.location.read_bytes())

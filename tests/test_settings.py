@@ -1,3 +1,4 @@
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,7 @@ from llc_dask.commands.compare import varied_values
 from llc_dask.errors import UserError
 from llc_dask.job import Job, merge_options
 from llc_dask.method.settings import Channel, Settings
+from llc_dask.options import flatten
 from llc_dask.overrides import PRESETS, keys_of, resolve
 
 ROOT = Path(__file__).parent.parent
@@ -98,8 +100,12 @@ def test_the_job_files_are_valid(path):
     job = Job.of(options)
     for key, values in varied_values(vary).items() if vary else ():
         variants = [job.changed({key: value}) for value in values]
-        assert len({repr((one.settings, one.protocol)) for one in variants}) > 1
-    assert job.settings.channels
+        assert len({repr((one.settings, one.protocol)) for one in variants}) == len(values) > 1
+    written = tomllib.loads(path.read_text())
+    changes = flatten({k: v for k, v in written.items() if isinstance(v, dict) and k != "vary"})
+    expected = {key.removeprefix("set."): value for key, value in changes.items()}
+    assert job.settings == resolve(written.get("preset", "default"), expected)
+    assert (job.images, job.out) == (written["images"], written["out"])
 
 
 def test_every_setting_is_documented():

@@ -1,12 +1,13 @@
 import os
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 import llc_dask
 from tests.cluster.stagehand import Stagehand
-from tests.support import SMALL_JOB, write_images
+from tests.support import SMALL_DEFAULT_JOB, write_images
 
 
 @dataclass
@@ -22,8 +23,14 @@ class Reference:
 def reference(client, tmp_path_factory):
     folder = tmp_path_factory.mktemp("reference")
     images, out = write_images(folder / "images"), folder / "out"
-    llc_dask.run(images, out, client=client, quiet=True, **SMALL_JOB)
+    llc_dask.run(images, out, client=client, quiet=True, **SMALL_DEFAULT_JOB)
     return Reference(images, out, (out / "predictions.csv").read_bytes())
+
+
+@pytest.fixture
+def run(run):
+    """With the preset of the `reference`."""
+    return partial(run, preset="default")
 
 
 @pytest.fixture

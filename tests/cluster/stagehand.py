@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.support import COMMAND, SMALL_FLAGS
+from tests.support import COMMAND, SMALL_DEFAULT_FLAGS
 
 STAGES = ("describe", "codebook", "encode", "train", "evaluate")
 # An action, and how many like it go first. A stage is held with a block's chunks written and its
@@ -101,7 +101,9 @@ class Stagehand:
         return self._processes[-1]
 
     def run(self, images, out, *flags, env=None):
-        return self.start(*COMMAND, "run", images, "--out", out, *SMALL_FLAGS, *flags, env=env)
+        return self.start(
+            *COMMAND, "run", images, "--out", out, *SMALL_DEFAULT_FLAGS, *flags, env=env
+        )
 
     def choose(self, place):
         """Hold the next process to reach `place`: one of `PLACES`, or an action in full."""

@@ -12,10 +12,11 @@ from tests.support import COMMAND, llc_dask, write_images
 
 
 @pytest.mark.parametrize(
-    ("command", "name", "stage"), [("predict", "p.csv", "evaluate"), ("encode", "f.zarr", "encode")]
+    ("command", "name", "stage", "blocks"),
+    [("predict", "p.csv", "evaluate", 4), ("encode", "f.zarr", "encode", 4 * 3)],  # 3 channels
 )
 def test_workers_write_and_a_killed_job_resumes(
-    stagehand, reference, tmp_path, command, name, stage
+    stagehand, reference, tmp_path, command, name, stage, blocks
 ):
     images, out = write_images(tmp_path / "images", each=40), tmp_path / "results" / name
     (images / "bee/005.png").write_text("spoilt")
@@ -34,7 +35,7 @@ def test_workers_write_and_a_killed_job_resumes(
 
     assert not stagehand.redone()
     writers = [pid for pid, _ in stagehand.log(marker) + stagehand.log(r"write .*/features/c/.*")]
-    assert len(stagehand.log(marker)) == 4 and not {first.pid, second.pid} & set(writers)
+    assert len(stagehand.log(marker)) == blocks and not {first.pid, second.pid} & set(writers)
     assert list(out.parent.iterdir()) == [out]
     if command == "predict":
         assert out.read_text() == llc_dask("predict", reference.out, images, expect=1).stdout

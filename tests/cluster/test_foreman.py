@@ -14,7 +14,7 @@ from llc_dask.cluster.workers import Workers
 from llc_dask.errors import JobError
 from llc_dask.progress import Progress
 from tests.cluster.stagehand import wait_for
-from tests.support import SMALL_JOB
+from tests.support import SMALL_DEFAULT_JOB
 
 
 def workers_of(cluster):
@@ -25,7 +25,9 @@ def test_workers_that_are_not_forked_predict_the_same(reference, tmp_path, monke
     monkeypatch.setattr(foreman, "_START_METHOD", "spawn")
     with cluster_for(workers=1, scheduler=None) as connect:
         client = connect().client
-        llc_dask.run(reference.images, tmp_path / "out", client=client, quiet=True, **SMALL_JOB)
+        llc_dask.run(
+            reference.images, tmp_path / "out", client=client, quiet=True, **SMALL_DEFAULT_JOB
+        )
         worker = psutil.Process(client.submit(os.getpid).result())
         assert "spawn_main" in " ".join(worker.cmdline())
         assert client.submit(os.getenv, "VECLIB_MAXIMUM_THREADS").result() == "1"

@@ -18,7 +18,7 @@ from llc_dask.errors import UserError
 from llc_dask.job import Job, merge_options
 from llc_dask.storage.location import Location
 from tests.minio_server import LOGIN
-from tests.support import SMALL_FLAGS, llc_dask, table
+from tests.support import SMALL_DEFAULT_FLAGS, llc_dask, table
 
 ODD_NAMES = ["a1.png", "a[1].png", "*.png", "猫 50% #1+'x'?.png"]
 
@@ -208,7 +208,7 @@ def test_a_move_survives_the_loss_of_its_last_answer(bucket, monkeypatch):
 
 def test_a_wrong_secret_is_one_line(bucket, tmp_path):
     wrong = {"AWS_SECRET_ACCESS_KEY": "hunter2-hunter2"}
-    arguments = ["run", f"{bucket}/images", "--out", tmp_path / "out", *SMALL_FLAGS]
+    arguments = ["run", f"{bucket}/images", "--out", tmp_path / "out", *SMALL_DEFAULT_FLAGS]
     (line,) = llc_dask(*arguments, expect=2, env=wrong).stderr.splitlines()
     assert "signature" in line and "hunter2" not in line
 

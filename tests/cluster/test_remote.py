@@ -14,7 +14,7 @@ from distributed import Client, utils
 import llc_dask
 from llc_dask.errors import UserError
 from tests.cluster.stagehand import wait_for
-from tests.support import COMMAND, SMALL_JOB, table
+from tests.support import COMMAND, SMALL_DEFAULT_JOB, table
 
 DASK = [sys.executable, "-m", "dask"]
 LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
@@ -71,7 +71,9 @@ class RemoteCluster:
         return fit, self.add_worker(**unfit)
 
     def run(self, images, out, **options):
-        return llc_dask.run(images, out, scheduler=self.address, quiet=True, **SMALL_JOB, **options)
+        return llc_dask.run(
+            images, out, scheduler=self.address, quiet=True, **SMALL_DEFAULT_JOB, **options
+        )
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from tests.cluster.conftest import Reference
 from tests.support import SMALL, computed, read_report, write_images
 
 SPREAD = {"svm.shards": 5, "codebook.words": 256, "codebook.sample": 2_000_000, "svm.c": 100}
-SPREAD_FLAGS = [f"--set={key}={value}" for key, value in SPREAD.items()]
+SPREAD_FLAGS = ["--preset=llc", *(f"--set={key}={value}" for key, value in SPREAD.items())]
 STATE = r"write .*/train/\w+/amounts/c/0/0"
 
 
@@ -38,7 +38,7 @@ def test_eight_workers_give_the_model_of_two(spread, tmp_path):
 
 
 def test_rounds_solve_the_problem_of_the_single_stream(spread, run, tmp_path):
-    run(spread.images, set=SPREAD | {"svm.shards": 1}, cache=spread.out / "cache")
+    run(spread.images, preset="llc", set=SPREAD | {"svm.shards": 1}, cache=spread.out / "cache")
     assert computed(tmp_path / "out")["encode"] == 0
     single, rounds = (
         read_report(out)["splits"][0]["svm"] for out in (tmp_path / "out", spread.out)
@@ -81,13 +81,13 @@ def test_one_worker_makes_a_damaged_state_or_model_again(stagehand, spread, run,
 
     (chunk,) = out.glob("cache/train/*/weights/c/0/0")
     chunk.write_bytes(b"spoilt")
-    run(spread.images, out, set=SPREAD)
+    run(spread.images, out, preset="llc", set=SPREAD)
     assert model_of(out) == model_of(spread.out)
 
 
 def test_dask_ml_makes_its_passes_on_the_workers(client, run, images):
     with get_task_stream(client) as stream:
-        run(images, set=SPREAD)
+        run(images, preset="llc", set=SPREAD)
     passes = [task for task in stream.data if "argmin" in str(task["key"])]
     assert len(passes) >= 3 * 3 + 2, {str(task["key"])[:24] for task in stream.data}
 
