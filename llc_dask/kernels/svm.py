@@ -26,6 +26,9 @@ common direction that would otherwise slow the ascent and swamp float32.
 once the bias has settled. Each batch adds its terms before it is updated, when they are at
 their worst, so an epoch estimates this gap at no cost.
 
+**Small C.** The objective is then nearly all loss, and hardly feels an error in the bias that is
+far larger than the scores' differences. So a last pass solves for the bias exactly.
+
 **Least squares.** Without the hinge, max(0, ·), this is the least-squares SVM. Only the bound
 αᵢ ≥ 0 goes. Every row then counts, which helps where features far outnumber rows.
 
@@ -53,6 +56,8 @@ BIAS_SHARE = 0.05
 # No more stiffness than this many times 2·C·‖x‖², where one epoch already solves its problem.
 STIFFNESS_LIMIT = 16
 MIN_EPOCHS_TO_STALL = 40
+MOSTLY_LOSS = 0.75  # of the objective
+NEWTON_STEPS = 8
 LEAST_CLASSES_FOR_A_THREAD = 32
 
 
@@ -165,6 +170,13 @@ class DualSVM:
                 break
             order = self._random.permutation(used).tolist()
         self._grams, self._gram_room = {}, 0
+        if self._loss > MOSTLY_LOSS * epoch.objective:
+            parts = (
+                CentredBatch(read_batch(n), self._origin, self._scale, self._weights, each).scores
+                for n in used
+            )
+            rows = np.concatenate([batches[n] for n in used])
+            self._solve_bias(np.concatenate(list(parts), axis=1), labels[rows], row_weights[rows])
         return LinearModel(*self.coefficients(), tuple(self.history), epoch.gap <= tolerance)
 
     def partial_fit(
@@ -236,6 +248,16 @@ class DualSVM:
             self._anchor = Anchor(self._weights, self._bias, self._ridge)
         self._bias += self._bias_step * self._imbalance
         self._loss, self._gaps, self._epoch_ended = 0.0, np.zeros(self.n_classes), False
+
+    def _solve_bias(self, scores: np.ndarray, labels: np.ndarray, row_weights: np.ndarray) -> None:
+        """By Newton's method, from the weights' `scores` (classes, rows)."""
+        kept = row_weights > 0
+        for label, its_scores in enumerate(scores):
+            signs = np.where(labels[kept] == label, 1.0, -1.0)
+            for _ in range(NEWTON_STEPS):
+                slack = 1 - signs * its_scores[kept] - signs * self._bias[label]
+                if (active := row_weights[kept] * (slack > self._floor)).any():
+                    self._bias[label] += np.average(signs * slack, weights=active)
 
     def _gram(self, batch: CentredBatch, rows: np.ndarray) -> np.ndarray:
         if (key := rows.tobytes()) in self._grams:

@@ -222,3 +222,14 @@ def test_few_or_many_rows_are_added_as_by_a_product(share):
     expected = weights + np.pad(amounts @ rows, ((0, 0), (150, 50)))
     add_rows(weights, 150, amounts, rows)
     np.testing.assert_allclose(weights, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("c", [1e-5, 1e-3, 0.1])
+@pytest.mark.parametrize("batch", [100, 256])
+def test_a_small_c_predicts_as_its_optimum_does(c, batch):
+    features, labels = pooled(rows=1000, dimension=1500, classes=10)
+    model = train(features, labels, c=c, batch=batch)
+    weights, bias = exact_optimum(features, labels, 10, c=c, row_weights=np.ones(1000))
+    found, best = features @ model.weights.T + model.bias, features @ weights.T + bias
+    assert model.converged
+    assert np.mean(found.argmax(axis=1) == best.argmax(axis=1)) > 0.97
