@@ -1,7 +1,6 @@
 """The job: its stages, in order."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -91,12 +90,12 @@ def run_stages(start: Start) -> Outcome:
     with workers.stage("evaluate"):
         parts = workers.parts(job.folds or job.splits)
         splits = [evaluate_split(workers, experiments[n], *trained[n]) for n in parts]
-        saved, _, temperature = trained[job.folds or 0]
+        saved = trained[job.folds or 0].trainer
         (head,) = workers.call([saved.head])
     return Outcome(
         job=job,
         splits=splits,
-        model=Model(saved.features.embedding, replace(head, temperature=temperature)),
+        model=Model(saved.features.embedding, head),
         stages=[_record(name, workers) for name in STAGES],
         unreadable=dict(images.unreadable) | described.unreadable,
         ignored=images.ignored,

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 def audit(job: Job, progress: Progress) -> "Audit":
     """The `job` must train on every image."""
     with cluster_for(job.workers, job.scheduler, preload=TASK_MODULES) as connect:
+        from ..images.survey import BLANK
         from ..method.training import candidates
         from ..pipeline import encode_stages
         from ..report.audit import NAMES, Audit, suspects_in
@@ -30,13 +31,15 @@ def audit(job: Job, progress: Progress) -> "Audit":
             workers, listed = start.workers, start.images
             with workers.stage("train"):
                 c = candidates(job.settings.svm)[0]
-                (held_out,) = out_of_fold(workers, [replace(trainer, c=c)])
+                (held_out,) = out_of_fold(workers, [replace(trainer, c=c)], every=True)
             images = {image.path: image for image in listed.images}
+            blank = {image.path: BLANK for image, survey in described.readable() if survey.is_blank}
+            suspects = suspects_in(images_in(experiment.train), experiment.classes, held_out)
             found = Audit(
                 job,
-                suspects_in(images_in(experiment.train), experiment.classes, held_out),
+                [one for one in suspects if one.image.path not in blank],
                 [[images[path] for path in paths] for paths in relations.copies],
-                sorted((dict(listed.unreadable) | described.unreadable).items()),
+                sorted((dict(listed.unreadable) | described.unreadable | blank).items()),
                 listed.ignored,
                 listed.notes,
             )

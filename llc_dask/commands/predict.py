@@ -10,6 +10,7 @@ from ..cluster.crew import Threads
 from ..errors import UserError
 from ..images.files import ImageFile
 from ..images.regions import Region, Tiling
+from ..images.survey import BLANK
 from ..method.model import NO_PROBABILITIES, Model
 from ..progress import Progress
 from ..stages.apply import Scored, key_of_model, score_partition, workspace_for
@@ -21,7 +22,6 @@ from .application import Application, open_application
 from .sorting import Sorter
 
 HEADER = ("path", "predicted", "score", "error", "probability")
-BLANK = "the image is blank"
 _SIGNATURE = b"path,predicted,score,error"
 _PARTITIONS_IN_A_WAVE = 8  # for each worker; rows are printed a wave at a time
 

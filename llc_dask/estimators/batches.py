@@ -1,13 +1,14 @@
 """The estimators' source of batches: images in this process, described anew for each pass."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from ..images.decoding import read_pictures
 from ..images.depth import Ranges
+from ..images.survey import is_blank
 from ..kernels.threads import Map, map_on
 from ..method.descriptors.base import Descriptors
 from ..method.model import Batch, Embedding
@@ -21,13 +22,15 @@ from .patches import Patches
 
 def describe(
     example: Example, settings: Settings, ranges: Ranges, each: Map = map
-) -> list[Descriptors]:
-    """Each channel's descriptors, from an image or from its `Patches`."""
+) -> tuple[list[Descriptors], bool]:
+    """Each channel's descriptors, from an image or from its `Patches`, and whether it is blank."""
     if isinstance(example.source, Patches):
-        return [example.source.stored_for(one.descriptor) for one in settings.channels.values()]
+        channels = settings.channels.values()
+        return [example.source.stored_for(one.descriptor) for one in channels], False
     with opened(example) as image:
         pictures = read_pictures(image, settings.decodings, ranges)
-    return settings.describe([example.transform.apply(one.pixels) for one in pictures], each)
+    pixels = [example.transform.apply(one.pixels) for one in pictures]
+    return settings.describe(pixels, each), is_blank(pictures)
 
 
 def learn_embedding(
@@ -45,7 +48,7 @@ def learn_embedding(
     def sample(example: Example) -> list[np.ndarray]:
         return [
             draw(described.values, count[example.number], seed=seed_of(seed, example.number))
-            for described, count in zip(describe(example, settings, ranges), counts, strict=True)
+            for described, count in zip(describe(example, settings, ranges)[0], counts, strict=True)
         ]
 
     giving = [one for one in examples if any(count[one.number] for count in counts)]
@@ -64,6 +67,7 @@ class EncodedExamples:
     examples: Sequence[Example]
     embedding: Embedding
     threads: int | None
+    blank: list[int] = field(default_factory=list)  # the numbers of those found so, so far
 
     @property
     def sizes(self) -> list[int]:
@@ -73,9 +77,10 @@ class EncodedExamples:
     def pooled(self, number: int) -> Batch:
         def pool(example: Example) -> list[Pooled]:
             embedding = self.embedding
-            return embedding.pool(
-                describe(example, embedding.settings, embedding.ranges, each), each
-            )
+            described, blank = describe(example, embedding.settings, embedding.ranges, each)
+            if blank:
+                self.blank.append(example.number)
+            return embedding.pool(described, each)
 
         examples = self.examples[number * self._size : (number + 1) * self._size]
         # A lone image's channels share the cores instead.

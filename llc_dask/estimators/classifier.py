@@ -14,20 +14,13 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 
 from ..errors import UserError
 from ..formats.model_file import load_model_and_labels, model_bytes
-from ..images.folds import assign_folds
 from ..method.augmentation import ORIGINAL, copies_by_class
 from ..method.model import Head, Model
-from ..method.training import (
-    FOLDS,
-    OutOfFold,
-    Training,
-    candidates,
-    folds_to_hold,
-    standardised,
-)
+from ..method.out_of_fold import OutOfFold
+from ..method.training import Training, candidates, folds_for, standardised
 from ..storage.location import Location
 from .batches import EncodedExamples, KeptExamples, learn_embedding
-from .images import Example, Images, are_blank, examples_of
+from .images import Images, examples_of
 from .parameters import RandomState, changes_for, seed_from, settings_of
 
 
@@ -117,14 +110,14 @@ class LLCClassifier(ClassifierMixin, BaseEstimator):
         # The SVM needs the classes mixed in every batch.
         examples = [examples[n] for n in np.random.default_rng(seed).permutation(len(examples))]
         labels = labels[[example.number for example in examples]]
-        folds = assign_folds([example.number for example in examples], labels.tolist(), FOLDS)
+        is_original = [example.transform == ORIGINAL for example in examples]
+        folds = folds_for([one.number for one in examples], labels, is_original, settings.svm)
         batches = KeptExamples(examples, embedding, self.threads)
         training = Training(standardised(embedding, batches), batches, labels, seed)
 
         def out_of_fold(c: float) -> OutOfFold:
-            held = folds_to_hold(folds, every=settings.svm.c == "auto")
-            scores = {fold: training.held_out_scores(c, folds == fold) for fold in held}
-            return OutOfFold.of(scores, folds, labels)
+            held = folds.to_hold(every=settings.svm.c == "auto")
+            return folds.judged({n: training.held_out_scores(c, folds.numbers == n) for n in held})
 
         choices = candidates(settings.svm) if settings.svm.c == "auto" else [settings.svm.c]
         trials = {c: out_of_fold(c) for c in choices}
@@ -133,24 +126,32 @@ class LLCClassifier(ClassifierMixin, BaseEstimator):
         if not svm.converged:
             warnings.warn("The SVM did not converge. Lower C.", ConvergenceWarning, stacklevel=2)
 
-        head = Head(tuple(map(str, classes)), svm.weights, svm.bias, trials[c].temperature)
+        bias = svm.bias + trials[c].offsets
+        head = Head(tuple(map(str, classes)), svm.weights, bias, trials[c].temperature)
         self.model_, self.classes_, self.C_ = Model(training.embedding, head), classes, c
         return self
 
     def decision_function(self, X: Images) -> np.ndarray:
-        """Scores (n, classes); for two classes (n,), positive for the second."""
-        scores = self._scores(examples_of(X))
+        """Scores (n, classes); for two classes (n,), positive for the second. 0 if blank."""
+        scores, _ = self._scores(X)
         return (scores[:, 1] - scores[:, 0]) / 2 if len(self.classes_) == 2 else scores
 
     def predict(self, X: Images) -> np.ndarray:
-        """The class (n,) with the highest score."""
-        best = self._scores(examples_of(X)).argmax(axis=1)
-        return self.classes_[best]
+        """The class (n,) with the highest score.
+
+        A blank image gets none: "" among names, and among numbers one below both 0 and them all.
+        """
+        scores, blank = self._scores(X)
+        classes, best = self.classes_, scores.argmax(axis=1)
+        if blank:
+            is_text = isinstance(classes[0], str)
+            classes = np.array([*classes.tolist(), "" if is_text else min(int(classes[0]), 0) - 1])
+            best[blank] = -1
+        return classes[best]
 
     def predict_proba(self, X: Images) -> np.ndarray:
         """Calibrated probabilities (n, classes). Those of a blank image are all equal."""
-        scores = self._scores(examples := examples_of(X))
-        scores[are_blank(examples, self.model_.embedding, self.threads)] = 0
+        scores, _ = self._scores(X)
         return self.model_.classifier.probabilities(scores)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -168,7 +169,10 @@ class LLCClassifier(ClassifierMixin, BaseEstimator):
         classifier.classes_ = np.array(labels)
         return classifier
 
-    def _scores(self, examples: Sequence[Example]) -> np.ndarray:
+    def _scores(self, X: Images) -> tuple[np.ndarray, list[int]]:
+        """The scores, and the positions of the blank images."""
         check_is_fitted(self)
-        batches = EncodedExamples(examples, self.model_.embedding, self.threads)
-        return np.concatenate(list(map(self.model_.classifier.scores, batches.features())))
+        batches = EncodedExamples(examples_of(X), self.model_.embedding, self.threads)
+        scores = np.concatenate(list(map(self.model_.classifier.scores, batches.features())))
+        scores[batches.blank] = 0
+        return scores, batches.blank

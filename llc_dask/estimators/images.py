@@ -11,12 +11,10 @@ import PIL.Image
 from threadpoolctl import threadpool_limits
 
 from ..errors import UserError
-from ..images.decoding import Source, UnreadableImage, read_picture, read_pictures
+from ..images.decoding import Source, UnreadableImage, read_picture
 from ..images.depth import Extent, Ranges, shared_ranges
-from ..images.survey import is_blank
 from ..kernels.threads import default_threads, map_on
 from ..method.augmentation import ORIGINAL, Transform
-from ..method.model import Embedding
 from ..storage.location import Location
 
 Images = Iterable[Any]  # paths, URLs, open files, files' bytes, Pillow images or arrays
@@ -72,14 +70,6 @@ def ranges_of(examples: Sequence[Example], threads: int | None) -> Ranges:
             return read_picture(image, longest_side=1).extent
 
     return shared_ranges(filter(None, on_threads(extent, examples, threads)))
-
-
-def are_blank(examples: Sequence[Example], embedding: Embedding, threads: int | None) -> list[bool]:
-    def check(example: Example) -> bool:
-        with opened(example) as image:
-            return is_blank(read_pictures(image, embedding.settings.decodings, embedding.ranges))
-
-    return on_threads(check, examples, threads)
 
 
 def thread_count(threads: int | None) -> int:

@@ -2,7 +2,6 @@
 
 import hashlib
 import warnings
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
@@ -13,9 +12,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from ..kernels.svm import TOLERANCE, DualSVM
+from ..images.folds import assign_folds
+from ..kernels.svm import TOLERANCE, DualSVM, LinearModel
+from ..method.out_of_fold import FOLDS, Folds
+from ..options import suggestion
 
 BATCH_ROWS = 256
 FLOATS = [np.float32, np.float64]
@@ -32,7 +34,8 @@ class StreamingSVC(ClassifierMixin, BaseEstimator):
     C : float
         The cost of the loss, against that of the weights.
     class_weight : "balanced", dict or None
-        Weigh every class alike, each class's rows as given, or every row alike.
+        Weigh every class alike, each class's rows as given, or every row alike. With "balanced",
+        `fit` also learns `offsets_` that make up for the rarity of a class.
     tol : float
         `fit` stops within about this share of the optimal objective.
     random_state : int, RandomState or None
@@ -43,6 +46,8 @@ class StreamingSVC(ClassifierMixin, BaseEstimator):
     classes_ : (classes,) array
     coef_ : (classes, features) array, or (1, features) for two classes
     intercept_ : (classes,) array, or (1,) for two classes
+    offsets_ : array, shaped as `intercept_`
+        The part of `intercept_` that `fit` learned from out-of-fold scores.
     n_iter_ : int
         The passes completed over the rows.
 
@@ -56,6 +61,7 @@ class StreamingSVC(ClassifierMixin, BaseEstimator):
     1.0
     """
 
+    classes_: np.ndarray
     _rows_this_pass: int
 
     def __init__(
@@ -71,21 +77,34 @@ class StreamingSVC(ClassifierMixin, BaseEstimator):
         self.tol = tol
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Train from scratch on X (rows, features) and y (rows,), until converged."""
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Train from scratch on X (rows, features) and y (rows,), until converged.
+
+        A `sample_weight` (rows,) of 2 is the same as giving the row twice.
+        """
         features, targets = validate_data(self, X, y, accept_sparse="csr", dtype=FLOATS)
         check_classification_targets(targets)
         self._start(targets)
-        labels = self._labels(targets)
-        self._number_rows(features, labels)
-        batches = self._batches(len(labels))
-        model = self._svm.fit(
-            lambda index: _dense(features[batches[index]]),
-            batches,
-            labels,
-            self._class_weights()[labels],
-            tolerance=self.tol,
-        )
+        kept, labels, weights, _ = self._distinct_rows(features, targets, sample_weight)
+        batches, row_weights = self._batches(len(kept)), weights * self._class_weights()[labels]
+
+        def read(number: int) -> np.ndarray:
+            return _dense(features[kept[batches[number]]])
+
+        def train(svm: DualSVM, used: np.ndarray | bool = True) -> LinearModel:
+            return svm.fit(read, batches, labels, row_weights * used, tolerance=self.tol)
+
+        def scores_of(held: np.ndarray) -> np.ndarray:
+            model = train(DualSVM(len(self.classes_), c=self.C, seed=self._seed), ~held)
+            return features[kept[held]] @ model.weights.T + model.bias
+
+        sizes = np.bincount(labels, minlength=len(self.classes_))
+        if self.class_weight == "balanced" and np.ptp(sizes) and sizes.all():
+            numbers = assign_folds(range(len(labels)), labels.tolist(), FOLDS)
+            folds = Folds(numbers, labels, np.ones(len(labels), bool), balanced=True)
+            scores = {fold: scores_of(numbers == fold) for fold in folds.to_hold(every=False)}
+            self._offsets = folds.judged(scores).offsets
+        model = train(self._svm)
         if not model.converged:
             message = (
                 f"The SVM did not converge: it stopped after {len(model.history)} passes with a "
@@ -95,13 +114,20 @@ class StreamingSVC(ClassifierMixin, BaseEstimator):
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self._publish()
 
-    def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Pass once over a block of rows; the first call must name all `classes`.
 
         Rows seen before are recognised by their values and label, so repeated passes approach
         the optimum that `fit` finds. Equal rows in different blocks therefore count as one.
         The estimator remembers about 150 + 4·classes bytes for every row, and a few whole rows
-        of each class, which join any block that lacks the class.
+        of each class, which join any block that lacks the class. It holds no row out, so it
+        learns no `offsets_`.
         """
         first = not hasattr(self, "classes_")
         features, targets = validate_data(
@@ -115,10 +141,9 @@ class StreamingSVC(ClassifierMixin, BaseEstimator):
             self._start(classes)
         elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise ValueError(f"The classes differ from those first given, {self.classes_}.")
-        labels = self._labels(targets)
 
         known = len(self._row_numbers)
-        rows = self._number_rows(features, labels)
+        kept, labels, weights, rows = self._distinct_rows(features, targets, sample_weight)
         # The first row to come round again ends the first pass; later passes are counted out.
         repeats = np.count_nonzero(rows < known)
         if repeats and self._rows_this_pass >= known:
@@ -126,8 +151,10 @@ class StreamingSVC(ClassifierMixin, BaseEstimator):
             self._rows_this_pass = 0
         self._rows_this_pass += len(rows)
 
-        features, rows, labels = self._with_absent_classes(features, rows, labels)
-        row_weights = self._class_weights()[labels]
+        features, rows, labels, weights = self._with_absent_classes(
+            features[kept], rows, labels, weights
+        )
+        row_weights = weights * self._class_weights()[labels]
         for batch in self._batches(len(rows)):
             self._svm.partial_fit(features[batch], rows[batch], labels[batch], row_weights[batch])
         return self._publish()
@@ -152,52 +179,56 @@ class StreamingSVC(ClassifierMixin, BaseEstimator):
             raise ValueError(
                 f"class_weight must be 'balanced', a dict or None, not {self.class_weight!r}."
             )
-        seed = check_random_state(self.random_state).randint(2**31 - 1)
-        self._svm = DualSVM(len(distinct), c=self.C, seed=seed)
+        for name in self.class_weight if isinstance(self.class_weight, Mapping) else ():
+            if name not in distinct.tolist():
+                hint = suggestion(str(name), map(repr, distinct.tolist()))
+                raise ValueError(f"class_weight names {name!r}, which is not a class.{hint}")
+        self._seed = check_random_state(self.random_state).randint(2**31 - 1)
+        self._svm = DualSVM(len(distinct), c=self.C, seed=self._seed)
+        self._offsets = np.zeros(len(distinct), np.float32)
         self.classes_ = distinct
-        self._random = np.random.default_rng(seed)
+        self._random = np.random.default_rng(self._seed)
         self._row_numbers: dict[bytes, int] = {}
         self._class_sizes = np.zeros(len(distinct))
-        self._examples: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self._examples: dict[int, list[np.ndarray]] = {}
         self._rows_this_pass = 0
 
-    def _labels(self, targets: np.ndarray) -> np.ndarray:
+    def _distinct_rows(
+        self, features: Any, targets: np.ndarray, sample_weight: ArrayLike | None
+    ) -> tuple[np.ndarray, ...]:
+        """The position, label, summed weight and number of each distinct row that has a weight.
+
+        A row keeps the number that it got when it was first seen. The order is that of the rows'
+        hashes, so neither their own order nor their repeats change the result.
+        """
         if len(unknown := np.setdiff1d(targets, self.classes_)):
             raise ValueError(f"y holds labels that are not among the classes: {unknown}.")
-        return np.searchsorted(self.classes_, targets)
+        labels = np.searchsorted(self.classes_, targets)
+        weights = _check_sample_weight(sample_weight, labels, ensure_non_negative=True)
+        if not len(weighed := np.flatnonzero(weights)):
+            raise ValueError("Every sample_weight is zero.")
+        contents = (_dense(features[n : n + 1]).astype(np.float32).tobytes() for n in weighed)
+        hashes = [
+            hashlib.sha256(content + label.tobytes()).digest()[:16]
+            for content, label in zip(contents, labels[weighed], strict=True)
+        ]
+        _, firsts, inverse = np.unique(hashes, return_index=True, return_inverse=True)
+        kept, weights = weighed[firsts], np.bincount(inverse, weights[weighed])
+        numbers, known = self._row_numbers, len(self._row_numbers)
+        rows = np.array([numbers.setdefault(hashes[n], len(numbers)) for n in firsts])
+        np.add.at(self._class_sizes, labels[kept], weights * (rows >= known))
+        return kept, labels[kept], weights, rows
 
-    def _number_rows(self, features: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """Each row's number: its old one if it was seen before, or else the next."""
-        rows = np.empty(len(labels), np.intp)
-        copies: Counter[bytes] = Counter()
-        for index, label in enumerate(labels):
-            content = (
-                _dense(features[index : index + 1]).astype(np.float32).tobytes() + label.tobytes()
-            )
-            digest = hashlib.sha256(content).digest()[:16]
-            copies[digest] += 1
-            key = digest + copies[digest].to_bytes(4)
-            self._class_sizes[label] += key not in self._row_numbers
-            rows[index] = self._row_numbers.setdefault(key, len(self._row_numbers))
-        return rows
-
-    def _with_absent_classes(
-        self, features: np.ndarray, rows: np.ndarray, labels: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _with_absent_classes(self, *block: np.ndarray) -> list[np.ndarray]:
         """Add remembered rows of the classes that a block lacks, or it would unlearn them."""
+        _, _, labels, _ = block
         present = set(labels.tolist())
         for label in sorted(present):
             members = self._random.permutation(np.flatnonzero(labels == label))
             chosen = members[: max(1, BATCH_ROWS // len(self.classes_))]
-            self._examples[label] = features[chosen], rows[chosen]
-        parts = [(features, rows, labels)] + [
-            (examples, numbers, np.full(len(numbers), label))
-            for label, (examples, numbers) in self._examples.items()
-            if label not in present
-        ]
-        if len(parts) > 1:
-            features, rows, labels = (np.concatenate(part) for part in zip(*parts, strict=True))
-        return features, rows, labels
+            self._examples[label] = [column[chosen] for column in block]
+        absent = (examples for label, examples in self._examples.items() if label not in present)
+        return [np.concatenate(column) for column in zip(block, *absent, strict=True)]
 
     def _class_weights(self) -> np.ndarray:
         """The weight of a row of each class, with a mean of 1 over the rows seen so far."""
@@ -205,7 +236,7 @@ class StreamingSVC(ClassifierMixin, BaseEstimator):
         if isinstance(self.class_weight, Mapping):
             weights = np.array([self.class_weight.get(name, 1.0) for name in self.classes_])
         else:
-            weights = 1 / np.maximum(sizes, 1) if self.class_weight else np.ones(len(sizes))
+            weights = 1 / np.where(sizes, sizes, 1) if self.class_weight else np.ones(len(sizes))
         total = weights @ sizes
         return weights * sizes.sum() / total if total else weights
 
@@ -214,8 +245,10 @@ class StreamingSVC(ClassifierMixin, BaseEstimator):
 
     def _publish(self) -> Self:
         weights, bias = self._svm.coefficients()
-        first = 1 if len(self.classes_) == 2 else 0
-        self.coef_, self.intercept_ = weights[first:], bias[first:]
+        self.offsets_ = self._offsets
+        if len(self.classes_) == 2:  # one score, which is half the second's lead
+            weights, bias, self.offsets_ = weights[1:], bias[1:], np.diff(self._offsets) / 2
+        self.coef_, self.intercept_ = weights, bias + self.offsets_
         self.n_iter_ = len(self._svm.history)
         return self
 

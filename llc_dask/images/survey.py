@@ -11,6 +11,7 @@ from .decoding import Picture
 from .depth import Extent
 from .files import ImageFile, some_of
 
+BLANK = "the image is blank"
 _MUCH_SHRUNK = 3  # times, along a side
 _NOTABLE_SHARE = 0.1
 _BLANK_LEVELS = 2

@@ -1,21 +1,19 @@
 """Everything that is learned after pooling. Jobs and estimators differ only in their `Batches`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol, Self
+from typing import Protocol
 
 import numpy as np
 
-from ..images.folds import NO_FOLD
+from ..images.folds import assign_folds
 from ..kernels.svm import Epoch, LinearModel, balanced_weights, fit_stream
 from ..kernels.threads import Map
-from .calibration import fit_temperature
 from .model import Batch, Embedding
+from .out_of_fold import FOLDS, Folds
 from .settings import Svm
 
-FOLDS = 5
 _USUAL_C = 10.0
-_ROWS_TO_CALIBRATE = 600
 BATCH_ROWS = 256
 BATCH_BYTES = 64 * 2**20
 
@@ -91,41 +89,12 @@ def candidates(settings: Svm) -> list[float]:
     return [usual, usual / 10, usual * 10, usual / 100]
 
 
-def folds_to_hold(folds: np.ndarray, *, every: bool) -> list[int]:
-    """Which of the rows' `folds` to hold out in turn: `every` one, or just enough to calibrate."""
-    numbers, sizes = np.unique(folds[folds != NO_FOLD], return_counts=True)
-    enough = np.searchsorted(sizes.cumsum(), _ROWS_TO_CALIBRATE) + 1
-    return numbers[: None if every else enough].tolist()
-
-
-class OutOfFold(NamedTuple):
-    """Some training rows' scores, each from an SVM that did not see the row's fold."""
-
-    rows: np.ndarray
-    scores: np.ndarray
-    labels: np.ndarray
-
-    @classmethod
-    def of(cls, scores: Mapping[int, np.ndarray], folds: np.ndarray, labels: np.ndarray) -> Self:
-        """From the held-out `scores` of some folds."""
-        rows = np.concatenate([np.zeros(0, int), *(np.flatnonzero(folds == n) for n in scores)])
-        nothing = np.zeros((0, labels.max() + 1), np.float32)
-        return cls(rows, np.concatenate([nothing, *scores.values()]), labels[rows])
-
-    @property
-    def accuracy(self) -> float:
-        return mean_class_accuracy(self.scores.argmax(axis=1), self.labels)
-
-    @property
-    def temperature(self) -> float | None:
-        return fit_temperature(self.scores, self.labels)
-
-
-def mean_class_accuracy(predicted: np.ndarray, labels: np.ndarray) -> float:
-    """Over the classes among `labels`."""
-    sizes = np.bincount(labels)
-    shares = np.bincount(labels, predicted == labels)[sizes > 0] / sizes[sizes > 0]
-    return float(shares.mean()) if len(shares) else 0.0
+def folds_for(
+    units: Sequence[Hashable], labels: np.ndarray, is_original: Sequence[bool], settings: Svm
+) -> Folds:
+    """The rows of one unit share a fold."""
+    numbers = assign_folds(units, labels.tolist(), FOLDS)
+    return Folds(numbers, labels, np.array(is_original), settings.class_weights == "equal")
 
 
 def row_weights(

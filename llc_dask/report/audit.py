@@ -10,7 +10,7 @@ import numpy as np
 from ..images.files import ImageFile
 from ..job import Job
 from ..method.calibration import probabilities
-from ..method.training import OutOfFold
+from ..method.out_of_fold import OutOfFold
 from ..storage.tables import csv_bytes, in_decimals
 from .files import library_versions
 from .rendering import render

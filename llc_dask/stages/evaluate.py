@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from dask.delayed import delayed
 
+from ..cache.blocks import key_of
 from ..cache.features import Features, descriptor_blocks
 from ..cache.scores import Scores
 from ..cluster.workers import Workers
 from ..method.calibration import probabilities
-from ..method.training import mean_class_accuracy
+from ..method.out_of_fold import mean_class_accuracy
 from ..report.outcome import Prediction, SplitOutcome, StoredSplit
 from .split import Experiment, Group, images_in, rows_in
 from .train import Trainer
@@ -21,15 +22,11 @@ _IMAGES_PER_TASK = 256  # scoring one partition is too little work for a task
 
 
 def evaluate_split(
-    workers: Workers,
-    experiment: Experiment,
-    trainer: Trainer,
-    facts: dict[str, Any],
-    temperature: float | None,
+    workers: Workers, experiment: Experiment, trainer: Trainer, facts: dict[str, Any]
 ) -> SplitOutcome:
     sides = experiment.test, experiment.originals
     test, train = (_scores(trainer, groups) for groups in sides)
-    summarise = partial(winners, temperature, len(test.features.blocks))
+    summarise = partial(winners, trainer.temperature, len(test.features.blocks))
     chunks = _compute(workers, trainer, [test, train], summarise)
     best = (row for rows, _ in chunks for row in rows)
     tested, trained = (
@@ -47,7 +44,7 @@ def evaluate_split(
         unscored=experiment.unscored,
         copies=len(trainer.labels) - len(trained),
         words=[len(encoder.codebook.words) for encoder in trainer.features.embedding.encoders],
-        svm=facts | {"temperature": temperature},
+        svm=facts | {"offsets": trainer.offsets, "temperature": trainer.temperature},
         stored=StoredSplit(train, test),
         validation=images_in(experiment.validation),
         validation_accuracy=(
@@ -77,7 +74,8 @@ def _scores(trainer: Trainer, groups: Sequence[Group]) -> Scores:
     embedding = trainer.features.embedding
     blocks = descriptor_blocks(trainer.space, rows_in(groups), embedding, _IMAGES_PER_TASK)
     head = delayed(trainer.head, pure=False)()
-    return Scores(Features(blocks, embedding), head, trainer.key, len(trainer.classes))
+    key = key_of(trainer.key, trainer.offsets)
+    return Scores(Features(blocks, embedding), head, key, len(trainer.classes))
 
 
 def _compute(workers: Workers, trainer: Trainer, sides: Sequence[Scores], summarise: Any) -> list:

@@ -18,20 +18,21 @@ from ..cache.partitions import Workspace
 from ..cache.rounds import Checkpoints
 from ..cluster.crew import Threads
 from ..cluster.workers import Workers
-from ..images.folds import assign_folds
 from ..images.relations import Relations
 from ..kernels.svm import LinearModel, progress_of
 from ..kernels.svm_rounds import Problem
 from ..kernels.threads import Map, map_on
 from ..method import training
+from ..method.augmentation import ORIGINAL
 from ..method.model import Batch, Embedding, Head
+from ..method.out_of_fold import Folds
 from ..progress import Progress, Update
 from .memory import KEPT_BYTES
 from .rounds import Goal, Rounds
 from .shards import shard_count
 from .split import Experiment, images_in, rows_in
 
-VERSION = 3
+VERSION = 4
 
 
 class FeatureStream:
@@ -59,11 +60,17 @@ class Trainer:
     space: Workspace
     features: Features
     classes: tuple[str, ...]
-    labels: np.ndarray
-    folds: np.ndarray
+    folds: Folds
     seed: int
     c: float = 0.0
     held_out: int | None = None  # the fold that it does not train on
+    # What its folds have taught. They go into its head, and do not change its training.
+    offsets: tuple[float, ...] = ()
+    temperature: float | None = None
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.folds.labels
 
     @cached_property
     def key(self) -> str:
@@ -71,7 +78,7 @@ class Trainer:
             [VERSION, key_of_embedding(self.features.embedding)],
             [block.key for block in self.features.blocks],
             [self.labels.tolist(), self.space.settings.svm.model_dump() | {"c": self.c}, self.seed],
-            [np.flatnonzero(self.folds == self.held_out).tolist(), self.shards],
+            [np.flatnonzero(self._is_held_out).tolist(), self.shards],
         )
 
     @property
@@ -101,7 +108,7 @@ class Trainer:
 
     def goal(self) -> Goal:
         """For training in rounds, which ends in what `cached` gives."""
-        svm, used = self.space.settings.svm, self.folds != self.held_out
+        svm, used = self.space.settings.svm, ~self._is_held_out
         costs = self.c * training.row_weights(self.labels, svm, used)
         problem = Problem(self.labels, costs, svm.loss == "hinge", self.seed)
         finish = partial(_store_spread, self._result, self.c)
@@ -116,7 +123,12 @@ class Trainer:
             return alone.train([goal])[0]
 
         arrays = self._result.load(make).arrays
-        return Head(self.classes, arrays["weights"], arrays["bias"])
+        bias = arrays["bias"] + np.array(self.offsets, np.float32)
+        return Head(self.classes, arrays["weights"], bias, self.temperature)
+
+    @property
+    def _is_held_out(self) -> np.ndarray:
+        return self.folds.numbers == self.held_out
 
     @property
     def _result(self) -> Block:
@@ -127,7 +139,7 @@ class Trainer:
         return _payload_of(svm, self.c)
 
     def _score_held_out(self, each: Map) -> Payload:
-        scores = self._training(each).held_out_scores(self.c, self.folds == self.held_out)
+        scores = self._training(each).held_out_scores(self.c, self._is_held_out)
         return Payload(arrays={"scores": scores})
 
     def _training(self, each: Map = map) -> training.Training:
@@ -196,6 +208,6 @@ def _trainer(
     blocks = descriptor_blocks(space, rows_in(experiment.train), embedding, training.BATCH_ROWS)
     labels = experiment.labels(experiment.train)
     units = [relations.unit_of(image.path) for image in images_in(experiment.train)]
-    folds = assign_folds(units, labels.tolist(), training.FOLDS)
-    features = Features(blocks, embedding)
-    return Trainer(space, features, experiment.classes, labels, folds, experiment.seed)
+    is_original = [rows.transform == ORIGINAL for rows, images in experiment.train for _ in images]
+    folds = training.folds_for(units, labels, is_original, space.settings.svm)
+    return Trainer(space, Features(blocks, embedding), experiment.classes, folds, experiment.seed)

@@ -1,13 +1,12 @@
-"""Validate: each split's C and the temperature of its probabilities, without its test images."""
+"""Validate: each split's C, offsets and temperature, without its test images."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
 from typing import Any, NamedTuple
 
-from ..cache.blocks import Payload
 from ..cluster.workers import Workers
-from ..method.training import OutOfFold, candidates, folds_to_hold
+from ..method.out_of_fold import OutOfFold
+from ..method.training import candidates
 from .evaluate import validation_accuracy
 from .split import Experiment
 from .train import Trainer, train_all
@@ -16,7 +15,6 @@ from .train import Trainer, train_all
 class Trained(NamedTuple):
     trainer: Trainer  # whose SVM is in the cache
     facts: dict[str, Any]  # for the report
-    temperature: float | None
 
 
 def train_and_validate(
@@ -25,51 +23,39 @@ def train_and_validate(
     svm = trainers[0].space.settings.svm
     has_validation = all(experiment.validation for experiment in experiments)
     chooses_c = svm.c == "auto" or (has_validation and not fixes_c)
+    by_folds = chooses_c and not has_validation
     choices = candidates(svm)[: None if chooses_c else 1]
     trials = [replace(trainer, c=c) for trainer in trainers for c in choices]
 
-    accuracies = [0.0] * len(trials)
-    if chooses_c and has_validation:
-        train_all(workers, trials)
-        of_trials = (experiment for experiment in experiments for _ in choices)
-        accuracies = [
-            validation_accuracy(workers, *pair) for pair in zip(of_trials, trials, strict=True)
-        ]
-    elif chooses_c:
-        accuracies = [scores.accuracy for scores in out_of_fold(workers, trials)]
-    remaining = iter(accuracies)
-    tables = [dict(zip(choices, islice(remaining, len(choices)), strict=True)) for _ in trainers]
-    chosen = [
-        replace(trainer, c=max(table, key=table.__getitem__))
-        for trainer, table in zip(trainers, tables, strict=True)
+    # The SVMs of all rows can train beside those of the folds, unless the folds choose among them.
+    judged = out_of_fold(workers, trials, every=by_folds, beside=() if by_folds else trials)
+    chosen, tables = [], []
+    for number, experiment in enumerate(experiments):
+        part = slice(number * len(choices), (number + 1) * len(choices))
+        calibrated, table = {}, {}
+        for trial, held in zip(trials[part], judged[part], strict=True):
+            offsets = tuple(held.offsets.tolist())
+            calibrated[trial.c] = replace(trial, offsets=offsets, temperature=held.temperature)
+            table[trial.c] = held.accuracy
+            if chooses_c and has_validation:
+                table[trial.c] = validation_accuracy(workers, experiment, calibrated[trial.c])
+        chosen.append(calibrated[max(table, key=table.__getitem__)])
+        tables.append({"validation": {str(c): table[c] for c in table}} if chooses_c else {})
+    return [
+        Trained(trainer, result.facts | table)
+        for trainer, result, table in zip(chosen, train_all(workers, chosen), tables, strict=True)
     ]
 
-    # All at once, since the folds' SVMs can run beside the final ones.
-    folded = [_folded(trainer, every=False) for trainer in chosen]
-    results = iter(train_all(workers, [*chosen, *(one for its in folded for one in its)]))
-    facts = [result.facts for result in islice(results, len(chosen))]
-    trained = []
-    for trainer, its_facts, its_folded, table in zip(chosen, facts, folded, tables, strict=True):
-        if chooses_c:
-            its_facts["validation"] = {str(c): accuracy for c, accuracy in table.items()}
-        trained.append(
-            Trained(trainer, its_facts, _joined(trainer, its_folded, results).temperature)
-        )
-    return trained
 
-
-def out_of_fold(workers: Workers, trainers: Sequence[Trainer]) -> list[OutOfFold]:
-    """Each trainer's scores of all its rows that have a fold."""
-    folded = [_folded(trainer, every=True) for trainer in trainers]
-    results = iter(train_all(workers, [one for its in folded for one in its]))
-    return [_joined(*pair, results) for pair in zip(trainers, folded, strict=True)]
-
-
-def _folded(trainer: Trainer, *, every: bool) -> list[Trainer]:
-    return [replace(trainer, held_out=fold) for fold in folds_to_hold(trainer.folds, every=every)]
-
-
-def _joined(trainer: Trainer, folded: Sequence[Trainer], results: Iterator[Payload]) -> OutOfFold:
-    """Takes the next of the `results` for each of the `folded`."""
-    scores = {one.held_out or 0: next(results).arrays["scores"] for one in folded}
-    return OutOfFold.of(scores, trainer.folds, trainer.labels)
+def out_of_fold(
+    workers: Workers, trainers: Sequence[Trainer], *, every: bool, beside: Sequence[Trainer] = ()
+) -> list[OutOfFold]:
+    """Each trainer's scores in `every` fold, or in enough of them. Others train `beside` them."""
+    folds = [trainer.folds.to_hold(every=every) for trainer in trainers]
+    pairs = list(zip(trainers, folds, strict=True))
+    folded = [replace(trainer, held_out=fold) for trainer, its in pairs for fold in its]
+    results = iter(train_all(workers, [*beside, *folded])[len(beside) :])
+    return [
+        trainer.folds.judged({fold: next(results).arrays["scores"] for fold in its})
+        for trainer, its in pairs
+    ]

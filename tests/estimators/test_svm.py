@@ -21,7 +21,7 @@ UNIT_ROWS = normalize(PIXELS)
 def excess(svm, features, labels, row_weights):
     problem = {"c": svm.C, "row_weights": row_weights}
     best = exact_optimum(features, labels, len(svm.classes_), **problem)
-    reached = objective(features, labels, svm.coef_, svm.intercept_, **problem)
+    reached = objective(features, labels, svm.coef_, svm.intercept_ - svm.offsets_, **problem)
     return reached / objective(features, labels, *best, **problem) - 1
 
 
@@ -104,3 +104,28 @@ def test_mistakes_are_named():
         StreamingSVC().fit(PIXELS[:2], LABELS[:2]).partial_fit(PIXELS, LABELS, classes=range(10))
     with pytest.raises(ValueError, match="class_weight"):
         StreamingSVC(class_weight="even").fit(PIXELS, LABELS)
+    with pytest.raises(ValueError, match=r"'rihgt', which is not a class\. Did you mean 'right'"):
+        StreamingSVC(class_weight={"rihgt": 5}).fit(PIXELS[:2], ["left", "right"])
+
+
+def test_sample_weights_weigh_the_loss():
+    weights = np.random.default_rng(0).exponential(size=len(LABELS)) ** 2
+    svm, streamed = (StreamingSVC(class_weight=None) for _ in range(2))
+    assert excess(svm.fit(UNIT_ROWS, LABELS, weights), UNIT_ROWS, LABELS, weights) < 0.05
+    for _ in range(40):
+        streamed.partial_fit(UNIT_ROWS, LABELS, range(10), sample_weight=weights)
+    assert excess(streamed, UNIT_ROWS, LABELS, weights) < 0.05
+    assert excess(svm.fit(UNIT_ROWS, LABELS), UNIT_ROWS, LABELS, weights) > 0.2
+
+
+def wide_rows(sizes, seed):
+    labels = np.repeat(range(len(sizes)), sizes)
+    noise = np.random.default_rng(seed).normal(size=(len(labels), 2000))
+    return normalize(noise + 12 * np.eye(len(sizes), 2000)[labels]), labels
+
+
+@pytest.mark.parametrize("sizes", [(43, 4), (2, 60), (40, 1), (50, 15, 5, 50, 2)])
+def test_rare_classes_are_not_outvoted(sizes):
+    training, new = wide_rows(sizes, 0), wide_rows([100] * len(sizes), 1)
+    assert StreamingSVC().fit(*training).score(*new) > 0.9
+    assert StreamingSVC(class_weight=None).fit(*training).score(*new) < 0.8

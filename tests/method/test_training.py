@@ -5,12 +5,12 @@ import pytest
 
 from llc_dask.images.folds import assign_folds
 from llc_dask.method.augmentation import Transform, copies_by_class
-from llc_dask.method.calibration import fit_temperature, probabilities
+from llc_dask.method.calibration import calibrate, probabilities
 from llc_dask.method.codebook import Codebook
 from llc_dask.method.model import Embedding
 from llc_dask.method.normaliser import Pooled
 from llc_dask.method.settings import Augment, Svm
-from llc_dask.method.training import OutOfFold, Training, folds_to_hold, row_weights
+from llc_dask.method.training import Training, folds_for, row_weights
 from llc_dask.overrides import resolve
 
 
@@ -24,12 +24,15 @@ def out_of_fold_accuracy(features, labels):
     embedding = Embedding.of(settings, [Codebook(np.zeros((features.shape[1], 128)))], {})
     batch = [[Pooled.of(features, features.shape, 16)]]
     batches = SimpleNamespace(sizes=[len(features)], pooled=lambda number: batch)
-    folds, training = (
-        assign_folds(range(len(labels)), labels, 3),
-        Training(embedding, batches, labels, 0),
-    )
-    scores = {n: training.held_out_scores(10, folds == n) for n in folds_to_hold(folds, every=True)}
-    return OutOfFold.of(scores, folds, labels).accuracy
+    folds, training = folds_of(labels), Training(embedding, batches, labels, 0)
+    held = folds.to_hold(every=True)
+    return folds.judged(
+        {n: training.held_out_scores(10, folds.numbers == n) for n in held}
+    ).accuracy
+
+
+def folds_of(labels, **svm):
+    return folds_for(range(len(labels)), labels, [True] * len(labels), Svm(**svm))
 
 
 def test_validation_cannot_memorise():
@@ -57,14 +60,32 @@ def test_a_rotated_copy_has_no_black_corners():
     np.testing.assert_array_equal(Transform(mirror=True, degrees=8).apply(pixels), pixels)
 
 
-@pytest.mark.parametrize("temperature", [0.05, 0.4])
-def test_the_temperature_that_drew_the_labels_is_found(temperature):
-    random = np.random.default_rng(0)
-    scores = random.normal(0, 0.3, (20_000, 6))
-    labels = (scores / temperature + random.gumbel(size=scores.shape)).argmax(axis=1)
-    assert fit_temperature(scores, labels) == pytest.approx(temperature, rel=0.05)
+@pytest.mark.parametrize("rows", [20_000, 200_000])  # of so many, some are drawn
+@pytest.mark.parametrize(("gamma", "temperature"), [(0, 0.05), (0, 0.4), (0.2, 0.1)])
+def test_what_drew_the_labels_is_found(rows, gamma, temperature):
+    random, sizes = np.random.default_rng(0), np.tile([40, 40, 20, 10, 5, 40], (rows, 1))
+    scores = random.normal(0, 0.3, (rows, 6))
+    logits = (scores - gamma * np.log(sizes)) / temperature
+    labels = (logits + random.gumbel(size=scores.shape)).argmax(axis=1)
+    fitted = calibrate(scores, labels, sizes, np.ones(rows))
+    assert fitted.temperature == pytest.approx(temperature, rel=0.05)
+    assert fitted.gamma == pytest.approx(gamma, abs=0.01)
 
 
 def test_a_few_right_answers_do_not_make_it_certain():
-    scores = np.eye(2)[[0, 1, 0, 1]]
-    assert probabilities(scores, fit_temperature(scores, np.array([0, 1, 0, 1]))).max() < 0.85
+    labels = np.array([0, 1, 0, 1])
+    fitted = calibrate(scores := np.eye(2)[labels], labels, np.ones((4, 2)), np.ones(4))
+    assert probabilities(scores, fitted.temperature).max() < 0.85
+
+
+def test_a_rare_class_asks_for_more_folds():
+    assert len(folds_of(np.arange(3000) % 2).to_hold(every=False)) == 1
+    assert len(folds_of(np.arange(1500) % 2).to_hold(every=False)) == 2
+    assert len(folds_of(1 * (np.arange(3000) < 10)).to_hold(every=False)) == 5
+
+
+@pytest.mark.parametrize(("sizes", "weights"), [((12, 12), "equal"), ((20, 4), "none")])
+def test_even_classes_get_no_offsets_and_nor_do_any_if_images_weigh_alike(sizes, weights):
+    folds = folds_of(labels := np.repeat([0, 1], sizes), class_weights=weights)
+    scores = np.eye(2)[labels] + [0.9, 0]
+    assert not folds.judged({n: scores[folds.numbers == n] for n in range(5)}).offsets.any()
