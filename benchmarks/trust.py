@@ -1,6 +1,7 @@
 """Whether probabilities, suspects, copies and intervals can be believed, at default settings.
 
-    python -m benchmarks.trust probabilities|swaps|copies SET...
+    python -m benchmarks.trust probabilities|rare|swaps|copies SET...
+    python -m benchmarks.trust frames PHOTOGRAPH
     python -m benchmarks.trust unknown SET STRANGERS BACKGROUND
     python -m benchmarks.trust intervals
 
@@ -12,28 +13,33 @@ import io
 import subprocess
 import sys
 import tempfile
+import time
+from collections.abc import Iterable, Sequence
+from itertools import product
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
+from scipy.stats import binom
 
 from benchmarks.measuring import LLC_DASK, measure, print_table, run_job
-from llc_dask.images.copies import (
-    GLANCE,
-    are_copies,
-    exact_size,
-    glance_of,
-    is_lossless,
-    likely_pairs,
-)
-from llc_dask.images.decoding import read_picture
+from llc_dask.cache.partitions import Workspace, by_path_hash, store_partitions
+from llc_dask.cache.pictures import Described
+from llc_dask.cluster.crew import Threads
+from llc_dask.images.catalogue import catalogue
 from llc_dask.images.files import has_image_suffix
-from llc_dask.images.relations import joined
+from llc_dask.method.out_of_fold import mean_class_accuracy
+from llc_dask.overrides import resolve
+from llc_dask.progress import Progress
 from llc_dask.report.intervals import Answers
 from llc_dask.report.metrics import Detection
+from llc_dask.stages.copies import find_relations
+from llc_dask.stages.describe import describe_images
+from llc_dask.storage.location import Location
 from llc_dask.storage.tables import csv_bytes
 
 PLANTED = 300
+PLANTED_COLUMNS = ["half the size", "quality 60", "WebP", "others taken for copies", "seconds"]
 
 
 def images_in(folder: Path) -> list[Path]:
@@ -58,6 +64,26 @@ def probabilities(scratch: Path, *sets: Path) -> None:
         copies, error = report["duplicates"]["copies"], f"{report['calibration_error']:.3f}"
         rows.append([folder.name, error, *(f"{share:.1%}" for share in shares), copies])
     print_table(["set", "error", "accuracy", "from", "to", "at 0.9", "right", "copies"], rows)
+
+
+def rare(scratch: Path, *sets: Path) -> None:
+    """Classes keep in turn all, a third and a tenth of their training images."""
+    rows = []
+    for folder in sets:
+        table = [(path, path.parent.name, "test") for path in images_in(folder / "test")]
+        for number, its in enumerate(sorted((folder / "train").iterdir())):
+            paths = np.random.default_rng(number).permutation(images_in(its))
+            kept = paths[: round(len(paths) / (1, 3, 10)[number % 3])]
+            table += [(path, its.name, "train") for path in kept]
+        (source := scratch / f"{folder.name}.csv").write_bytes(
+            csv_bytes(["path", "label", "split"], table)
+        )
+        _, report = run_job(source, out := scratch / folder.name)
+        stored, offsets = np.load(out / "scores.npz"), report["splits"][0]["svm"]["offsets"]
+        without = mean_class_accuracy((stored["scores"] - offsets).argmax(1), stored["labels"])
+        rows.append([folder.name, 100 * without, 100 * report["mean_class_accuracy"]])
+    means = np.mean([row[1:] for row in rows], axis=0)
+    print_table(["set", "without offsets", "with them"], [*rows, ["mean", *means]])
 
 
 def swaps(scratch: Path, *sets: Path) -> None:
@@ -86,28 +112,60 @@ def copy_of(data: bytes, kind: int) -> bytes:
     return file.getvalue()
 
 
+def copies_in(folder: Path, cache: Location) -> tuple[Sequence[Sequence[str]], float]:
+    """The sets of copies that a job finds in class folders, and the seconds that it takes."""
+    groups = by_path_hash(catalogue(str(folder), scratch=cache).images)
+    space, crew = Workspace(cache, resolve("llc"), False), Threads(Progress(quiet=True))
+    described = Described(groups, describe_images(crew, space, store_partitions(groups, cache)))
+    started = time.perf_counter()
+    return find_relations(crew, cache, described, []).copies, time.perf_counter() - started
+
+
+def planted(scratch: Path, files: Iterable[tuple[str, bytes]]) -> list:
+    """A row of `PLANTED_COLUMNS`, from pairs of a class and a file."""
+    labels = {data: label for label, data in files}
+    originals, count = list(labels), len(labels)
+    sources = np.random.default_rng(0).permutation(count)[:PLANTED].tolist()
+    planted = [copy_of(originals[source], n % 3) for n, source in enumerate(sources)]
+    with tempfile.TemporaryDirectory(dir=scratch) as name:
+        pairs = zip([*range(count), *sources], originals + planted, strict=True)
+        for number, (source, data) in enumerate(pairs):
+            (folder := Path(name, "images", labels[originals[source]])).mkdir(0o700, True, True)
+            (folder / f"{number}.jpg").write_bytes(data)
+        paths, seconds = copies_in(Path(name, "images"), Location.of(name) / "cache")
+    sets = [sorted(int(Path(path).stem) for path in its) for its in paths]
+    first = {member: members[0] for members in sets for member in members}
+    found = [first.get(source, -1) == first.get(count + n) for n, source in enumerate(sources)]
+    others = sum(member != head and member < count for member, head in first.items())
+    shares = (f"{np.mean(found[kind::3]):.0%}" for kind in range(3))
+    return [*shares, f"{others} of {count:,}", seconds]
+
+
 def copies(scratch: Path, *sets: Path) -> None:
-    rows = []
-    for folder in sets:
-        files = list(dict.fromkeys(path.read_bytes() for path in images_in(folder)))
-        count = len(files)
-        sources = np.random.default_rng(0).permutation(count)[:PLANTED].tolist()
-        files += [copy_of(files[source], n % 3) for n, source in enumerate(sources)]
-        pictures = [read_picture(data, longest_side=GLANCE.longest_side) for data in files]
-        sizes = [
-            exact_size(one.size, is_lossless(data))
-            for one, data in zip(pictures, files, strict=True)
-        ]
-        likely = likely_pairs(b"".join(glance_of(one.pixels) for one in pictures), np.array(sizes))
-        pairs = [(a, b) for a, b in likely.tolist() if are_copies(files[a], files[b])]
-        first = {member: members[0] for members in joined(pairs) for member in members}
-        found = [first.get(source, -1) == first.get(count + n) for n, source in enumerate(sources)]
-        others = sum(member != head and member < count for member, head in first.items())
-        shares = (f"{np.mean(found[kind::3]):.0%}" for kind in range(3))
-        rows.append([folder.name, *shares, f"{others} of {count:,}"])
-    print_table(
-        ["set", "half the size", "quality 60", "WebP", "other files taken for copies"], rows
+    files = ([(p.parent.name, p.read_bytes()) for p in images_in(folder)] for folder in sets)
+    rows = [[folder.name, *planted(scratch, its)] for folder, its in zip(sets, files, strict=True)]
+    print_table(["set", *PLANTED_COLUMNS], rows)
+
+
+def frames(scratch: Path, photograph: Path) -> None:
+    """A fixed camera. Half of the frames differ only in their noise, and half have a spot."""
+    scene, random = (
+        Image.open(photograph).convert("RGB").resize((320, 240)),
+        np.random.default_rng(0),
     )
+
+    def frame(number: int) -> tuple[str, bytes]:
+        image, (x, y) = scene.copy(), random.integers((20, 20), (280, 200)).tolist()
+        if number % 2:
+            ImageDraw.Draw(image).ellipse([x, y, x + 20, y + 20], "black")
+        noisy = image + 3 * random.standard_normal((240, 320, 1), np.float32)
+        Image.fromarray(noisy.clip(0, 255).astype("u1")).save(
+            file := io.BytesIO(), "JPEG", quality=90
+        )
+        return "ab"[number % 2], file.getvalue()
+
+    rows = [[n, *planted(scratch, map(frame, range(n)))] for n in (2_500, 10_000, 20_000)]
+    print_table(["frames", *PLANTED_COLUMNS], rows)
 
 
 def unknown(scratch: Path, known: Path, strangers: Path, background: Path) -> None:
@@ -150,6 +208,19 @@ def coverage(classes: int, each: int, accuracy: float, group: int, trials: int) 
     return held / trials
 
 
+def coverage_beside_60(count: int, accuracy: float, of_the_60: float) -> tuple[float, float]:
+    """The same, exactly, for `count` images of one class beside 60. Then for plain accuracy."""
+    labels, held = np.repeat([0, 1], [count, 60]), np.zeros(2)
+    truths = (accuracy + of_the_60) / 2, np.average([accuracy, of_the_60], weights=[count, 60])
+    for few, many in np.ndindex(count + 1, 61):
+        if (chance := binom.pmf([few, many], [count, 60], [accuracy, of_the_60]).prod()) > 1e-5:
+            right = np.append(np.arange(count) < few, np.arange(60) < many)
+            answers = Answers(right, labels, 0 * labels, np.arange(len(labels)))
+            bounds = np.array([answers.interval(by_class=kind) for kind in (True, False)])
+            held += chance * (bounds[:, 0] <= truths) * (truths <= bounds[:, 1])
+    return tuple(held)
+
+
 def intervals(scratch: Path) -> None:
     designs = [(2, 20, 1), (3, 20, 1), (10, 20, 1), (100, 20, 1), (10, 200, 1), (100, 1, 1)]
     designs += [(2, 60, 6), (6, 30, 6), (10, 100, 10)]
@@ -166,9 +237,18 @@ def intervals(scratch: Path) -> None:
             for classes, each, group in designs
         ],
     )
+    truths = list(product(np.arange(0.1, 1, 0.1), (0.6, 0.8, 0.95, 0.99)))
+    held = {n: np.array([coverage_beside_60(n, *two) for two in truths]) for n in (2, 3, 5, 10)}
+    print_table(
+        ["images beside 60", "least coverage", "… of plain accuracy"],
+        [[count, *(f"{least:.1%}" for least in its.min(axis=0))] for count, its in held.items()],
+    )
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (probabilities, swaps, copies, unknown, intervals)}
+    parts = {
+        part.__name__: part
+        for part in (probabilities, rare, swaps, copies, frames, unknown, intervals)
+    }
     with tempfile.TemporaryDirectory(dir=".") as name:
         parts[sys.argv[1]](Path(name).resolve(), *map(Path, sys.argv[2:]))

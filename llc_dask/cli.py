@@ -43,6 +43,7 @@ _JOB_OPTIONS = [
     click.option("--out", metavar="OUT", help="The folder or URL for the results."),
     click.option("--job", metavar="FILE", help="Take the options from a TOML file; flags win."),
     click.option("--group", metavar="REGEX", help="Paths with the same match stay on one side."),
+    click.option("--ignore-copies", is_flag=True, help="Do not look for copies and variants."),
     click.option("--seed", type=int, metavar="S", help="Decides splits and starts. [0]"),
     click.option("--preset", metavar="NAME", help="default, fast, accurate, llc or cvpr2010."),
     click.option("--set", multiple=True, metavar="SECTION.KEY=VALUE", help="Change a setting."),
@@ -280,7 +281,7 @@ def _job_options(flags: dict[str, Any]) -> dict[str, Any]:
     from .options import split_assignment
 
     flags["set"] = dict(map(split_assignment, flags["set"]))
-    flags["allow_lost_images"] = flags["allow_lost_images"] or None
+    flags = {name: None if value is False else value for name, value in flags.items()}  # not given
     return merge_options(flags.pop("job"), flags)
 
 

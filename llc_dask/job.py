@@ -45,6 +45,7 @@ class Job(Section):
     splits: int = Field(1, ge=1, le=100)
     folds: int | None = Field(None, ge=2, le=100)
     group: str | None = None
+    ignore_copies: bool = False
     seed: int = Field(0, ge=0)
     preset: str = "default"
     codebook: PathOrUrl | None = None

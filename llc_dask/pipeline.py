@@ -63,7 +63,9 @@ def encode_stages(start: Start) -> Encoded:
     with workers.stage("describe"):
         described = Described(groups, describe_images(workers, space, partitions))
     with workers.stage("split"):
-        relations = find_relations(workers, cache, described, given_groups)
+        relations = Relations(given_groups)
+        if not job.ignore_copies:
+            relations = find_relations(workers, cache, described, given_groups)
         experiments = draw_experiments(job, [*images.images, *images.lost], described, relations)
     with workers.stage("codebook"):
         learned = [] if given else learn_codebooks(workers, space, experiments)

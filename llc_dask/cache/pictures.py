@@ -10,18 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import JobError
-from ..images.copies import GLANCE, GLANCE_BYTES, glance_of
 from ..images.crashes import crashing
 from ..images.decoding import UnreadableImage, decoder_versions, read_pictures
 from ..images.depth import Ranges
 from ..images.files import ImageFile, Withheld
+from ..images.fingerprints import FINGERPRINT, FINGERPRINT_BYTES, fingerprint_of
 from ..images.opening import HASH_BYTES, Opened, open_images
 from ..images.survey import Survey
 from ..method.augmentation import ORIGINAL, Transform
 from .blocks import Block, Damaged, Payload, key_of
 from .partitions import Partition, Rows, Workspace
 
-VERSION = 3
+VERSION = 4
 _KEPT_BYTES = 128 * 2**20  # of pixels; images beyond that are read again for each channel
 
 
@@ -35,7 +35,7 @@ class Surveyed:
     partition: Partition
     findings: Sequence[Survey | str]
     hashes: bytes  # of the files' bytes
-    glances: bytes  # for finding copies
+    fingerprints: bytes  # for finding copies
     decoders: str
 
     @property
@@ -80,7 +80,7 @@ class Described:
 class _Decoded(NamedTuple):
     survey: Survey
     hash: bytes
-    glance: bytes
+    fingerprint: bytes
     pixels: list[np.ndarray]  # for each channel
     ranges: Ranges
 
@@ -92,7 +92,7 @@ class Pictures:
         self._space, self._partition = space, partition
         self._kept: dict[int, _Decoded] = {}
         self._room = _KEPT_BYTES
-        self._decodings = [*space.settings.decodings, GLANCE]
+        self._decodings = [*space.settings.decodings, FINGERPRINT]
 
     @cached_property
     def surveyed(self) -> Surveyed:
@@ -106,16 +106,20 @@ class Pictures:
         started = time.perf_counter()
         count = len(self._files)
         findings: list[Survey | str] = [withheld.get(position, "") for position in range(count)]
-        hashes, glances = [bytes(HASH_BYTES)] * count, [bytes(GLANCE_BYTES)] * count
+        hashes, fingerprints = [bytes(HASH_BYTES)] * count, [bytes(FINGERPRINT_BYTES)] * count
         others = [n for n in range(count) if n not in withheld]
         for n, result in zip(others, self._decode(others, {}), strict=True):
             if isinstance(result, _Decoded):
-                findings[n], hashes[n], glances[n] = result.survey, result.hash, result.glance
+                findings[n], hashes[n], fingerprints[n] = (
+                    result.survey,
+                    result.hash,
+                    result.fingerprint,
+                )
             else:
                 findings[n] = str(result)
             if isinstance(result, Withheld):
                 withheld[n] = str(result)
-        joined = {"hashes": b"".join(hashes).hex(), "glances": b"".join(glances).hex()}
+        joined = {"hashes": b"".join(hashes).hex(), "fingerprints": b"".join(fingerprints).hex()}
         payload = Payload({"images": findings} | joined)
         partition = replace(partition, withheld=dict(sorted(withheld.items())), suspect=False)
         self._block(partition).store(payload, started)
@@ -157,10 +161,10 @@ class Pictures:
         if isinstance(opened, UnreadableImage):
             return opened
         try:
-            *pictures, glanced = read_pictures(opened.source, self._decodings, ranges)
+            *pictures, grey = read_pictures(opened.source, self._decodings, ranges)
         except UnreadableImage as error:
             return error
-        facts = Survey.of(pictures, opened.is_lossless), opened.hash, glance_of(glanced.pixels)
+        facts = Survey.of(pictures, opened), opened.hash, fingerprint_of(grey.pixels)
         decoded = _Decoded(*facts, [picture.pixels for picture in pictures], ranges)
         self._room -= sum(pixels.nbytes for pixels in decoded.pixels)
         if self._room >= 0:
@@ -176,7 +180,7 @@ class Pictures:
     def _parsed(partition: Partition, facts: dict) -> Surveyed:
         findings = [x if isinstance(x, str) else Survey.from_json(x) for x in facts["images"]]
         shared = {found: found for found in findings}
-        joined = bytes.fromhex(facts["hashes"]), bytes.fromhex(facts["glances"])
+        joined = bytes.fromhex(facts["hashes"]), bytes.fromhex(facts["fingerprints"])
         decoders = key_of(VERSION, decoder_versions())
         return Surveyed(partition, [shared[found] for found in findings], *joined, decoders)
 

@@ -4,14 +4,15 @@ import functools
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 from ..cluster.connection import Cluster
 from ..cluster.workers import Workers, open_workers
 from ..errors import UserError
 from ..formats.codebook_file import load_codebooks
 from ..images.catalogue import Catalogue, catalogue, check_exists
-from ..images.files import Delegate, has_image_suffix
-from ..images.relations import Relations, given_groups
+from ..images.files import Delegate, has_image_suffix, some_of
+from ..images.relations import Relations, given_groups, joined, variant_groups
 from ..images.splits import draw_split
 from ..job import Job
 from ..pipeline import Start
@@ -58,6 +59,10 @@ def open_session(
         )
         listing_seconds = time.perf_counter() - started
         groups, rehearsals = given_groups(images.images, job.group), {}
+        if not job.ignore_copies and (variants := variant_groups(images.images)):
+            groups = joined([*groups, *variants])
+            note = f"Variants of one photograph are a group, such as {some_of(variants[0], 2)}."
+            images = replace(images, notes=(*images.notes, note))
         for one in jobs:
             if one.protocol not in rehearsals:  # any refusal that needs no image to be read
                 every = [*images.images, *images.lost]

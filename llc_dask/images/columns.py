@@ -32,7 +32,7 @@ _FLAG_COLUMNS: dict[str, tuple[Role, Role]] = {
 _REGION_COLUMNS = (["x"], ["y"], ["width", "w"], ["height", "h"])
 _PIXELS = re.compile(r"[-+]?\d{1,9}([.,]\d*)?([eE][-+]?0?\d)?", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
-_NO_NUMBER = {"", "na", "nan", "n/a", "null", "none"}
+_NO_VALUE = {"", "na", "nan", "n/a", "#n/a", "<na>", "null", "none", "unknown", "-", "?"}
 _YES, _NO = {"true", "1", "1.0", "yes"}, {"false", "0", "0.0", "no"}
 _NEVER_LABELS = {"", "unnamed0", "index", "fold", "kfold", "group", "width", "height", "size"}
 _NEVER_LABELS |= {"caption", "text", "note", "notes", "date", "predicted", *PATH_COLUMNS}
@@ -81,8 +81,9 @@ def take_roles(
 
 def take_groups(columns: Columns) -> Sequence[str] | None:
     """Remove the column that gives the groups, and return each row's."""
-    headings = _among(columns, ["group", "groups", "groupid"])
-    return columns.pop(headings[0]) if headings else None
+    for heading in _among(columns, ["group", "groups", "groupid"]):
+        return ["" if cell.lower() in _NO_VALUE else cell for cell in columns.pop(heading)]
+    return None
 
 
 def take_regions(table: str, columns: Columns, lines: list[int]) -> list[Region | None] | None:
@@ -100,7 +101,7 @@ def take_regions(table: str, columns: Columns, lines: list[int]) -> list[Region 
 
 
 def _region(place: str, cells: Sequence[str], decimal_marks: set[str]) -> Region | None:
-    if all(cell.lower() in _NO_NUMBER for cell in cells):
+    if all(cell.lower() in _NO_VALUE for cell in cells):
         return None
     for cell in cells:
         is_doubtful = _MAYBE_THOUSANDS.fullmatch(cell) and cell[-4] not in decimal_marks

@@ -5,13 +5,19 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 NO_FOLD = -1
+_ENOUGH_SHARE, _ENOUGH_IMAGES = 0.25, 20
+
+
+def enough_of(class_size: int) -> float:
+    """The fewest images of a class that must be left to train on."""
+    return min(_ENOUGH_SHARE * class_size, _ENOUGH_IMAGES)
 
 
 def assign_folds(units: Sequence[Hashable], labels: Sequence[Hashable], count: int) -> np.ndarray:
     """Each row's fold. Rows should come in random order, and those of one unit share a fold.
 
-    A class must be left to train on whichever fold is held out. So if all of it lands in one fold,
-    its first unit gets `NO_FOLD`, and always trains.
+    Enough of a class must be left to train on whichever fold is held out. Where one fold has too
+    much of it, its largest unit there gets `NO_FOLD`, and always trains.
 
     Examples
     --------
@@ -37,8 +43,10 @@ def assign_folds(units: Sequence[Hashable], labels: Sequence[Hashable], count: i
         folds[rows] = emptiest_first[np.argsort(places, None, kind="stable")[: len(rows)] % count]
         totals += np.bincount(folds[rows], minlength=count)
 
-    firsts = [rows[0] for rows in _runs(np.arange(len(unit)), label) if not np.ptp(folds[rows])]
-    folds[np.isin(unit, unit[firsts])] = NO_FOLD
+    for rows in _runs(np.arange(len(unit)), label):
+        for fold in range(count):
+            while len(rows) - len(inside := rows[folds[rows] == fold]) < enough_of(len(rows)):
+                folds[unit == np.bincount(unit[inside]).argmax()] = NO_FOLD
     return folds
 
 

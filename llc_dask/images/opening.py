@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from .copies import is_lossless
+from .copies import encoding_of
 from .decoding import Source, UnreadableImage, read_whole
 from .depth import Ranges
 from .files import ImageFile, read_images
@@ -16,7 +16,8 @@ HASH_BYTES = 16
 class Opened(NamedTuple):
     source: Source
     hash: bytes  # of the file's bytes, and of the region
-    is_lossless: bool
+    encoding: int
+    cut_from: str = ""  # for a region, the hash of its file
 
 
 def open_images(
@@ -31,7 +32,7 @@ def open_images(
         elif run[0].region:
             yield from _regions(run, data, ranges)
         else:
-            yield Opened(data, hash_of(data), is_lossless(data))
+            yield Opened(data, hash_of(data), encoding_of(data))
 
 
 def hash_of(data: bytes) -> bytes:
@@ -42,7 +43,7 @@ def _regions(
     images: Sequence[ImageFile], data: bytes, ranges: Ranges
 ) -> Iterator[Opened | UnreadableImage]:
     try:
-        whole, of_file = read_whole(data, ranges), hash_of(data)
+        whole, of_file, encoding = read_whole(data, ranges), hash_of(data), encoding_of(data)
     except UnreadableImage as error:
         yield from [error] * len(images)
         return
@@ -53,4 +54,5 @@ def _regions(
         except UnreadableImage as error:
             yield error
         else:
-            yield Opened(part, hash_of(of_file + image.region.fragment.encode()), is_lossless(data))
+            own = hash_of(of_file + image.region.fragment.encode())
+            yield Opened(part, own, encoding, of_file.hex())

@@ -1,13 +1,18 @@
 """Which images belong together: copies of one picture, and the groups that the user gave."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
+
 from ..errors import UserError
 from .files import ImageFile, some_of
+from .fingerprints import NEIGHBOURS, Candidate, Fingerprints
+
+_ROBOFLOW_VARIANT = re.compile(r"([^/]+)\.rf\.[0-9A-Za-z]+\.\w+$")
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,34 @@ class Ties:
             if other := on_side.get(firsts.get(path, "")):
                 return f"{words} {other}"
         return ""
+
+
+def sets_of_copies(pairs: Iterable[Candidate], prints: Fingerprints) -> list[list[int]]:
+    """Join pairs of copies, which come closest first.
+
+    A slow drift links pictures that are not alike, so a set stops growing at `NEIGHBOURS`. Files
+    that were saved alike may be exposures that lacked witnesses, so they never join a whole class.
+    """
+    sets: dict[int, list[int]] = {}
+    class_sizes = np.bincount(prints.labels)
+    for distance, image, other, *_ in pairs:
+        members = sorted({*sets.get(image, [image]), *sets.get(other, [other])})
+        counts = Counter(prints.labels[members].tolist())
+        has_a_class = any(count == class_sizes[label] > 1 for label, count in counts.items())
+        is_doubtful = has_a_class and prints.encodings[image] == prints.encodings[other]
+        if not distance or (len(members) <= NEIGHBOURS and not is_doubtful):
+            sets |= dict.fromkeys(members, members)
+    return [members for number, members in sets.items() if number == members[0]]
+
+
+def variant_groups(images: Sequence[ImageFile]) -> list[list[str]]:
+    """Roboflow saves a photograph's augmented variants as `NAME.rf.HASH.jpg`.
+
+    Two classes may each have a photograph of one name.
+    """
+    named = ((_ROBOFLOW_VARIANT.search(i.file_path), i) for i in images if ".rf." in i.path)
+    sets = sets_by_key((f"{image.label}/{found[1]}", image.path) for found, image in named if found)
+    return [paths for paths in sets if paths[1:]]
 
 
 def given_groups(images: Sequence[ImageFile], pattern: str | None) -> list[list[str]]:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from ..errors import UserError
 from .files import ImageFile, some_of
-from .folds import NO_FOLD, assign_folds
+from .folds import NO_FOLD, assign_folds, enough_of
 from .relations import Relations, Ties
 
 DEFAULT_TEST_FRACTION = 0.3
@@ -109,6 +109,7 @@ def _sides_at_random(
     """Each unit in turn trains if that brings its classes nearer to their share."""
     sizes = Counter(image.label for image in ranked)
     lacking = {label: _training_count(size, protocol) for label, size in sizes.items()}
+    enough = {label: min(enough_of(size), lacking[label]) for label, size in sizes.items()}
     undecided, trained, tested = dict(sizes), set[str](), set[str]()
 
     def decide(unit: Mapping[str, int]) -> str:
@@ -133,7 +134,13 @@ def _sides_at_random(
     for image in ranked:
         if name := relations.units.get(image.path):
             units[name][image.label] += 1
-    sides, decided = [], dict[str, str]()
+    # A unit that leaves too little of a class to train on goes first, and so trains.
+    decided = {
+        name: decide(unit)
+        for name, unit in units.items()
+        if any(sizes[label] - count < enough[label] for label, count in unit.items())
+    }
+    sides = []
     for image in ranked:
         if (name := relations.units.get(image.path)) and name not in decided:
             decided[name] = decide(units[name])
@@ -157,7 +164,9 @@ def _sides_by_fold(
         )
     for image, fold in zip(ranked, folds, strict=True):
         if fold == NO_FOLD:
-            unscored[image.path] = "always trained on, or a class would have no training image"
+            unscored[image.path] = (
+                "always trained on, or a class would have too few training images"
+            )
     return ["test" if fold == tested else "train" for fold in folds]
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from .decoding import Picture
 from .depth import Extent
 from .files import ImageFile, some_of
+from .opening import Opened
 
 BLANK = "the image is blank"
 _MUCH_SHRUNK = 3  # times, along a side
@@ -24,12 +25,14 @@ class Survey(NamedTuple):
     extent: Extent | None
     remark: str
     is_blank: bool
-    is_lossless: bool
+    encoding: int
+    cut_from: str
 
     @classmethod
-    def of(cls, pictures: Sequence[Picture], lossless: bool) -> Self:
+    def of(cls, pictures: Sequence[Picture], opened: Opened) -> Self:
         first = pictures[0]
-        return cls(first.size, first.extent, first.remark, is_blank(pictures), lossless)
+        facts = first.size, first.extent, first.remark, is_blank(pictures)
+        return cls(*facts, opened.encoding, opened.cut_from)
 
     @classmethod
     def from_json(cls, stored: Sequence) -> Self:

@@ -1,81 +1,123 @@
-"""Copies: the client pairs images whose glances are alike, and workers compare their files."""
+"""Copies: workers pair images whose fingerprints are alike, and then compare their files."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, compress
-from typing import NamedTuple
+from itertools import chain, compress, islice
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from ..cache.blocks import Block, Payload, key_of
 from ..cache.pictures import Described, changed
 from ..cluster.workers import Workers
-from ..images.copies import GLANCE_BYTES, are_copies, exact_size, likely_pairs
+from ..images.copies import LOSSLESS, are_copies
 from ..images.decoding import decoder_versions
 from ..images.files import ImageFile, read_images
+from ..images.fingerprints import Candidate, Fingerprints, as_array, candidates_in, leaves_of
+from ..images.folds import numbered
 from ..images.opening import HASH_BYTES, hash_of
-from ..images.relations import Relations, joined
+from ..images.relations import Relations, joined, sets_by_key, sets_of_copies
 from ..images.survey import Survey
 from ..storage.location import Location
 
-VERSION = 1
-_PAIRS_PER_TASK = 128
-_PAIRS_IN_A_WAVE = 2**16  # bounds what the client and the scheduler hold
+VERSION = 2
+_PAIRS_PER_TASK = 64
+_TASKS_IN_A_WAVE = 512  # bounds what the client and the scheduler hold
+_LEAVES_IN_A_WAVE = 32
+Item = TypeVar("Item")
 
 
-class _File(NamedTuple):
-    image: ImageFile
-    hash: bytes
+class _Pair(NamedTuple):
+    images: list[ImageFile]  # the two, and then any witnesses
+    hashes: list[bytes]
+    pose: int
 
 
 def find_relations(
     workers: Workers, cache: Location, described: Described, groups: Sequence[Sequence[str]]
 ) -> Relations:
     """The given `groups`, and the copies among the readable images."""
-    images, hashes, twins, pairs = _candidates(described)
-    copies = list(twins)
-    for wave in np.array_split(pairs, len(pairs) // _PAIRS_IN_A_WAVE + 1):
-        files = [[_File(images[n], hashes[n].tobytes()) for n in pair] for pair in wave.tolist()]
-        tasks = [files[n : n + _PAIRS_PER_TASK] for n in range(0, len(files), _PAIRS_PER_TASK)]
-        verdicts = chain.from_iterable(workers.map(partial(compare_pairs, cache), tasks))
-        copies += [(one.image.path, other.image.path) for one, other in compress(files, verdicts)]
-    return Relations(groups, joined(copies), joined(twins))
-
-
-def _candidates(
-    described: Described,
-) -> tuple[list[ImageFile], np.ndarray, list[tuple[str, str]], np.ndarray]:
-    """All images and their hashes, the paths of equal files, and pairs that may be copies."""
     images = [image for group in described.groups for image in group]
     hashes = np.frombuffer(b"".join(one.hashes for one in described.surveyed), f"V{HASH_BYTES}")
     readable = np.flatnonzero([isinstance(found, Survey) for _, found in described.findings()])
     _, firsts, inverse = np.unique(hashes[readable], return_index=True, return_inverse=True)
     is_first = (originals := readable[firsts[inverse]]) == readable
     equal = zip(originals[~is_first].tolist(), readable[~is_first].tolist(), strict=True)
-    twins = [(images[first].path, images[other].path) for first, other in equal]
+    twins = joined((images[first].path, images[other].path) for first, other in equal)
 
     # Comparing regions would decode their large files again for every pair.
-    is_first &= np.array([not image.region for image, _ in described.readable()], bool)
-    distinct = readable[is_first]
-    glances = np.frombuffer(b"".join(one.glances for one in described.surveyed), f"V{GLANCE_BYTES}")
-    sizes = np.array([exact_size(one.size, one.is_lossless) for _, one in described.readable()])
-    pairs = likely_pairs(glances[distinct].tobytes(), sizes[is_first])
-    return images, hashes, twins, distinct[pairs]
+    distinct = [n for n in readable[is_first].tolist() if not images[n].region]
+    prints = _fingerprints(described)
+    candidates = _candidates(workers, prints, np.array(distinct, int))
+
+    def pair_of(one: Candidate) -> _Pair:
+        numbers = [one.image, one.other, *one.witnesses]
+        return _Pair([images[n] for n in numbers], hashes[numbers].tolist(), one.pose)
+
+    waves = _runs(_runs(map(pair_of, candidates), _PAIRS_PER_TASK), _TASKS_IN_A_WAVE)
+    by_task = (task for wave in waves for task in workers.map(partial(compare_pairs, cache), wave))
+    found = sets_of_copies(compress(candidates, chain.from_iterable(by_task)), prints)
+    copies = joined([*twins, *([images[n].path for n in numbers] for numbers in found)])
+    return Relations(joined([*groups, *_regions_by_content(described, hashes)]), copies, twins)
 
 
-def compare_pairs(cache: Location, pairs: Sequence[Sequence[_File]]) -> list[bool]:
-    def make() -> Payload:
-        files = [file for pair in pairs for file in pair]
-        contents = map(_unchanged, files, read_images([file.image for file in files]))
-        return Payload({"copies": [are_copies(next(contents), next(contents)) for _ in pairs]})
-
-    key = key_of(
-        VERSION, decoder_versions(), [[file.hash.hex() for file in pair] for pair in pairs]
+def _fingerprints(described: Described) -> Fingerprints:
+    # A size, in either direction, and a way of saving.
+    saved = [
+        (max(found.size), min(found.size), found.encoding) if isinstance(found, Survey) else ()
+        for _, found in described.findings()
+    ]
+    return Fingerprints(
+        as_array(b"".join(one.fingerprints for one in described.surveyed)),
+        numbered([image.label for image, _ in described.findings()]),
+        numbered(saved),
+        np.array([LOSSLESS in one[2:] for one in saved]),
+        np.arange(len(saved)),
     )
-    return Block(cache, "split", key).ensure(make)["copies"]
 
 
-def _unchanged(file: _File, data: object) -> bytes:
-    if not isinstance(data, bytes) or hash_of(data) != file.hash:
-        raise changed(file.image.location)
+def _candidates(workers: Workers, prints: Fingerprints, rows: np.ndarray) -> list[Candidate]:
+    """Among those `rows`: each pair once, the closest first."""
+    leaves = (prints.take(leaf) for leaf in leaves_of(prints.values, rows))
+    waves = (workers.map(candidates_in, wave) for wave in _runs(leaves, _LEAVES_IN_A_WAVE))
+    pairs: dict[frozenset[int], Candidate] = {}
+    for one in sorted(one for wave in waves for leaf in wave for one in leaf):
+        pairs.setdefault(frozenset((one.image, one.other)), one)
+    return list(pairs.values())
+
+
+def _regions_by_content(described: Described, hashes: np.ndarray) -> list[list[str]]:
+    """A file and its regions are a group, and so are those of equal files."""
+    if not (cut := {survey.cut_from for _, survey in described.readable()} - {""}):
+        return []
+    files = (
+        (found.cut_from or own.tobytes().hex(), image.path)
+        for (image, found), own in zip(described.findings(), hashes, strict=True)
+        if isinstance(found, Survey)
+    )
+    return [paths for paths in sets_by_key(one for one in files if one[0] in cut) if paths[1:]]
+
+
+def compare_pairs(cache: Location, pairs: Sequence[_Pair]) -> list[bool]:
+    def make() -> Payload:
+        contents = read_images([image for pair in pairs for image in pair.images])
+        verdicts = []
+        for pair in pairs:
+            first, second, *witnesses = map(_unchanged, pair.images, pair.hashes, contents)
+            verdicts.append(are_copies(first, second, pair.pose, witnesses))
+        return Payload({"copies": verdicts})
+
+    inputs = [(b"".join(pair.hashes).hex(), pair.pose) for pair in pairs]
+    return Block(cache, "split", key_of(VERSION, decoder_versions(), inputs)).ensure(make)["copies"]
+
+
+def _unchanged(image: ImageFile, expected: bytes, data: object) -> bytes:
+    if not isinstance(data, bytes) or hash_of(data) != expected:
+        raise changed(image.location)
     return data
+
+
+def _runs(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    remaining = iter(items)
+    while run := list(islice(remaining, size)):
+        yield run

@@ -170,3 +170,12 @@ def test_a_pattern_groups_by_its_first_parentheses_or_else_its_whole_match():
     assert given_groups(images, r"0$") == [["None/a/0", "None/b/0"]]
     with pytest.raises(UserError, match="no two images together"):
         given_groups(images, r".+")
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("options", [{}, *({"folds": 3, "index": n} for n in range(3))])
+def test_a_class_is_never_learned_from_one_stray_image(seed, options):
+    images = images_of(a=80, b=80)
+    split = split_of(images, groups=[sorted(paths(images[:79]))], seed=seed, **options)
+    assert Counter(image.label for image in split.train)["a"] >= 79
+    assert options or images[79] in split.test
