@@ -7,20 +7,25 @@ from its classes' accuracies are summed first, and the variance is the sum of th
 That variance gives the number of independent answers that would be as informative, and Wilson's
 interval for so many answers gives the bounds (Korn and Graubard, 1998). Unlike ± 2 deviations, it
 holds near 100% and with few images.
+
+But a class whose few answers are all right, or all wrong, adds nothing to that variance. So the
+bounds are widened to those of the score test for a weighted sum of proportions. It asks how large
+the variance would be if the bound were true, with the classes at their likeliest accuracies.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
+from scipy.special import ndtr, ndtri, stdtrit
 
 from ..images.folds import numbered
 
 Interval = tuple[float, float]
 LEVEL = 0.05
+_HALVINGS = 40
 
 
 @dataclass(frozen=True)
@@ -46,32 +51,45 @@ class Answers:
 
     def interval(self, *, by_class: bool) -> Interval:
         """The 95% bounds of `accuracy`."""
-        weights, mean = self.weights(by_class=by_class), self.accuracy(by_class=by_class)
-        squared_weights = np.square(np.bincount(self.units, weights)).sum()
-        variance, all_or_nothing = (
-            self._variance(weights, mean),
-            mean * (1 - mean) * squared_weights,
+        # Other images would also bring another mix of classes, which moves the plain accuracy.
+        return (self if by_class else replace(self, labels=0 * self.labels))._interval()
+
+    def _interval(self) -> Interval:
+        weights, mean = self.weights(by_class=True), self.accuracy(by_class=True)
+        shares = np.bincount(self.labels, weights)
+        accuracies = (np.bincount(self.labels, weights * self.right) / shares).clip(max=1)
+        # A unit pulls its class's mean towards itself, and a class's only unit is that mean.
+        others = 1 - np.bincount(self._cells, weights)[self._cells] / shares[self.labels]
+        own = (self.right - accuracies[self.labels]) / np.sqrt(others.clip(1e-9))
+        deviations = weights * np.where(others > 1e-9, own, self.right - mean)
+        low, high = self._wilson(weights, mean, deviations)
+
+        # As many independent answers as each class's are worth; at the least, one for each unit.
+        variances = self._squares_by_class(deviations)
+        counts = np.maximum(
+            shares**2 / self._squares_by_class(weights),
+            shares**2 * accuracies * (1 - accuracies) / np.where(variances > 1e-18, variances, 1e9),
         )
+        step = np.bincount(self.units, weights).max()
+        down, up = (_reach(one, shares, counts, step) for one in (accuracies, 1 - accuracies))
+        return max(min(low, mean - down), 0.0), min(max(high, mean + up), 1.0)
+
+    def _wilson(self, weights: np.ndarray, mean: float, deviations: np.ndarray) -> Interval:
+        squared_weights = np.square(np.bincount(self.units, weights)).sum()
+        variance = np.square(np.bincount(self.units, deviations)).sum()
+        all_or_nothing = mean * (1 - mean) * squared_weights
         # Rare mistakes may come in whole units that the sample lacks, so part of one is added.
         variance = max(variance, min(variance + squared_weights**2 / 8, all_or_nothing))
-        worth = float(mean * (1 - mean) / variance if variance > 1e-18 else 1 / squared_weights)
+        count = float(mean * (1 - mean) / variance if variance > 1e-18 else 1 / squared_weights)
         quantile = float(stdtrit(max(self._freedom, 1), 1 - LEVEL / 2))
-        centre = (worth * mean + quantile**2 / 2) / (worth + quantile**2)
-        reach = math.sqrt(worth * mean * (1 - mean) + quantile**2 / 4)
-        reach *= quantile / (worth + quantile**2)
-        return max(min(centre - reach, mean), 0.0), min(max(centre + reach, mean), 1.0)
+        centre = (count * mean + quantile**2 / 2) / (count + quantile**2)
+        reach = math.sqrt(count * mean * (1 - mean) + quantile**2 / 4)
+        reach *= quantile / (count + quantile**2)
+        return centre - reach, centre + reach
 
-    def _variance(self, weights: np.ndarray, mean: float) -> float:
-        class_weights = np.bincount(self.labels, weights)[self.labels]
-        class_means = np.bincount(self.labels, weights * self.right)[self.labels] / class_weights
-        # A unit pulls its class's mean towards itself, and a class's only unit is that mean.
-        others = 1 - np.bincount(self._cells, weights)[self._cells] / class_weights
-        deviations = np.where(
-            others > 1e-9,
-            (self.right - class_means) / np.sqrt(others.clip(1e-9)),
-            self.right - mean,
-        )
-        return float(np.square(np.bincount(self.units, weights * deviations)).sum())
+    def _squares_by_class(self, values: np.ndarray) -> np.ndarray:
+        """The sum of the squares of its units' sums."""
+        return np.bincount(self.labels, values * np.bincount(self._cells, values)[self._cells])
 
     @cached_property
     def _cells(self) -> np.ndarray:
@@ -83,6 +101,23 @@ class Answers:
         _, firsts = np.unique(self._cells, return_index=True)
         means = int(np.count_nonzero(np.bincount(self.labels[firsts]) > 1))
         return min(len(firsts) - max(means, 1), len(np.unique(self.units)) - 1)
+
+
+def _reach(accuracies: np.ndarray, shares: np.ndarray, counts: np.ndarray, step: float) -> float:
+    """How far below `shares @ accuracies` the truth may lie, by the score test.
+
+    The likeliest accuracies with a given sum solve a quadratic, in which a Lagrange multiplier
+    pulls on each class. Few answers move the sum in large steps, so one `step` is allowed too.
+    """
+    weak, strong = 1e-3, 1e9
+    for _ in range(_HALVINGS):
+        pulls = (middle := math.sqrt(weak * strong)) * shares / counts
+        roots = np.sqrt((1 - pulls) ** 2 + 4 * pulls * (1 - accuracies))
+        lower = 2 * accuracies / (1 + pulls + roots)
+        fall, variance = shares @ (accuracies - lower), shares**2 @ (lower * (1 - lower) / counts)
+        is_plausible = fall**2 <= ndtri(LEVEL / 2) ** 2 * variance + step**2
+        weak, strong = (middle, strong) if is_plausible else (weak, middle)
+    return float(fall)
 
 
 def paired_p_value(mine: np.ndarray, theirs: Answers) -> float:

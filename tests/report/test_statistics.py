@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse, stats
 from sklearn import metrics
 
-from benchmarks.trust import coverage
+from benchmarks.trust import coverage, coverage_beside_60
 from llc_dask.report.intervals import Answers, paired_p_value
 from llc_dask.report.metrics import Confidence, Detection, among_the_top, class_figures
 
@@ -19,6 +19,20 @@ def answers(right, units=None, rounds=None):
 @pytest.mark.parametrize("design", [(2, 20, 0.7, 1), (10, 20, 0.95, 1), (10, 100, 0.8, 10)])
 def test_the_interval_covers_the_truth(design):
     assert 0.93 <= coverage(*design, trials=1000) <= 0.98
+
+
+@pytest.mark.parametrize("count", [2, 3, 5, 10])
+@pytest.mark.parametrize("accuracy", [0.25, 0.5, 0.7, 0.9])
+def test_the_interval_covers_the_truth_with_a_rare_class(count, accuracy):
+    assert min(coverage_beside_60(count, accuracy, 0.95)) >= 0.93
+
+
+def test_a_class_that_is_all_wrong_is_not_certain():
+    labels = np.repeat([0, 1], [18, 2])
+    missed = Answers(labels == 0, labels, 0 * labels, np.arange(20))
+    assert missed.interval(by_class=True)[1] > 0.85
+    wilson = stats.binomtest(18, 20).proportion_ci(method="wilson")
+    assert missed.interval(by_class=False) == pytest.approx(wilson, abs=0.03)
 
 
 def test_testing_the_same_images_again_narrows_nothing():
