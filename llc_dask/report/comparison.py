@@ -10,12 +10,12 @@ import numpy as np
 
 from ..images.files import some_of
 from ..job import Job
+from ..options import as_typed, flatten
 from ..storage.tables import csv_bytes
 from .files import json_bytes, library_versions
 from .intervals import LEVEL, Answers, Interval, holm, paired_p_value
 from .outcome import Outcome, StageRecord, deviation_of
 from .rendering import bounds, shell_line
-from .summary import untested_note
 
 FORMAT_VERSION = 1
 NAMES = ("comparison.json", "comparison.csv", "skipped.csv")
@@ -70,7 +70,7 @@ class Variant:
                 np.repeat(range(len(outcome.splits)), [len(one.test) for one in outcome.splits]),
                 [one.image.path for one in outcome.tested],
             ),
-            (*outcome.notes, *untested_note(outcome)),
+            (*outcome.warnings, *outcome.notes),
             outcome.skipped,
             outcome.ignored,
         )
@@ -86,6 +86,21 @@ class Variant:
     def differences(self, first: "Variant") -> list[float]:
         """From `first`, split by split."""
         return [mine - theirs for mine, theirs in zip(self.scores, first.scores, strict=True)]
+
+    def other_changes(self, first: "Variant") -> dict[str, str]:
+        """Its settings that differ from those of `first`, beside the keys that were varied."""
+        mine, theirs = flatten(self.settings), flatten(first.settings)
+        channels = list(self.settings["channels"])
+        changed = {}
+        if channels != list(first.settings["channels"]):
+            changed["channels"] = "+".join(channels)
+        for key in [key for key in mine if mine[key] != theirs.get(key, mine[key])]:
+            # A key that is the same in every channel is named once, as it would be typed.
+            plain = key.split(".", 2)[-1] if key.startswith("channels.") else key
+            is_shared = all(mine.get(f"channels.{name}.{plain}") == mine[key] for name in channels)
+            if not {key, plain} & self.changes.keys():
+                changed[plain if is_shared else key] = as_typed(mine[key])
+        return {key: value for key, value in changed.items() if key not in self.changes}
 
     def paired(self, first: "Variant") -> tuple[float, float]:
         """Its gain over `first` on the images that both tested, and the p-value of that."""
@@ -116,6 +131,16 @@ class Comparison:
         return [
             note if len(names) == len(self.variants) else f"With {some_of(names)}: {note}"
             for note, names in sayers.items()
+        ]
+
+    @property
+    def other_changes(self) -> list[str]:
+        """A sentence for each variant that differs from the first in more than was varied."""
+        changes = ((one.name, one.other_changes(self.variants[0])) for one in self.variants)
+        return [
+            f"{name} also differs from the first row in {', '.join(map('='.join, its.items()))}."
+            for name, its in changes
+            if its
         ]
 
     @property
@@ -188,6 +213,7 @@ class Comparison:
                 row
                 | {k: v for k, v in vars(variant).items() if k not in ("tested", "mean")}
                 | {"stages": list(map(vars, variant.stages)), "skipped": len(variant.skipped)}
+                | {"other_changes": variant.other_changes(self.variants[0])}
                 for row, variant in rows
             ],
         }
@@ -217,14 +243,15 @@ class Comparison:
                     bounds(variant.interval),
                     "" if variant is first else f"{100 * row['difference']:+.1f}",
                     *(f"{seconds:.1f}" for seconds in stage_work(variant).values()),
-                    row["verdict"] or "",
+                    row["verdict"] or "baseline",
                 ]
             )
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         table = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
         notes = [
+            *self.other_changes,
             "Stages are in seconds of one core for all splits, whether computed now or reused.",
-            "A verdict is a paired test against the first variant, on the same images.",
+            "Differences and verdicts are against the first row, by a test on the same images.",
             *[f"The {len(first.scores)} repeats share the given split, with other seeds."]
             * (first.repeats == "seeds" and len(first.scores) > 1),
             self.choice_in_words,

@@ -71,6 +71,7 @@ def report(outcome: Outcome) -> dict[str, Any]:
     detections, copies = outcome.detections, outcome.relations.copies
     return {
         "format_version": FORMAT_VERSION,
+        "warnings": outcome.warnings,
         "mean_class_accuracy": outcome.mean_class_accuracy,
         "interval": outcome.interval,
         "mean_class_accuracy_std": outcome.mean_class_accuracy_std,
@@ -92,7 +93,7 @@ def report(outcome: Outcome) -> dict[str, Any]:
             "ignored": outcome.ignored,
         },
         "classes": list(outcome.classes),
-        "notes": list(outcome.notes),
+        "notes": [*outcome.warnings, *outcome.notes],
         "stages": [asdict(stage) for stage in outcome.stages],
         "work_seconds": outcome.timing.work,
         "span_seconds": outcome.timing.span,

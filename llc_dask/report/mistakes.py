@@ -46,9 +46,9 @@ def pictured_images(outcome: Outcome) -> list[ImageFile]:
 
 
 def _mistakes(outcome: Outcome) -> list[Prediction]:
-    """Of all splits, the highest score first."""
+    """Of all splits, the highest probability first."""
     wrong = (one for one in outcome.tested if not one.is_right)
-    return sorted(wrong, key=lambda one: -one.score)
+    return sorted(wrong, key=lambda one: (-(one.probability or 0), -one.score))
 
 
 def _once_each(predictions: list[Prediction], most: int) -> list[Prediction]:

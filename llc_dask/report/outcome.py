@@ -1,6 +1,7 @@
 """What a run found, and the figures that follow from it."""
 
 import statistics
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
@@ -13,13 +14,15 @@ import numpy as np
 from scipy import sparse
 
 from ..cache.scores import Scores
-from ..images.files import ImageFile
+from ..images.files import ImageFile, some_of
 from ..images.relations import Relations
 from ..job import Job
 from ..method.model import Model
 from .intervals import Answers, Interval, answers_of
 from .metrics import LEAST_CLASSES_FOR_TOP, Confidence, Detection, among_the_top, class_figures
 from .pictures import Pictures
+
+_LEAST_TESTED = 10  # of a class; with fewer, its accuracy's interval may be over 50 points wide
 
 
 @dataclass(frozen=True, slots=True)
@@ -209,6 +212,29 @@ class Outcome:
     @cached_property
     def per_class_accuracy(self) -> dict[str, float | None]:
         return _recalls(self.classes, self.confusion)
+
+    @cached_property
+    def warnings(self) -> tuple[str, ...]:
+        """Why the score may not mean what it seems to."""
+        if self.interval is None:
+            return ()
+        units = {(one.image.label, self.relations.unit_of(one.image.path)) for one in self.tested}
+        counts, sentences = Counter(label for label, _ in units), []
+        if self.interval[0] <= (chance := 1 / max(len(counts), 2)):
+            sentences.append(
+                "As far as the test images can tell, the model is no better than chance: "
+                f"guessing scores {chance:.1%}."
+            )
+        if untested := [name for name in self.classes if name not in counts]:
+            sentences.append(f"No test image, so not in the mean: {some_of(untested, 50)}.")
+        if few := sorted((n, name) for name, n in counts.items() if n < _LEAST_TESTED):
+            what = "unrelated test images" if self.relations.units else "test images"
+            remedy = "Add images." if self.job.folds else "Add images, or test all with --folds 5."
+            sentences.append(
+                f"Too few {what} to judge: {some_of(f'{name} ({n})' for n, name in few)}. "
+                f"A class needs {_LEAST_TESTED}. {remedy}"
+            )
+        return tuple(sentences)
 
     @property
     def validation_accuracy(self) -> float | None:

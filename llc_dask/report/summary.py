@@ -1,6 +1,5 @@
 """A run's results in a few lines, for the terminal."""
 
-from ..images.files import some_of
 from .outcome import Outcome
 from .rendering import bounds
 
@@ -19,6 +18,7 @@ def summary(outcome: Outcome) -> str:
     if outcome.job.folds:
         sides = f"{len(outcome.tested):,} images tested in {repeats}, and a model of all"
     lines = [
+        *outcome.warnings,
         *outcome.notes,
         f"{len(outcome.classes)} classes, {sides}; {len(outcome.skipped):,} skipped, "
         f"{outcome.ignored:,} ignored.",
@@ -35,7 +35,7 @@ def summary(outcome: Outcome) -> str:
         ][:1]
         if weakest := weakest_classes(outcome):
             lines.append(f"Weakest classes:         {weakest}")
-        lines += [*filter(None, [repeats_in_words(outcome)]), *untested_note(outcome)]
+        lines += filter(None, [repeats_in_words(outcome)])
     return "\n".join([*lines, f"Results are in {outcome.job.out}"])
 
 
@@ -57,9 +57,3 @@ def weakest_classes(outcome: Outcome) -> str:
     accuracies = outcome.per_class_accuracy.items()
     flawed = sorted((value, name) for name, value in accuracies if value is not None and value < 1)
     return ", ".join(f"{name} {min(value, 0.99):.0%}" for value, name in flawed[:_WEAKEST])
-
-
-def untested_note(outcome: Outcome) -> list[str]:
-    """A sentence that names the classes that the mean lacks, if there are any."""
-    untested = [name for name, value in outcome.per_class_accuracy.items() if value is None]
-    return [f"No test image, so not in the mean: {some_of(untested, 50)}."] if untested else []

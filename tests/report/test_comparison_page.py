@@ -51,3 +51,20 @@ def test_compare_writes_its_page(client, images, show, tmp_path):
     page = show(tmp_path / "out" / "comparison.html")
     assert page.locator("#curves circle").count() == 2
     assert page.inner_text("#command").endswith("--vary svm.c=1,10")
+
+
+@pytest.mark.parametrize(
+    ("preset", "told"),
+    [
+        ("llc", "pooling.method=mean, pooling.sqrt=true."),
+        ("default", "channels.sift.pooling.method=mean, channels.sift.pooling.sqrt=true, "),
+    ],
+)
+def test_settings_that_follow_a_varied_one_are_shown(show, tmp_path, preset, told):
+    changes = [{"coding.method": method} for method in ("llc", "vq")]
+    outcomes = [outcome_of("ab", [[9, 1], [0, 10]], preset=preset, set=one) for one in changes]
+    comparison = Comparison(outcomes[0].job, {}, list(map(Variant.of, changes, outcomes)))
+    sentence = f"coding.method=vq also differs from the first row in {told}"
+    assert sentence in comparison.summary()
+    (tmp_path / "page.html").write_bytes(comparison_page(comparison))
+    assert sentence in show(tmp_path / "page.html").inner_text(".other-changes")

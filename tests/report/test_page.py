@@ -30,7 +30,10 @@ def test_names_stay_text_and_odd_classes_are_called_out(show, tmp_path):
     assert column(page, 2) == SHOWN
     assert page.locator("img[src=x]").count() == 0
     assert page.locator("#never-predicted bdi").all_text_contents() == [SHOWN[2]]
-    assert page.locator("#untested bdi").all_text_contents() == [SHOWN[3]]
+    assert (
+        f"No test image, so not in the mean: {SHOWN[3]}."
+        in page.locator(".first").all_inner_texts()
+    )
     assert f"{MARKUP}/bad.png" in page.inner_text("#skipped")
     assert page.inner_text(".headline dd") == "40.0%"
 
