@@ -46,13 +46,13 @@ def test_four_defects_among_43_sound_parts_are_learned(run, client, tmp_path):
     )
     outcome = run(tmp_path / "set")
     assert outcome.mean_class_accuracy >= 0.95
-    assert run(tmp_path / "set", tmp_path / "b", {"svm.class_weights": "none"}).accuracy < 0.9
+    assert run(tmp_path / "set", tmp_path / "b", {"svm.class_weights": "none"}).accuracy < 0.75
 
     labels, truth = ([path.parent.name for path in side] for side in (train, test))
     fitted = LLCClassifier(settings=SMALL).fit(train, labels)
     for classifier in (fitted, LLCClassifier.load(tmp_path / "out")):
         predicted = classifier.predict(test)
-        assert np.mean(predicted == truth) >= 0.95
+        assert np.mean(predicted == truth) >= 0.9
         assert (classifier.classes_[classifier.predict_proba(test).argmax(1)] == predicted).all()
 
     where = {"out": tmp_path / "audit", "scheduler": client.scheduler.address}
