@@ -28,7 +28,7 @@ _LEAST_CORRELATION = 0.75
 _LEVELS, _COLOUR_LEVELS = 3, 10
 _SHARE_IF_SAVED, _SHARE_IF_RESIZED = 0.05, 0.4
 # The least correlation of noise: outright, and times the root of the pixels. Resizing loses much.
-_NOISE_IF_SAVED, _NOISE_IF_RESIZED = (0.1, 6.5), (0.06, 4.5)
+_NOISE_IF_SAVED, _NOISE_IF_RESIZED = (0.1, 6.5), (0.045, 3.3)
 
 
 def encoding_of(data: bytes) -> int:
@@ -56,8 +56,7 @@ def are_copies(first: bytes, second: bytes, pose: int = 0, witnesses: Sequence[b
     scale = min(0.5, np.clip(side / 4, *_COMPARED_PX) / side)
     size = max(2, round(width * scale)), max(2, round(height * scale))
     (a, a_colour), (b, b_colour) = _planes(one, size), _planes(other, size)
-    if is_resized:
-        b = _aligned(b, a)
+    unmoved, b = b, _aligned(b, a) if is_resized else b
 
     a_detail, b_detail = _detail(a), _detail(b)
     if min(np.mean(a_detail**2), np.mean(b_detail**2)) < _LEAST_DETAIL**2:
@@ -68,7 +67,7 @@ def are_copies(first: bytes, second: bytes, pose: int = 0, witnesses: Sequence[b
         _correlation(a_detail, b_detail) >= _LEAST_CORRELATION
         and (np.abs(_blurred(a - b, 1)) <= allowed).all()
         and np.abs(_blurred(a_colour - b_colour, 3)).max() <= _COLOUR_LEVELS
-        and (not witnesses or _share_noise([b, a], witnesses, is_resized))
+        and (not witnesses or _share_noise([unmoved, a], witnesses, is_resized))
     )
 
 
