@@ -5,7 +5,7 @@ from ..formats.model_file import MAX_MODEL_BYTES
 from ..method.settings import Channel, Settings
 from ..method.training import BATCH_BYTES
 from ..progress import in_units
-from .shards import shard_count
+from .shards import band_size, shard_count
 
 KEPT_BYTES = 256 * 2**20  # of features that stay in memory between epochs
 LIBRARY_BYTES = 400 * 2**20  # what a worker takes before it has any data
@@ -21,11 +21,13 @@ def check_model_fits(settings: Settings, classes: int) -> None:
         )
 
 
-def check_memory(settings: Settings, classes: int, rows: int, limit: int) -> None:
+def check_memory(settings: Settings, classes: int, rows: int, limit: int, workers: int) -> None:
     """Refuse a job whose largest task cannot fit in a process that may use `limit` bytes."""
     learning = max(map(learning_bytes, settings.channels.values()))
+    training = training_bytes(settings, classes, rows, workers)
+    is_spread = shard_count(settings.svm, rows, settings.feature_count, classes) > 1
     for needed, task, remedy in [
-        (training_bytes(settings, classes, rows), "Training the SVM", _REMEDY),
+        (training, "Training the SVM", _REMEDY + " More workers may help too." * is_spread),
         (learning, "Learning the words", "Lower codebook.sample or codebook.words."),
     ]:
         if LIBRARY_BYTES + needed > limit:
@@ -35,11 +37,15 @@ def check_memory(settings: Settings, classes: int, rows: int, limit: int) -> Non
             )
 
 
-def training_bytes(settings: Settings, classes: int, rows: int) -> int:
+def training_bytes(settings: Settings, classes: int, rows: int, workers: int = 1) -> int:
     row = 4 * settings.feature_count
-    if shard_count(settings.svm, rows, settings.feature_count, classes) > 1:
+    if (shards := shard_count(settings.svm, rows, settings.feature_count, classes)) > 1:
+        # Each shard's partial sum waits on its worker until it is added. It covers a band of
+        # classes, of the final SVM and of the one that calibrates.
+        band = band_size(classes, settings.feature_count)
+        sums = -(-shards // max(workers, 1)) * 2 * band * row
         # The model in parts, whole and as stored; or else the sample for the sketch.
-        return max(3 * classes * row, 2**29) + KEPT_BYTES
+        return max(3 * classes * row, 2**29) + sums + KEPT_BYTES
     # The weights, the anchor's two, the result and its stored form.
     weights = 5 * classes * row
     # A batch is held as read, as normalised and as centred.

@@ -3,6 +3,7 @@
 Every cut follows from the data, and never from the cluster.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -35,13 +36,16 @@ def shard_count(settings: Svm, rows: int, dimension: int, classes: int) -> int:
         return settings.shards
     if rows < _LEAST_ROWS or rows * dimension * (classes + _READING) < _LEAST_PRODUCTS:
         return 1
-    band = len(_cut(np.arange(classes), band_classes(dimension))[0])
-    shard_rows = max(_SHARD_VALUES / dimension, _ROWS_PER_CLASS * band)
+    shard_rows = max(_SHARD_VALUES / dimension, _ROWS_PER_CLASS * band_size(classes, dimension))
     return min(max(round(rows / shard_rows), 2), _MOST_SHARDS)
 
 
 def band_classes(dimension: int) -> int:
     return max(1, _BAND_WEIGHTS // dimension)
+
+
+def band_size(classes: int, dimension: int) -> int:
+    return math.ceil(classes / math.ceil(classes / band_classes(dimension)))
 
 
 def class_bands(classes: int, rows: int, dimension: int) -> list[list[np.ndarray]]:

@@ -44,6 +44,15 @@ def test_a_model_that_could_not_be_loaded_is_refused_before_work(run, tmp_path):
 
 
 def test_a_task_that_a_worker_cannot_hold_is_refused():
-    memory.check_memory(resolve("llc"), classes=257, rows=15_000, limit=2 * 2**30)
+    memory.check_memory(resolve("llc"), classes=257, rows=15_000, limit=2 * 2**30, workers=2)
     with pytest.raises(UserError, match=r"Training the SVM needs .* a worker has 2\.1 GB"):
-        memory.check_memory(resolve("llc"), classes=9000, rows=15_000, limit=2 * 2**30)
+        memory.check_memory(resolve("llc"), classes=9000, rows=15_000, limit=2 * 2**30, workers=2)
+
+
+def test_a_rounds_partial_sums_count_on_a_small_cluster():
+    """A worker of two reached 1.95 GB on a set of this shape."""
+    job = resolve("llc", {"codebook.words": 4096}), 257, 21_425
+    with pytest.raises(UserError, match="More workers"):
+        memory.check_memory(*job, limit=1.95e9, workers=2)
+    memory.check_memory(*job, limit=2.5e9, workers=2)
+    memory.check_memory(*job, limit=1.5e9, workers=20)
