@@ -25,6 +25,9 @@ spec:
             - s3://my-bucket/caltech101
             - --out=s3://my-bucket/results/caltech101
             - --train-per-class=30
+          env:
+            # The operator starts this Pod without waiting for the scheduler's.
+            - {name: DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT, value: 900s}
           envFrom: &storage
             - secretRef:
                 name: llc-dask-storage

@@ -30,7 +30,7 @@ jobs:
           cache: pip
       - run: python -m pip install --editable ".[test,lint]"
       - if: runner.os == 'Linux' && matrix.python == '3.11'
-        run: ruff check . && ruff format --check . && mypy && lint-imports
+        run: make lint
       - run: llc-dask run digits --out runs/digits
       # With CI set, tests fail if an object store or a browser is missing. Here they may skip.
       - run: env -u CI python -m pytest --numprocesses 2 --dist loadfile

@@ -9,9 +9,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import dask
 import jsonschema
 import pytest
 import yaml
+from dask.utils import parse_timedelta
 from distributed.cli import dask_scheduler, dask_worker
 
 from llc_dask.cli import run
@@ -102,3 +104,11 @@ def test_the_compose_file_is_valid_and_publishes_only_on_loopback():
     assert {port.get("host_ip") for port in ports} == {"127.0.0.1"}
     for name in ("scheduler", "worker"):
         check_command(services[name]["command"])
+
+
+def test_the_dask_job_waits_for_a_slow_scheduler():
+    (job,) = yaml.safe_load((DEPLOY / "daskjob.yaml").read_text())["spec"]["job"]["spec"][
+        "containers"
+    ]
+    config = dask.config.collect_env({one["name"]: one["value"] for one in job["env"]})
+    assert parse_timedelta(config["distributed"]["comm"]["timeouts"]["connect"]) >= 600
