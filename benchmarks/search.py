@@ -21,10 +21,11 @@ from PIL import Image
 from benchmarks.measuring import LLC_DASK, best_milliseconds, measure, print_table, run_job
 from benchmarks.trust import images_in, rows_of
 from llc_dask import ImageIndex
-from llc_dask.formats.index_folder import BLOCK_ROWS, Index
+from llc_dask.formats.index_folder import BLOCK_ROWS, Draft, Index
 from llc_dask.images.files import ImageFile
 from llc_dask.kernels.reduction import unpacked
 from llc_dask.storage.location import Location
+from llc_dask.storage.outputs import open_output
 
 QUERIES, MANY = 300, 100_000
 
@@ -92,7 +93,10 @@ def speed(folder: Path, scratch: Path) -> None:
         ImageFile(f"{n}.jpg", Location.of(folder), "", 1, "", below=f"{n}.jpg") for n in range(MANY)
     ]
     parts = (slice(start, start + BLOCK_ROWS) for start in range(0, MANY, BLOCK_ROWS))
-    index.commit([index.write_block(names[part], levels[part]) for part in parts])
+    with open_output(index.folder, (), print) as output:
+        draft = Draft(output, index.folder / "cache", Location.of(folder))
+        draft.commit(index.manifest, [draft.write_block(names[n], levels[n]) for n in parts], index)
+    index = Index.open(index.folder)
 
     units = unpacked(levels).astype(np.float32)
     flat = faiss.IndexFlatIP(units.shape[1])

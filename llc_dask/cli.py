@@ -1,6 +1,7 @@
 """The `llc-dask` command. It only parses and delegates, and imports late so that help is quick."""
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -130,7 +131,7 @@ def audit(**flags: Any) -> None:
 @click.argument("model")
 @click.argument("images", nargs=-1, required=True)
 @click.option("--top", type=click.IntRange(1), default=1, metavar="K", help="K rows an image.")
-@click.option("--out", metavar="FILE", help="Write to this file or URL, as a job that resumes.")
+@click.option("--out", metavar="FILE", help="Write the CSV here, as a job that resumes.")
 @click.option(
     "--min-probability",
     type=click.FloatRange(0, 1),
@@ -196,6 +197,7 @@ def explain(model: str, image: str, out: str, label: str | None, **tiles: int | 
 @click.option("--out", required=True, metavar="INDEX", help="The folder or URL for the index.")
 @click.option("--model", metavar="MODEL", help="Use this model's features, and learn no words.")
 @click.option("--preset", metavar="NAME", help="As for run, without --model. [default]")
+@click.option("--allow-lost-images", is_flag=True, help="Go on when over a tenth cannot be read.")
 @_with(_CLUSTER_OPTIONS)
 def index(images: str, out: str, **options: Any) -> None:
     """Index images, so that `similar` can search them.
@@ -260,10 +262,10 @@ def clean(out: str) -> None:
 
     OUT is a run's --out, or its --cache if it had one.
     """
-    from .storage import outputs
+    from .storage import caches
     from .storage.location import Location
 
-    Progress().say(f"Freed {in_units(outputs.clean(Location.of(out)))}.")
+    Progress().say(f"Freed {in_units(caches.clean(Location.of(out)))}.")
 
 
 def _tiling(tile: int | None, stride: int | None) -> "Tiling | None":
@@ -287,6 +289,8 @@ def _job_options(flags: dict[str, Any]) -> dict[str, Any]:
 
 def main() -> None:
     gc.set_threshold(1_000_000)  # importing makes many objects, and no garbage
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a class's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         program.main(prog_name="llc-dask", standalone_mode=False)

@@ -10,6 +10,9 @@ import sys
 import numpy as np
 from PIL import Image
 
+from llc_dask.storage.location import Location
+from llc_dask.storage.outputs import open_output
+
 SMALL = {"codebook.words": 32, "codebook.sample": 4000}
 # Most tests are not about the channels, and the paper's one is the quickest.
 SMALL_JOB = {"preset": "llc", "set": SMALL}
@@ -64,3 +67,8 @@ def read_report(out):
 def computed(out):
     """How many blocks each stage of the last run computed."""
     return {stage["name"]: stage["computed"] for stage in read_report(out)["stages"]}
+
+
+def publish(folder, files):
+    with open_output(Location.of(folder), files, print) as output:
+        output.publish(files)

@@ -1,9 +1,9 @@
 import json
 import os
-import pty
 import shlex
 import subprocess
 import sys
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -15,7 +15,8 @@ from llc_dask.formats.model_file import load_model
 from llc_dask.storage.tables import unescape
 from tests.support import COMMAND, SMALL_FLAGS, llc_dask, read_report, stripes, table, write_images
 
-CLASSES = ("-1", '=SUM(1,"2")', "猫 [a]")
+# Windows allows no double quote in a name.
+CLASSES = ("-1", "=SUM(1,2)" if os.name == "nt" else '=SUM(1,"2")', "猫 [a]")
 
 
 @pytest.fixture(scope="module")
@@ -42,15 +43,15 @@ def test_the_summary_and_plain_progress(done):
 
 
 def test_one_worker_gives_the_same_results_and_a_terminal_gets_bars(folder):
-    screen, terminal = pty.openpty()
+    screen, terminal = pytest.importorskip("pty").openpty()
     arguments = ["run", "images", "--out", "one", "--workers", "1", *SMALL_FLAGS]
     options = {"stderr": terminal, "env": os.environ | {"TERM": "xterm"}, "cwd": folder}
     with subprocess.Popen([*COMMAND, *arguments], **options) as process:
         os.close(terminal)
         shown = b""
-        with pytest.raises(OSError):  # how a terminal says that all its writers have gone
-            while True:
-                shown += os.read(screen, 4096)
+        with suppress(OSError):  # when all its writers have gone, Linux raises and macOS ends
+            while part := os.read(screen, 4096):
+                shown += part
     assert process.returncode == 0
     assert "━" in shown.decode()
     for name in ("predictions.csv", "model.npz"):
@@ -69,7 +70,9 @@ def test_predict_repeats_the_run(folder):
 def test_predict_gives_every_image_a_row(folder):
     (folder / "empty.jpg").touch()
     names = ["empty.jpg", f"images/{CLASSES[2]}/000.png", "missing.png"]
-    rows = table(llc_dask("predict", "out", *names, "--top", 2, cwd=folder, expect=1).stdout)
+    printed = llc_dask("predict", "out", *names, "--top", 2, cwd=folder, expect=1)
+    assert printed.stderr.splitlines()[-1].startswith("Error: 2 of 3 images could not be read.")
+    rows = table(printed.stdout)
     assert [row["path"] for row in rows] == [names[0], names[1], names[1], names[2]]
     assert [row["error"] for row in rows] == ["the file is empty", "", "", "no such file"]
     assert rows[1]["predicted"] == CLASSES[2]
@@ -86,6 +89,19 @@ def test_encode_writes_what_the_svm_sees(folder):
     by_path = dict(zip(group["paths"][:].tolist(), scores, strict=True))
     for row in table((folder / "out/predictions.csv").read_text()):
         assert by_path[unescape(row["path"])] == pytest.approx(float(row["score"]), abs=1e-4)
+
+
+def test_a_name_that_the_terminal_cannot_encode_is_spelt_out(folder):
+    arguments = "run", "images", "--out", "western", "--cache", "out/cache", "--test-per-class", 2
+    western = {"PYTHONIOENCODING": "cp1252"}
+    printed = llc_dask(*arguments, "--workers", 1, *SMALL_FLAGS, cwd=folder, env=western)
+    assert r"\u732b [a] (2)" in printed.stdout
+
+
+def test_a_scheduler_that_is_away_is_a_failure_and_no_mistake(folder):
+    arguments = "run", "images", "--out", "away", "--scheduler", "tcp://127.0.0.1:1"
+    brief = {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "0.2s"}
+    assert "Cannot reach" in llc_dask(*arguments, cwd=folder, env=brief, expect=1).stderr
 
 
 def test_the_codebook_goes_to_matlab(folder):
@@ -150,6 +166,8 @@ def test_compare_shares_stages_and_resumes(folder):
         ("run nowhere --out new", "does not exist"),
         ("predict out/report.json images", "not an llc-dask model"),
         ("encode out images --out new/f.npy", "must end in .zarr or .mat"),
+        ("predict out images --out new/p.parquet", "must end in .csv, not .parquet"),
+        ("predict out images --out new/p.JSON", "must end in .csv, not .json"),
         ("clean images", "nothing was removed"),
     ],
 )

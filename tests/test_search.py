@@ -1,6 +1,7 @@
 """`index`, `similar` and `ImageIndex`."""
 
 import json
+import os
 import shutil
 from functools import partial
 
@@ -11,18 +12,21 @@ from PIL import Image
 from llc_dask import ImageIndex, UserError
 from llc_dask.commands import index as index_command
 from llc_dask.commands.index import build_index
+from llc_dask.formats.index_folder import Index
 from llc_dask.kernels.ranking import Vectors, most_similar
 from llc_dask.kernels.reduction import BYTES, Reduction, unpacked
 from llc_dask.progress import Progress
 from llc_dask.storage.location import Location, write_many
 from tests.support import llc_dask, stripes, table, write_images
 
+LOOSE = "=loose.png" if os.name == "nt" else "=<b>loose.png"  # Windows allows no < in a name
+
 
 @pytest.fixture(scope="module")
 def made(client, tmp_path_factory):
     folder = tmp_path_factory.mktemp("search")
     images = write_images(folder / "images")
-    (images / "ant/000.png").rename(images / "=<b>loose.png")
+    (images / "ant/000.png").rename(images / LOOSE)
     (images / "bee/broken.png").write_bytes(b"no image")
     ImageIndex.build(images, folder / "index", preset="fast", client=client, quiet=True)
     return folder
@@ -37,23 +41,22 @@ def update(made, client, tmp_path):
 
 def test_a_query_finds_itself_and_then_its_like(made, tmp_path, show):
     Image.fromarray(stripes(2, 5)[2:-2, 3:-3]).save(tmp_path / "crop.jpg")
-    queries = made / "images/=<b>loose.png", tmp_path / "crop.jpg", tmp_path / "absent.png"
+    queries = made / "images" / LOOSE, tmp_path / "crop.jpg", tmp_path / "absent.png"
     page = tmp_path / "page.html"
     done = llc_dask("similar", made / "index", *queries, "--top", 3, "--html", page, expect=1)
     assert done.stdout.startswith("query,rank,path,similarity\n") and "absent.png" in done.stderr
     rows = table(done.stdout)
     assert [row["rank"] for row in rows] == list("123123")
-    assert (rows[0]["path"], rows[0]["similarity"]) == ("'=<b>loose.png", "1.0000")
+    assert (rows[0]["path"], rows[0]["similarity"]) == (f"'{LOOSE}", "1.0000")
     assert all(row["path"].startswith("cat/") for row in rows[3:])
 
     shown = show(page)
     assert shown.locator("img").count() == 8
-    assert shown.locator("figcaption bdi").first.inner_text() == "=<b>loose.png"
+    assert shown.locator("figcaption bdi").first.inner_text() == LOOSE
     llc_dask("similar", made / "index", queries[0], "--html", page)
-    assert (
-        "did not write"
-        in llc_dask("similar", made / "index", page, "--html", queries[1], expect=2).stderr
-    )
+    (mine := tmp_path / "mine.html").write_text("<p>mine</p>")
+    for name, told in (mine, "did not write"), (queries[1], "must end in .html"):
+        assert told in llc_dask("similar", made / "index", page, "--html", name, expect=2).stderr
 
 
 def test_an_update_encodes_only_what_is_new(update, tmp_path, monkeypatch):
@@ -104,6 +107,79 @@ def test_an_index_is_not_replaced_by_mistake(update, client, tmp_path):
     manifest.write_text(json.dumps(json.loads(before) | {"version": 2}))
     with pytest.raises(UserError, match="newer format"):
         ImageIndex(tmp_path / "index")
+
+
+def test_an_update_removes_only_its_own_files_and_an_open_index_follows_it(update, tmp_path):
+    theirs = [tmp_path / f"index/data/{'0' * 32}.{kind}" for kind in ("json", "npy")]
+    for path in theirs:
+        path.write_text("mine")
+    index = ImageIndex(tmp_path / "index")
+    index.similar(stripes(0, 77))
+    Image.fromarray(stripes(0, 77)).save(tmp_path / "images/new.png")
+    update()
+    assert [path.read_text() for path in theirs] == ["mine"] * 2
+    assert len(list(tmp_path.glob("index/data/*"))) == 2 + 4
+    assert (index.similar(stripes(0, 77))[0][0], len(index)) == ("new.png", 37)
+
+
+def test_images_that_are_away_are_not_dropped_unless_allowed(update, client, tmp_path):
+    rows = (f"images/{path.parent.name}/{path.name}" for path in tmp_path.glob("images/*/0*"))
+    (tmp_path / "t.csv").write_text("\n".join(["path", *rows]))
+    build = partial(ImageIndex.build, tmp_path / "t.csv", tmp_path / "of table", client=client)
+    assert len(build(preset="fast")) == 35
+    shutil.rmtree(tmp_path / "images/bee")
+    with pytest.raises(UserError, match=r"12 of 35 images could not be read.*--allow-lost"):
+        build()
+    for path in tmp_path.glob("images/cat/*"):
+        path.write_bytes(b"")
+    with pytest.raises(UserError, match="12 of 24 images could not be read"):
+        update()
+    assert len(ImageIndex(tmp_path / "of table")) == 35
+    assert len(build(allow_lost_images=True)) == 11
+
+
+def test_mending_keeps_the_model_or_asks_for_it(run, images, client, tmp_path):
+    run(images)
+    build = partial(ImageIndex.build, images, tmp_path / "index", client=client, quiet=True)
+    expected = build(model=tmp_path / "out").similar(stripes(1, 1))
+    manifest = json.loads((tmp_path / "index/index.json").read_text())
+    (tmp_path / "index" / manifest["reduction"]).write_text("spoilt")
+    assert build().similar(stripes(1, 1)) == expected
+    (tmp_path / "index" / manifest["model"]).unlink()
+    with pytest.raises(UserError, match="give the --model or --preset"):
+        build()
+    assert build(model=tmp_path / "out").similar(stripes(1, 1)) == expected
+
+
+def test_a_damaged_model_is_learned_again_with_its_preset(made, update, tmp_path):
+    manifest = json.loads((tmp_path / "index/index.json").read_text())
+    (tmp_path / "index" / manifest["model"]).unlink()
+    update()
+    assert json.loads((tmp_path / "index/index.json").read_text())["model"] == manifest["model"]
+
+
+def test_only_the_latest_archive_stays_unpacked(update, client, tmp_path, monkeypatch):
+    monkeypatch.setattr(index_command, "BLOCK_ROWS", 8)
+    for number in (77, 78):
+        Image.fromarray(stripes(0, number)).save(tmp_path / f"images/{number}.png")
+        archive = shutil.make_archive(tmp_path / "images", "zip", tmp_path / "images")
+        ImageIndex.build(archive, tmp_path / "index", client=client, quiet=True)
+    assert len(list(tmp_path.glob("index/cache/images/*"))) == 1
+    index = Index.open(Location.of(tmp_path / "index"))
+    stored = [image for block in index.manifest.blocks for image in index.images(block)]
+    assert len(stored) == 38 and all(image.location.read_bytes() for image in stored)
+
+
+def test_a_folder_that_holds_both_is_indexed_and_an_out_among_images_refused(client, tmp_path):
+    photos = tmp_path / "photos"
+    write_images(photos / "first", each=2)
+    write_images(photos / "second", "xy", each=2, first=20)
+    options = {"preset": "fast", "client": client}
+    build_index(str(photos / "first"), str(tmp_path / "index"), Progress(), **options)
+    told = build_index(str(photos), str(tmp_path / "index"), Progress(), **options)
+    assert told.endswith("4 added, 0 dropped, 0 skipped.")
+    with pytest.raises(UserError, match="holds the images, or some of them"):
+        build_index(str(photos), str(photos / "second"), Progress(), **options)
 
 
 def test_a_model_indexes_a_bucket_into_a_bucket(run, images, bucket, tmp_path):

@@ -13,10 +13,13 @@ from llc_dask.commands.audit import audit
 from llc_dask.commands.compare import compare
 from llc_dask.commands.explain import write_explanation
 from llc_dask.commands.predict import predict
+from llc_dask.commands.sorting import Sorter
 from llc_dask.formats.model_file import load_model
+from llc_dask.images.files import image_file
 from llc_dask.job import Job
 from llc_dask.progress import Progress
 from llc_dask.report.summary import summary
+from llc_dask.storage.location import Location
 from tests.support import SMALL_JOB, read_report, stripes, table, write_images
 
 OLD_MODEL = Path(__file__).with_name("formats") / "released/default.npz"
@@ -166,6 +169,33 @@ def test_sorting_copies_once_overwrites_nothing_and_stays_in_its_folder(run, tmp
             "sorted/unsure/070.png": before["z/070.png"],
             "sorted/unsure-2/white.jpg": before["white.jpg"],
         }
+
+
+def test_sorting_into_the_labelled_images_is_refused(run, tmp_path):
+    images = write_images(tmp_path / "set/train")
+    model, before = run(images).model, contents(images)
+    for source, folder in [
+        (images, images),
+        (images / "ant", images),
+        (images, images / "ant"),
+        (images.parent, images),
+        (images.parent, images.parent),
+    ]:
+        with pytest.raises(UserError, match="a folder of its own"):
+            predicted(model, source, sort_into=str(folder))
+    assert contents(images.parent) == {f"train/{path}": data for path, data in before.items()}
+    assert len(predicted(model, images / "ant", sort_into=str(tmp_path))) == 12
+
+
+def test_sorting_many_files_of_one_name_tries_each_name_once(tmp_path, monkeypatch):
+    looks, exists = [], Location.exists
+    monkeypatch.setattr(Location, "exists", lambda self: (looks.append(self), exists(self))[1])
+    for _ in range(2):
+        sorter = Sorter(Location.of(tmp_path / "sorted"), ["a"])
+        for number in range(50):
+            (file := Location.of(tmp_path / f"{number}/x.png")).write_bytes(bytes([number % 40]))
+            sorter.copy(image_file("x.png", file, file.info()), "a")
+    assert len(contents(tmp_path / "sorted")) == 40 == len(looks) / 2
 
 
 def test_the_audit_finds_wrong_labels_and_duplicates(job, images, show, tmp_path):

@@ -8,7 +8,7 @@ and right, or made again.
 import hashlib
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import JobError
-from ..storage.location import Location
+from ..storage.location import Location, read_many, write_many
 from .arrays import METADATA, from_files, to_files
 
 
@@ -86,10 +86,13 @@ class Block:
         return self._make(make) if keep else make()
 
     def read(self) -> Payload:
-        marker = self._marker()
-        arrays = {}
-        for name, array in marker["arrays"].items():
-            files = {chunk: self._read_file(f"{name}/{chunk}") for chunk in array["checksums"]}
+        marker, arrays = self._marker(), {}
+        stored = marker["arrays"]
+        contents = self._read_files(
+            f"{n}/{chunk}" for n in stored for chunk in stored[n]["checksums"]
+        )
+        for name, array in stored.items():
+            files = dict(zip(array["checksums"], contents, strict=False))
             if _checksums(files) != array["checksums"]:
                 raise Damaged
             try:
@@ -116,12 +119,15 @@ class Block:
         if self.cache is None:
             return
         arrays = {}
-        for name, array in payload.arrays.items():
-            files = to_files(array, compressed=payload.compressed)
-            for file, data in files.items():
-                self._at(f"{name}/{file}").write_bytes(data)
-            metadata = bytes(files.pop(METADATA)).decode()
-            arrays[name] = {"metadata": metadata, "checksums": _checksums(files)}
+
+        def every_file() -> Iterator[tuple[Location, memoryview]]:
+            for name, array in payload.arrays.items():
+                files = to_files(array, compressed=payload.compressed)
+                yield from ((self._at(f"{name}/{file}"), data) for file, data in files.items())
+                metadata = bytes(files.pop(METADATA)).decode()
+                arrays[name] = {"metadata": metadata, "checksums": _checksums(files)}
+
+        write_many(every_file())
         seconds = time.perf_counter() - started
         marker = {"key": self.key, "seconds": seconds, "facts": payload.facts, "arrays": arrays}
         attributes = {"marker": marker, "checksum": _digest(json.dumps(marker))}
@@ -133,7 +139,7 @@ class Block:
         if self.cache is None:
             raise Damaged
         try:
-            attributes = json.loads(self._read_file(METADATA))["attributes"]
+            attributes = json.loads(*self._read_files([METADATA]))["attributes"]
             marker = attributes["marker"]
             intact = attributes["checksum"] == _digest(json.dumps(marker))
         except (ValueError, KeyError, TypeError):
@@ -143,11 +149,13 @@ class Block:
         _ledger.get({}).setdefault((self.stage, self.key), Entry(False, marker["seconds"]))
         return marker
 
-    def _read_file(self, name: str) -> bytes:
-        try:
-            return self._at(name).read_bytes()
-        except (FileNotFoundError, IsADirectoryError):
-            raise Damaged from None
+    def _read_files(self, names: Iterable[str]) -> Iterator[bytes]:
+        for content in read_many(map(self._at, names)):
+            if isinstance(content, FileNotFoundError | IsADirectoryError):
+                raise Damaged
+            if isinstance(content, OSError):
+                raise content
+            yield content
 
     def _at(self, name: str) -> Location:
         assert self.cache is not None

@@ -23,6 +23,7 @@ from ..errors import JobError
 from ..images.files import ImageFile, OnProgress
 from ..progress import Progress, Update
 from ..storage.location import Location
+from ..storage.retries import patience_seconds
 from .checks import Expectation, check_workers, expecting
 from .connection import Cluster
 from .crew import AfterCrash, Crew
@@ -35,6 +36,7 @@ Collection = TypeVar("Collection", da.Array, Delayed)
 
 _ROUNDS = 3  # Dask itself gives a task four workers in each
 _SECONDS_UNTIL_WAITING_IS_TOLD = 10
+_PATIENCE = "LLC_DASK_WORKER_PATIENCE"
 _LARGE_GRAPHS = {"distributed.admin.large-graph-warning-threshold": "8 GB"}
 _LOST_SCHEDULER = "Lost the scheduler. Run the same command to carry on."
 
@@ -65,7 +67,10 @@ class Workers(Crew):
         self._started_once: dict[Callable[[], Any], Future] = {}
         self._shares: dict[str, float] = {}
         self.stopwatch = Stopwatch(self._client, self._wait_for)
-        while self.count() < cluster.size:
+        self._patience, self._has_told_of_waiting = patience_seconds(_PATIENCE, 3600), False
+        # An adaptive cluster starts a worker only once a task waits for one.
+        bait = [] if cluster.foreman else [self._client.submit(int, pure=False)]
+        while self.count() < cluster.size and not any(one.done() for one in bait):
             self._check_alive()
             time.sleep(0.02)
         self._client.subscribe_topic(self._topic, self._hear)
@@ -303,9 +308,16 @@ class Workers(Crew):
         except (OSError, AttributeError):
             raise JobError(_LOST_SCHEDULER) from None
         if not alone:
-            self._alone_since = None
+            self._alone_since, self._has_told_of_waiting = None, False
         elif self._alone_since is None:
             self._alone_since = time.monotonic()
-        elif time.monotonic() - self._alone_since > _SECONDS_UNTIL_WAITING_IS_TOLD:
-            self._alone_since = float("inf")
-            self.progress.say("Waiting for a worker to join the cluster.")
+        elif (waited := time.monotonic() - self._alone_since) > self._patience:
+            raise JobError(
+                f"The cluster had no worker for {waited:.0f} s. Start one, or raise {_PATIENCE}."
+            )
+        elif waited > _SECONDS_UNTIL_WAITING_IS_TOLD and not self._has_told_of_waiting:
+            self._has_told_of_waiting = True
+            self.progress.say(
+                f"Waiting for a worker to join the cluster, for {self._patience:g} s at the most. "
+                f"{_PATIENCE} sets that."
+            )

@@ -18,7 +18,7 @@ from ..images.survey import remarks
 from ..progress import Progress
 from ..stages.apply import in_runs
 from ..storage.location import Location
-from ..storage.outputs import scratch_folder
+from ..storage.outputs import Output, open_scratch
 from . import TASK_MODULES
 
 if TYPE_CHECKING:
@@ -34,7 +34,11 @@ class Application:
     groups: Sequence[Sequence[ImageFile]]
     partitions: Sequence[Partition]
     crew: Crew
-    cache: Location | None
+    scratch: Output | None  # beside the result, whose lease it holds
+
+    @property
+    def cache(self) -> Location | None:
+        return self.scratch.folder if self.scratch else None
 
     def in_waves(
         self, task: Callable[[Partition, Any], Any], shared: Any, size: int
@@ -73,7 +77,8 @@ def open_application(
         raise UserError("--workers and --scheduler cannot be combined.")
     is_asked = bool(workers or scheduler or os.environ.get("DASK_SCHEDULER_ADDRESS"))
     with ExitStack() as stack:
-        folder = stack.enter_context(scratch_folder(Location(f"{out}.partial"))) if out else None
+        folder = Location(f"{out}.partial") if out else None
+        output = stack.enter_context(open_scratch(folder, progress.say)) if folder else None
         scratch = folder or Location.of(
             stack.enter_context(tempfile.TemporaryDirectory(prefix="llc-dask-"))
         )
@@ -91,15 +96,24 @@ def open_application(
             cluster().work_aside("unpack", work)
 
         delegate = unpack if is_asked and folder else None
-        images = find_images(
-            sources,
-            scratch=scratch / "images",
-            exclude=exclude,
-            say=progress.say,
-            delegate=delegate,
-        )
+        with progress.activities() as on_progress:
+            images = find_images(
+                sources,
+                scratch=scratch / "images",
+                exclude=exclude,
+                say=progress.say,
+                on_progress=on_progress,
+                delegate=delegate,
+            )
         crew: Crew = Threads(progress)
         if is_asked or (folder and not one_by_one and len(images) > _MOST_IMAGES_FOR_THREADS):
             (crew := cluster()).expect(images)
         groups = [[image] for image in images] if one_by_one else in_runs(images)
-        yield Application(groups, store_partitions(groups, folder), crew, folder)
+        yield Application(groups, store_partitions(groups, folder), crew, output)
+
+
+def tell_unread(progress: Progress, unread: int, count: int) -> bool:
+    """Say last why the command will exit with 1, if it will. Returns whether all were read."""
+    if unread:
+        progress.say(f"Error: {unread:,} of {count:,} images could not be read. The rest are done.")
+    return not unread

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from ..cluster.connection import cluster_for
 from ..job import Job
 from ..progress import Progress
-from ..storage.location import Location
 from . import TASK_MODULES
 
 if TYPE_CHECKING:
@@ -23,10 +22,9 @@ def audit(job: Job, progress: Progress) -> "Audit":
         from ..stages.illustrate import thumbnails_of
         from ..stages.split import images_in
         from ..stages.validate import out_of_fold
-        from ..storage.outputs import publish
         from .session import open_session
 
-        with open_session([job], NAMES, connect, progress) as (start,):
+        with open_session([job], NAMES, connect, progress) as (output, (start,)):
             described, relations, (experiment,), (trainer,) = encode_stages(start)
             workers, listed = start.workers, start.images
             with workers.stage("train"):
@@ -45,5 +43,5 @@ def audit(job: Job, progress: Progress) -> "Audit":
             )
             with workers.stage("report"):
                 thumbnails = thumbnails_of(workers, found.pictured, experiment.ranges)
-            publish(Location.of(job.out), found.files(thumbnails))
+            output.publish(found.files(thumbnails))
     return found

@@ -10,7 +10,6 @@ from ..errors import UserError
 from ..job import VARIABLE_OPTIONS, Job
 from ..options import as_typed, flatten
 from ..progress import Progress
-from ..storage.location import Location
 from . import TASK_MODULES
 
 if TYPE_CHECKING:
@@ -54,15 +53,14 @@ def compare(job: Job, vary: dict[str, list[str]], progress: Progress) -> "Compar
         from ..pipeline import run_stages
         from ..report.comparison import NAMES, Comparison, Variant
         from ..report.comparison_page import PAGE, comparison_page
-        from ..storage.outputs import publish
         from .session import open_session
 
-        with open_session(jobs, (*NAMES, PAGE), connect, progress) as starts:
+        with open_session(jobs, (*NAMES, PAGE), connect, progress) as (output, starts):
             variants = []
             for number, change in enumerate(changes, start=1):
                 name = " ".join(map("=".join, change.items()))
                 progress.say(f"Variant {number} of {len(changes)}: {name}")
                 variants.append(Variant.of(change, run_stages(next(starts))))
             comparison = Comparison(job, vary, variants)
-            publish(Location.of(job.out), comparison.files() | {PAGE: comparison_page(comparison)})
+            output.publish(comparison.files() | {PAGE: comparison_page(comparison)})
     return comparison

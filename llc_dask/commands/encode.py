@@ -17,8 +17,8 @@ from ..method.model import Embedding
 from ..progress import Progress
 from ..stages.apply import blocks_of, encode_partition, workspace_for
 from ..storage.location import Location
-from ..storage.outputs import STAGING
-from .application import open_application
+from ..storage.outputs import Output
+from .application import open_application, tell_unread
 
 
 def encode(
@@ -58,21 +58,22 @@ def encode(
                 if suffix == ".mat":
                     _write_matlab(crew, features, images, target)
                 else:
-                    assert job.cache is not None
-                    _write_zarr(crew, features, images, job.cache / STAGING, target)
+                    assert job.scratch is not None
+                    _write_zarr(crew, features, images, job.scratch, target)
     if not images:
         raise JobError("No image could be read, so nothing was written.")
     progress.say(f"Wrote {len(images):,} × {embedding.dimension:,} features to {target}")
-    return len(images) == count
+    return tell_unread(progress, count - len(images), count)
 
 
 def _write_zarr(
-    crew: Crew, features: Features, images: list[ImageFile], aside: Location, target: Location
+    crew: Crew, features: Features, images: list[ImageFile], scratch: Output, target: Location
 ) -> None:
+    aside = scratch.staging(scratch.folder)
     stored = zarr_export.start_export(aside, images, features.embedding.dimension)
     array = features.to_dask(crew.checked).rechunk(stored.chunks, method="tasks")
     crew.compute(array, partial(zarr_export.write_chunk, stored))
-    zarr_export.finish_export(aside, target)
+    zarr_export.finish_export(aside, Output(target, scratch.lease))
 
 
 def _write_matlab(

@@ -15,18 +15,28 @@ from ..cache.features import key_of_embedding
 from ..cache.partitions import Workspace
 from ..cluster.connection import cluster_for
 from ..errors import UserError
-from ..formats.index_folder import BLOCK_ROWS, MANIFEST, DamagedIndex, Index, StoredBlock
+from ..formats.index_folder import (
+    BLOCK_ROWS,
+    MANIFEST,
+    DamagedIndex,
+    Draft,
+    Index,
+    Manifest,
+    StoredBlock,
+)
 from ..formats.model_file import load_model
-from ..images.catalogue import check_exists, find_images
+from ..images.catalogue import check_apart, check_exists, find_images
 from ..images.files import ImageFile
+from ..images.splits import check_losses
 from ..images.survey import remarks
-from ..kernels.reduction import BYTES
+from ..kernels.reduction import BYTES, Reduction
 from ..method.model import Embedding
 from ..overrides import resolve
 from ..progress import Progress
 from ..stages.apply import workspace_for
+from ..storage.caches import remove_cached
 from ..storage.location import Location
-from ..storage.outputs import claimed, drop_stages
+from ..storage.outputs import open_cache, open_output
 from . import TASK_MODULES
 
 if TYPE_CHECKING:
@@ -35,6 +45,12 @@ if TYPE_CHECKING:
     from ..cluster.workers import Workers
 
 _Rows = tuple[Sequence[ImageFile], np.ndarray]  # and their vectors
+
+
+class _Known(NamedTuple):
+    embedding: Embedding | None
+    reduction: Reduction | None
+    preset: str | None  # None where the embedding was given
 
 
 class _Stock(NamedTuple):
@@ -55,6 +71,7 @@ def build_index(
     workers: int | None = None,
     scheduler: str | None = None,
     client: Client | None = None,
+    allow_lost_images: bool = False,
 ) -> str:
     """Returns what was done, in words."""
     if model and preset:
@@ -62,16 +79,18 @@ def build_index(
     if workers and scheduler:
         raise UserError("--workers and --scheduler cannot be combined.")
     folder, root = Location.of(out), Location.of(source)
-    given = load_model(model).embedding if model else None
-    settings, scratch = given.settings if given else resolve(preset or "default"), folder / "cache"
+    given, scratch = load_model(model).embedding if model else None, folder / "cache"
+    resolve(preset or "default")  # a misspelt one is refused before anything is made
     check_exists(source)
+    check_apart([source], folder, "--out")
     if root.is_within(folder):
         raise UserError(f"{folder} holds the images. Give --out a folder of its own.")
 
     with ExitStack() as stack:
-        stack.enter_context(claimed(folder, [MANIFEST]))
-        stack.enter_context(claimed(scratch))
-        index = _earlier_index(folder, given, preset)
+        output = stack.enter_context(open_output(folder, [MANIFEST], progress.say))
+        stack.enter_context(open_cache(scratch))
+        earlier = Index.open(folder) if (folder / MANIFEST).info() else None
+        known = _what_is_known(earlier, given, preset)
         connect = stack.enter_context(cluster_for(workers, scheduler, client, preload=TASK_MODULES))
         from ..cluster.workers import open_workers  # while the local workers import the same
         from ..stages.index import learn_from_sample
@@ -80,89 +99,118 @@ def build_index(
         def crew() -> Workers:
             return stack.enter_context(open_workers(connect(), scratch, progress))
 
-        found = find_images(
-            [source],
-            scratch=scratch / "images",
-            exclude=[folder],
-            say=progress.say,
-            delegate=lambda work: crew().work_aside("unpack", work),
-        )
+        with progress.activities() as on_progress:
+            found = find_images(
+                [source],
+                scratch=scratch / "images",
+                exclude=[folder],
+                say=progress.say,
+                on_progress=on_progress,
+                delegate=lambda work: crew().work_aside("unpack", work),
+            )
         images = {image.path: replace(image, label="") for image in found}
         progress.say(f"Found {len(images):,} images.")
-        if index is None:
-            crew().expect(found)
-            space = Workspace(scratch, settings, missing_ok=True)
-            learned = learn_from_sample(crew(), space, [*images.values()], given)
-            index = Index.start(folder, root.url, *learned)
+        lost = {image.path: image.problem for image in found if image.problem}
+        if not allow_lost_images:
+            check_losses(lost, len(images))
 
-        before, stock = len(index), _take_stock(index, images, root)
+        draft, stock = Draft(output, scratch, root), _Stock([], (), [*images.values()])
+        if earlier and known.embedding and known.reduction:
+            manifest, learned = earlier.manifest, (known.embedding, known.reduction)
+            stock = _take_stock(earlier, images, root)
+        else:
+            crew().expect(found)
+            settings = known.embedding.settings if known.embedding else resolve(known.preset or "")
+            space = Workspace(scratch, settings, missing_ok=True)
+            learned = learn_from_sample(crew(), space, stock.new, known.embedding)
+            manifest = draft.start(*learned, known.preset)
         if stock.new:
             crew().expect(stock.new)
-        added = _encoded(crew(), index, stock.new) if stock.new else ()
-        index.commit(stock.intact + _in_blocks(index, chain(stock.loose, added)))
-    drop_stages(scratch)
-    stayed = len(images) - len(stock.new)
+        added = _encoded(crew(), scratch, manifest, learned, stock.new, lost) if stock.new else ()
+        blocks = stock.intact + _in_blocks(draft, chain(stock.loose, added))
+        if not allow_lost_images:
+            check_losses(lost, len(images))
+        draft.commit(manifest, blocks, earlier)
+        # The images of an archive stay, for `similar --html`.
+        packs = {image.base for image in found if image.base.url.endswith(".pack")}
+        remove_cached(scratch, but={pack.parent.parent for pack in packs})
+    count, stayed = sum(block.rows for block in blocks), len(images) - len(stock.new)
     return (
-        f"{len(index):,} images are indexed in {out}: {len(index) - stayed:,} added, "
-        f"{before - stayed:,} dropped, {len(images) - len(index):,} skipped."
+        f"{count:,} images are indexed in {out}: {count - stayed:,} added, "
+        f"{len(earlier or ()) - stayed:,} dropped, {len(images) - count:,} skipped."
     )
 
 
-def _earlier_index(folder: Location, given: Embedding | None, preset: str | None) -> Index | None:
-    """None if there is none, or if what it had learned is lost."""
-    if not (folder / MANIFEST).info():
-        return None
-    index = Index.open(folder)
+def _what_is_known(index: Index | None, given: Embedding | None, preset: str | None) -> _Known:
+    """What the `index` has learned, as far as that is undamaged. The rest is learned as before."""
+    if index is None:
+        return _Known(given, None, None if given else preset or "default")
     try:
-        embedding, _ = index.embedding, index.reduction
+        embedding = index.embedding
     except DamagedIndex:
-        return None
+        if not (given or (preset := preset or index.manifest.preset)):
+            raise UserError(
+                f"The model of {index.folder} is damaged. To make the index anew, give the "
+                "--model or --preset that it was made with."
+            ) from None
+        return _Known(given, None, preset)
     is_other = given and key_of_embedding(given) != key_of_embedding(embedding)
     if is_other or (preset and resolve(preset).channels != embedding.settings.channels):
         raise UserError(
-            f"{folder} was made with another model or preset, whose vectors cannot be mixed with "
-            "these. Leave the option out, or choose another --out."
+            f"{index.folder} was made with another model or preset, whose vectors cannot be mixed "
+            "with these. Leave the option out, or choose another --out."
         )
-    return index
+    with suppress(DamagedIndex):
+        return _Known(embedding, index.reduction, index.manifest.preset)
+    return _Known(embedding, None, index.manifest.preset)
 
 
 def _take_stock(index: Index, images: Mapping[str, ImageFile], root: Location) -> _Stock:
     known, intact, loose, is_related = set[str](), [], [], False
     has_moved = index.manifest.root != root.url
+    # Under another root, a file has either the same path below it or the same place.
+    by_place = {(i.location, i.region): i for i in images.values()} if has_moved else {}
     for block in index.manifest.blocks:
         with suppress(DamagedIndex):  # its images count as new
             stored, _ = index.images(block), index.levels(block)
-            is_related |= any(image.path in images for image in stored)
-            rows = [n for n, image in enumerate(stored) if _is_same(image, images.get(image.path))]
-            known.update(stored[row].path for row in rows)
+            found = [by_place.get((i.location, i.region)) or images.get(i.path) for i in stored]
+            is_related |= any(found)
+            rows = {n: one for n, one in enumerate(found) if one and _is_same(stored[n], one)}
+            known.update(one.path for one in rows.values())
             # A short block is written again, or many small updates would slow every search.
-            if len(rows) == BLOCK_ROWS and not has_moved:
+            in_place = sum(one.location == stored[n].location for n, one in rows.items())
+            if in_place == BLOCK_ROWS and not has_moved:
                 intact.append(block)
             elif rows:
-                loose.append((block, rows, [images[stored[row].path] for row in rows]))
+                loose.append((block, rows))
     if has_moved and len(index) and not is_related:
         raise UserError(
             f"{index.folder} indexes {index.manifest.root}, and all its images would be dropped. "
             "Choose another --out, or index a folder that holds both."
         )
-    index.manifest.root = root.url
-    new = [image for path, image in images.items() if path not in known]
-    return _Stock(intact, ((its, index.levels(block)[rows]) for block, rows, its in loose), new)
+    kept = (([*rows.values()], index.levels(block)[[*rows]]) for block, rows in loose)
+    return _Stock(intact, kept, [image for path, image in images.items() if path not in known])
 
 
-def _is_same(stored: ImageFile, found: ImageFile | None) -> bool:
-    return found is not None and (stored.size, stored.token) == (found.size, found.token)
+def _is_same(stored: ImageFile, found: ImageFile) -> bool:
+    return (stored.size, stored.token) == (found.size, found.token)
 
 
-def _encoded(workers: Workers, index: Index, images: Sequence[ImageFile]) -> Iterator[_Rows]:
+def _encoded(
+    workers: Workers,
+    cache: Location,
+    manifest: Manifest,
+    learned: tuple[Embedding, Reduction],
+    images: Sequence[ImageFile],
+    lost: dict[str, str],
+) -> Iterator[_Rows]:
+    """The images that cannot be read are added to `lost`."""
     from ..stages.index import reduce_images
 
-    space = workspace_for(index.embedding, index.folder / "cache", keeps_features=False)
-    learned, key = (
-        (index.embedding, index.reduction),
-        index.manifest.model + index.manifest.reduction,
-    )
+    space = workspace_for(learned[0], cache, keeps_features=False)
+    key = manifest.model + manifest.reduction
     for described, levels in reduce_images(workers, space, images, learned, key):
+        lost |= described.unreadable
         for path, reason in described.unreadable.items():
             workers.progress.say(f"Skipped {path}: {reason}")
         for remark in remarks(described.readable()):
@@ -170,11 +218,11 @@ def _encoded(workers: Workers, index: Index, images: Sequence[ImageFile]) -> Ite
         yield [image for image, _ in described.readable()], levels
 
 
-def _in_blocks(index: Index, parts: Iterable[_Rows]) -> list[StoredBlock]:
+def _in_blocks(draft: Draft, parts: Iterable[_Rows]) -> list[StoredBlock]:
     blocks, images, levels = [], list[ImageFile](), np.zeros((0, BYTES), np.int8)
     for more_images, more_levels in parts:
         images, levels = [*images, *more_images], np.concatenate([levels, more_levels])
         while len(images) >= BLOCK_ROWS:
-            blocks.append(index.write_block(images[:BLOCK_ROWS], levels[:BLOCK_ROWS]))
+            blocks.append(draft.write_block(images[:BLOCK_ROWS], levels[:BLOCK_ROWS]))
             images, levels = images[BLOCK_ROWS:], levels[BLOCK_ROWS:]
-    return [*blocks, index.write_block(images, levels)] if images else blocks
+    return [*blocks, draft.write_block(images, levels)] if images else blocks

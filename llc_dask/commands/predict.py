@@ -16,9 +16,9 @@ from ..progress import Progress
 from ..stages.apply import Scored, key_of_model, score_partition, workspace_for
 from ..stages.tiles import Tiled, tile_partition
 from ..storage.location import Location
-from ..storage.outputs import check_replaceable
+from ..storage.outputs import check_replaceable, check_suffix
 from ..storage.tables import csv_bytes, in_decimals
-from .application import Application, open_application
+from .application import Application, open_application, tell_unread
 from .sorting import Sorter
 
 HEADER = ("path", "predicted", "score", "error", "probability")
@@ -106,20 +106,25 @@ def predict(
     if tiling and sort_into:
         raise UserError("--sort-into copies whole images, so it cannot be combined with --tile.")
     if target:
+        check_suffix(target, "--out", ".csv", ".txt")
         check_replaceable(target, _SIGNATURE)
     answering = Answering(head.classes, min_probability)
     sorter = Sorter(Location.of(sort_into), head.classes) if sort_into else None
+    if sorter:
+        sorter.check_sources(sources)
     options: dict = cluster | {
         "exclude": [sorter.folder] if sorter else [],
         "one_by_one": bool(tiling),
     }
     with open_application(sources, target, progress, **options) as job:
+        if sorter:
+            sorter.check_images(sources, (image for run in job.groups for image in run))
         has_regions = bool(tiling) or any(image.region for run in job.groups for image in run)
-        header, all_read = HEADER + Region._fields * has_regions, True
+        header, unread = HEADER + Region._fields * has_regions, 0
         table = [csv_bytes(header, [])]
         for answered in _answer(job, model, answering, top, tiling):
             table.append(csv_bytes([], (row for one in answered for row in one.rows(header))))
-            all_read &= all(one.was_read for one in answered)
+            unread += sum(not one.was_read for one in answered)
             for one in answered:
                 if sorter and one.was_read:
                     sorter.copy(one.image, one.answers[0].predicted)
@@ -130,7 +135,7 @@ def predict(
         if target:
             target.write_bytes(b"".join(table))
             progress.say(f"Wrote the predictions to {target}")
-    return all_read
+    return tell_unread(progress, unread, sum(map(len, job.groups)))
 
 
 def _answer(

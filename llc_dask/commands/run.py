@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 from ..cluster.connection import cluster_for
 from ..job import Job, merge_options
 from ..progress import Progress
-from ..storage.location import Location
 from . import TASK_MODULES
 
 if TYPE_CHECKING:
@@ -68,11 +67,10 @@ def run_job(job: Job, progress: Progress, client: Client | None = None) -> Resul
         from ..report import files, page
         from ..report.notebook import Result
         from ..stages.illustrate import illustrate
-        from ..storage.outputs import publish
         from .session import open_session
 
         names = (*files.NAMES, *page.FIGURES, page.PAGE)
-        with open_session([job], names, connect, progress) as (start,):
+        with open_session([job], names, connect, progress) as (output, (start,)):
             outcome = run_stages(start)
             outcome = replace(outcome, pictures=illustrate(start.workers, start.cache, outcome))
             results = files.result_files(outcome) | page.figure_files(outcome)
@@ -80,7 +78,7 @@ def run_job(job: Job, progress: Progress, client: Client | None = None) -> Resul
             outcome.timing.work, outcome.timing.span = start.workers.stopwatch.read()
             results[page.PAGE] = page.page_bytes(outcome)
             results[files.REPORT] = files.json_bytes(files.report(outcome))
-            publish(Location.of(job.out), results)
+            output.publish(results)
     return Result.of(outcome)
 
 

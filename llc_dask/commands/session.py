@@ -8,10 +8,9 @@ from dataclasses import replace
 
 from ..cluster.connection import Cluster
 from ..cluster.workers import Workers, open_workers
-from ..errors import UserError
 from ..formats.codebook_file import load_codebooks
-from ..images.catalogue import Catalogue, catalogue, check_exists
-from ..images.files import Delegate, has_image_suffix, some_of
+from ..images.catalogue import Catalogue, catalogue, check_apart, check_exists
+from ..images.files import Delegate, some_of
 from ..images.relations import Relations, given_groups, joined, variant_groups
 from ..images.splits import draw_split
 from ..job import Job
@@ -19,8 +18,7 @@ from ..pipeline import Start
 from ..progress import Progress
 from ..stages.memory import check_model_fits
 from ..storage.location import Location
-from ..storage.markers import our_files
-from ..storage.outputs import claimed
+from ..storage.outputs import Output, open_cache, open_output
 
 
 @contextmanager
@@ -29,7 +27,7 @@ def open_session(
     results: Collection[str],
     connect: Callable[[], Cluster],
     progress: Progress,
-) -> Iterator[Iterator[Start]]:
+) -> Iterator[tuple[Output, Iterator[Start]]]:
     """Prepare `jobs`, which differ at most in settings and protocol, to write `results`.
 
     Each job's accounts are opened when its start is asked for.
@@ -39,13 +37,14 @@ def open_session(
     out = Location.of(job.out)
     cache = Location.of(job.cache) if job.cache else out / "cache"
     given = [load_codebooks(job.codebook, its) if job.codebook else () for its in settings]
-    _check_apart(job, out, cache)
+    check_apart(job.sources, out, "--out")
+    check_apart(job.sources, cache, "--cache")
     for source in job.sources:
         check_exists(source)
 
     with ExitStack() as stack:
-        stack.enter_context(claimed(out, results))
-        stack.enter_context(claimed(cache))
+        output = stack.enter_context(open_output(out, results, progress.say))
+        stack.enter_context(open_cache(cache))
 
         @functools.cache
         def workers() -> Workers:
@@ -76,20 +75,7 @@ def open_session(
                 rehearsal = rehearsals[one.protocol]
                 yield Start(one, images, groups, rehearsal, codebooks, cache, workers())
 
-        yield starts()
-
-
-def _check_apart(job: Job, out: Location, cache: Location) -> None:
-    """Our folders are left out of every listing, so they cannot be ones that hold the images."""
-    for source in job.sources:
-        location = Location.of(source)
-        for folder in (out, cache):
-            is_inside = folder.is_within(location) and not our_files(folder)
-            if is_inside and any(map(has_image_suffix, folder.files())):
-                raise UserError(
-                    f"{folder} holds the images, or some of them. "
-                    "Give --out and --cache a folder of their own."
-                )
+        yield output, starts()
 
 
 def _list_images(

@@ -15,8 +15,9 @@ from ..images.opening import open_images
 from ..method.model import Embedding
 from ..progress import Progress
 from ..storage.location import Location
-from ..storage.outputs import check_replaceable
+from ..storage.outputs import check_replaceable, check_suffix
 from ..storage.tables import csv_bytes, in_decimals
+from .application import tell_unread
 
 HEADER = ("query", "rank", "path", "similarity")
 _SIGNATURE = b'content="llc-dask search"'
@@ -35,14 +36,17 @@ def similar(
     """`show` the table as it comes, and return whether every query could be read."""
     index, crew = Index.open(Location.of(folder)), Threads(progress)
     if html:
+        check_suffix(Location.of(html), "--html", ".html", ".htm")
         check_replaceable(Location.of(html), _SIGNATURE)
     with tempfile.TemporaryDirectory(prefix="llc-dask-") as scratch:
-        queries = find_images(
-            sources, scratch=Location.of(scratch), exclude=[index.folder], say=progress.say
-        )
+        with progress.activities() as on_progress:
+            options: dict = {"exclude": [index.folder], "say": progress.say}
+            queries = find_images(
+                sources, scratch=Location.of(scratch), on_progress=on_progress, **options
+            )
         header, answered, shown = list(HEADER), 0, list[tuple[ImageFile, list[Match]]]()
         for batch in _parts(queries, _QUERIES_AT_ONCE):
-            found = _search(index, crew, batch, top)
+            found = index.following_updates(partial(_search, index, crew, batch, top))
             rows = (
                 (query.path, rank, match.image.path, *in_decimals(match.similarity))
                 for query, matches in found
@@ -56,7 +60,7 @@ def similar(
         if html:
             command = ["llc-dask", "similar", folder, *sources, "--top", str(top), "--html", html]
             Location.of(html).write_bytes(_page(index, crew, shown, answered, command))
-    return answered == len(queries)
+    return tell_unread(progress, len(queries) - answered, len(queries))
 
 
 def _search(

@@ -3,10 +3,12 @@
 import itertools
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from ..errors import UserError
 from ..images.files import ImageFile
+from ..images.names import role_of_path
+from ..images.opening import hash_of
 from ..storage.location import Location
 
 _UNSURE = "unsure"
@@ -21,13 +23,40 @@ class Sorter:
             raise UserError(f"--sort-into needs a folder, but {folder} is a file.")
         self.folder = folder
         self._names: dict[str | None, str] = {}
-        taken: set[str] = set()  # as a disk that ignores case sees them
+        self._tried: dict[tuple[str, str], tuple[Iterator[str], set[bytes]]] = {}
+        self._taken: set[str] = set()  # as a disk that ignores case sees them
         # Classes whose names are fit as they are have the first choice.
         for label in [*sorted(classes, key=lambda name: fit_name(name) != name), None]:
             name = _UNSURE if label is None else fit_name(label)
-            name = next(one for one in _variants(name, "") if one.casefold() not in taken)
+            name = next(one for one in _variants(name, "") if one.casefold() not in self._taken)
             self._names[label] = name
-            taken.add(name.casefold())
+            self._taken.add(name.casefold())
+
+    def check_sources(self, sources: Sequence[str]) -> None:
+        """Inside a source it is left out of the listing, so only its name can show it labelled."""
+        is_labelled = self._is_class(self.folder) or role_of_path(self.folder.name)
+        is_inside = any(self.folder.is_within(Location.of(source)) for source in sources)
+        if is_labelled and is_inside and self.folder.files():
+            raise self._holds_labels()
+
+    def check_images(self, sources: Sequence[str], images: Iterable[ImageFile]) -> None:
+        """Refuse a folder whose subfolders label these images."""
+        folders = {image.location.parent for image in images}
+        if len(folders) > 1 and any(_is_same(Location.of(one), self.folder) for one in sources):
+            raise self._holds_labels()
+        while not folders >= (parents := {one.parent for one in folders}):
+            folders |= parents
+        if any(self._is_class(one) and _is_same(one.parent, self.folder) for one in folders):
+            raise self._holds_labels()
+
+    def _is_class(self, folder: Location) -> bool:
+        return folder.name.casefold() in self._taken
+
+    def _holds_labels(self) -> UserError:
+        return UserError(
+            f"{self.folder} holds these images in folders, and misjudged copies would land in the "
+            "wrong ones. Give --sort-into a folder of its own."
+        )
 
     def copy(self, image: ImageFile, label: str | None) -> None:
         """Into the folder of `label`, or that of the unsure. A copy that is there is left alone."""
@@ -36,14 +65,16 @@ class Sorter:
         except OSError as error:
             raise UserError(f"Cannot copy {image.path}: {error.strerror}.") from None
         stem, suffix = posixpath.splitext(re.split(r"[/\\]", image.file_path)[-1])
-        for name in _variants(fit_name(stem), suffix and f".{fit_name(suffix[1:])}"):
-            target = self.folder / f"{self._names[label]}/{name}"
-            if not target.exists():
+        wanted = f"{self._names[label]}/{fit_name(stem)}", suffix and f".{fit_name(suffix[1:])}"
+        # Each name is tried once, however many files want it.
+        untried, present = self._tried.setdefault(wanted, (_variants(*wanted), set()))
+        own = hash_of(content)
+        while own not in present:
+            if not (target := self.folder / next(untried)).exists():
                 target.write_bytes(content)
-                break
-            info = target.info()
-            if info and info.size == len(content) and target.read_bytes() == content:
-                break
+                present.add(own)
+            elif target.info():
+                present.add(hash_of(target.read_bytes()))
 
 
 def fit_name(text: str) -> str:
@@ -55,6 +86,10 @@ def fit_name(text: str) -> str:
     while len(text.encode(errors="replace")) > _MOST_BYTES:
         text = text[:-1]
     return "_" * (not text or bool(_DEVICE.fullmatch(text))) + _UNFIT.sub("_", text)
+
+
+def _is_same(one: Location, other: Location) -> bool:
+    return one.is_within(other) and other.is_within(one)
 
 
 def _variants(stem: str, suffix: str) -> Iterator[str]:

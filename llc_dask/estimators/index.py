@@ -37,7 +37,7 @@ class ImageIndex:
         quiet: bool = False,
         **options: Any,
     ) -> Self:
-        """Make or update an index. `options` are `preset`, `client`, `workers`, `scheduler`."""
+        """Make or update an index. `options` are the command's others, and `client`."""
         if not (options.get("workers") or options.get("scheduler")):
             options["client"] = options.get("client") or current_client()
         progress, given = Progress(quiet=quiet), os.fspath(model) if model else None
@@ -53,7 +53,9 @@ class ImageIndex:
         """The path and similarity of the `top` images most like a file, its bytes or an array."""
         if top < 1:
             raise UserError(f"top must be at least 1, not {top}.")
+        index = self._index
         with opened(examples_of([image])[0]) as source:
-            features = self._index.embedding.features(source)
-        (matches,) = self._index.search(features[None], top)
+            (matches,) = index.following_updates(
+                lambda: index.search(index.embedding.features(source)[None], top)
+            )
         return [(match.image.path, match.similarity) for match in matches]

@@ -7,10 +7,9 @@ seen half changed, and damage is never misread.
 import hashlib
 import io
 import json
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, NamedTuple, Self, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -22,9 +21,10 @@ from ..kernels.ranking import Vectors, most_similar
 from ..kernels.reduction import BYTES, Reduction, unpacked
 from ..method.model import Embedding, Model
 from ..storage.location import Location
-from ..storage.outputs import publish
+from ..storage.markers import our_files
+from ..storage.outputs import Output
 from ..version import __version__
-from .model_file import load_model, model_bytes
+from .model_file import model_bytes, parse_model
 
 FORMAT, VERSION = "llc-dask index", 1
 MANIFEST = "index.json"
@@ -33,6 +33,7 @@ _KEPT_BLOCKS = 32  # in memory between queries: 240 MB
 _COLUMNS = ("path", "url", "size", "token", "region")
 _NAME = r"data/[0-9a-f]{32}\.(npz|npy|json)"
 _Name = Annotated[str, Field(pattern=f"^{_NAME}$")]
+Result = TypeVar("Result")
 
 
 class StoredBlock(BaseModel):
@@ -48,7 +49,13 @@ class Manifest(BaseModel):
     root: str
     model: _Name
     reduction: _Name
+    preset: str | None = None  # that the model was learned with; None if it was given
     blocks: list[StoredBlock] = []
+
+    @property
+    def files(self) -> list[str]:
+        of_blocks = (name for block in self.blocks for name in (block.vectors, block.images))
+        return [self.model, self.reduction, *of_blocks]
 
 
 class Match(NamedTuple):
@@ -76,29 +83,28 @@ class Index:
             raise UserError(f"{folder} is an index of a newer format. Upgrade llc-dask.")
         return cls(folder, manifest)
 
-    @classmethod
-    def start(cls, folder: Location, root: str, embedding: Embedding, reduction: Reduction) -> Self:
-        """One with no images, which exists once it is committed."""
-        arrays = io.BytesIO()
-        np.savez(arrays, allow_pickle=False, **reduction.__getstate__())
-        model, reduced = (
-            _write(folder, "npz", data)
-            for data in (model_bytes(Model(embedding)), arrays.getvalue())
-        )
-        return cls(folder, Manifest(root=root, model=model, reduction=reduced))
-
     def __len__(self) -> int:
         return sum(block.rows for block in self.manifest.blocks)
 
     @cached_property
     def embedding(self) -> Embedding:
-        self._read(self.manifest.model)
-        return load_model(self.folder / self.manifest.model).embedding
+        name = self.manifest.model
+        return parse_model(self._read(name), self.folder / name)[0].embedding
 
     @cached_property
     def reduction(self) -> Reduction:
         with np.load(io.BytesIO(self._read(self.manifest.reduction))) as file:
             return Reduction(**file)
+
+    def following_updates(self, query: Callable[[], Result]) -> Result:
+        """Ask again if an update has removed files since the manifest was read."""
+        while True:
+            try:
+                return query()
+            except DamagedIndex:
+                if (latest := self.open(self.folder)).manifest == self.manifest:
+                    raise
+                self.__dict__ = latest.__dict__
 
     def search(self, features: np.ndarray, top: int) -> list[list[Match]]:
         """The `top` images most like each row of `features`, the best first."""
@@ -129,32 +135,6 @@ class Index:
             images.append(image.part(region and Region(*region)))
         return images
 
-    def write_block(self, images: Sequence[ImageFile], levels: np.ndarray) -> StoredBlock:
-        root, vectors = Location(self.manifest.root), io.BytesIO()
-        np.save(vectors, levels)
-        urls = (None if i.location == root / i.file_path else i.location.url for i in images)
-        rows = (
-            (i.file_path, url, i.size, i.token, i.region)
-            for i, url in zip(images, urls, strict=True)
-        )
-        columns = dict(zip(_COLUMNS, zip(*rows, strict=True), strict=True))
-        return StoredBlock(
-            rows=len(images),
-            vectors=_write(self.folder, "npy", vectors.getvalue()),
-            images=_write(self.folder, "json", json.dumps(columns).encode()),
-        )
-
-    def commit(self, blocks: list[StoredBlock]) -> None:
-        """Make these the index's blocks, and remove the files that no longer belong."""
-        self.manifest = self.manifest.model_copy(
-            update={"blocks": blocks, "written_by": __version__}
-        )
-        text = json.dumps(self.manifest.model_dump(), indent=1)
-        publish(self.folder, {MANIFEST: text.encode()})
-        for name in (f"data/{name}" for name in (self.folder / "data").files()):
-            if re.fullmatch(_NAME, name) and name not in text:
-                (self.folder / name).remove()
-
     def _searched(self) -> Iterator[Vectors]:
         for block in self.manifest.blocks:
             vectors = self._kept.get(block.vectors) or Vectors.of(unpacked(self.levels(block)))
@@ -169,8 +149,7 @@ class Index:
             data = b""
         if name != _name_of(data, name.rpartition(".")[2]):
             raise DamagedIndex(
-                f"{self.folder / name} is damaged or missing. If the index was being updated, try "
-                "again. If not, `llc-dask index` mends it."
+                f"{self.folder / name} is damaged or missing. `llc-dask index` mends it."
             )
         return data
 
@@ -179,9 +158,51 @@ class DamagedIndex(UserError):
     pass
 
 
-def _write(folder: Location, suffix: str, data: bytes) -> str:
-    (folder / (name := _name_of(data, suffix))).write_bytes(data)
-    return name
+class Draft:
+    """The next state of an index. Its files wait in the cache until it is committed."""
+
+    def __init__(self, output: Output, cache: Location, root: Location) -> None:
+        self._output, self._staging, self._root = output, output.staging(cache), root
+        self._staged: dict[str, Location] = {}
+
+    def start(self, embedding: Embedding, reduction: Reduction, preset: str | None) -> Manifest:
+        """The manifest of an index with no images."""
+        arrays = io.BytesIO()
+        np.savez(arrays, allow_pickle=False, **reduction.__getstate__())
+        contents = model_bytes(Model(embedding)), arrays.getvalue()
+        model, reduced = (self._write("npz", data) for data in contents)
+        return Manifest(root=self._root.url, model=model, reduction=reduced, preset=preset)
+
+    def write_block(self, images: Sequence[ImageFile], levels: np.ndarray) -> StoredBlock:
+        np.save(vectors := io.BytesIO(), levels)
+        urls = (None if i.location == self._root / i.file_path else i.location.url for i in images)
+        rows = (
+            (i.file_path, url, i.size, i.token, i.region)
+            for i, url in zip(images, urls, strict=True)
+        )
+        columns = dict(zip(_COLUMNS, zip(*rows, strict=True), strict=True))
+        return StoredBlock(
+            rows=len(images),
+            vectors=self._write("npy", vectors.getvalue()),
+            images=self._write("json", json.dumps(columns).encode()),
+        )
+
+    def commit(self, manifest: Manifest, blocks: list[StoredBlock], earlier: Index | None) -> None:
+        """Publish the `manifest` with these `blocks`, and remove our files that it lacks."""
+        facts = {"root": self._root.url, "blocks": blocks, "written_by": __version__}
+        manifest = manifest.model_copy(update=facts)
+        text = json.dumps(manifest.model_dump(), indent=1).encode()
+        listed = [name for name in our_files(self._output.folder) or () if name.startswith("data/")]
+        ours = {*listed, *(earlier.manifest.files if earlier else ())}
+        # A file with the name of a staged one has its bytes, unless it is ours and damaged.
+        replaced = (ours - set(manifest.files)) | self._staged.keys()
+        self._output.publish(self._staged | {MANIFEST: text}, replaced)
+
+    def _write(self, suffix: str, data: bytes) -> str:
+        name = _name_of(data, suffix)
+        self._staged[name] = self._staging / name
+        self._staged[name].write_bytes(data)
+        return name
 
 
 def _name_of(data: bytes, suffix: str) -> str:

@@ -65,7 +65,7 @@ def load_model_and_labels(path: str | os.PathLike[str] | Location) -> tuple[Mode
     except OSError as error:
         raise UserError(f"Cannot read {location}: {error.strerror}.") from None
     try:
-        return _parse(content, location)
+        return parse_model(content, location)
     except UserError:
         raise
     except Exception as error:  # zipfile, NumPy and pydantic each have their own
@@ -73,7 +73,7 @@ def load_model_and_labels(path: str | os.PathLike[str] | Location) -> tuple[Mode
         raise UserError(f"{location} is damaged, or not an llc-dask model ({cause}).") from None
 
 
-def _parse(content: bytes, location: Location) -> tuple[Model, list]:
+def parse_model(content: bytes, location: Location) -> tuple[Model, list]:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         unpacked = sum(entry.file_size for entry in archive.infolist())
     if unpacked > min(_MAX_EXPANSION * len(content), MAX_MODEL_BYTES):

@@ -9,10 +9,9 @@ import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
 from ..images.files import ImageFile
-from ..kernels.threads import map_on
 from ..storage.location import Location
 from ..storage.markers import OUTPUT_MARKER
-from ..storage.outputs import not_ours
+from ..storage.outputs import Output, not_ours
 from ..storage.zarr_store import LocationStore
 
 FORMAT, VERSION = "llc-dask features", 1
@@ -30,7 +29,7 @@ def check_target(target: Location) -> None:
 
 def start_export(aside: Location, images: Sequence[ImageFile], dimension: int) -> zarr.Array:
     """Write the images' names `aside`, and return the array for their features."""
-    aside.remove_tree()
+    (aside / _METADATA).write_bytes(_plain_group())
     store = LocationStore(aside)
     texts = {"paths": [i.path for i in images], "labels": [i.label for i in images]}
     with warnings.catch_warnings(action="ignore"):  # that only Python may read fixed-width text
@@ -53,21 +52,24 @@ def write_chunk(array: zarr.Array, features: np.ndarray, number: int) -> None:
     array.blocks[number] = features
 
 
-def finish_export(aside: Location, target: Location) -> None:
-    """Put the arrays in place. Until now, an earlier export has stayed whole."""
-    check_target(target)
-    store, earlier = LocationStore(target), target.files()
-    (target / _METADATA).write_bytes(_plain_group())
+def finish_export(aside: Location, output: Output) -> None:
+    """Put the arrays in place. Until now, an earlier export has stayed whole.
+
+    The group's attributes mark it as ours. zarr would warn of a marker file among its arrays.
+    """
+    check_target(target := output.folder)
     # An array opens only while it has its metadata, so no reader sees two exports mixed.
     layouts = [f"{name}/{_METADATA}" for name in _ARRAYS]
-    with map_on(target.requests_at_once) as each:
-        for paths in (layouts, filter(_is_chunk, earlier), [OUTPUT_MARKER]):
-            list(each(lambda path: (target / path).remove(), paths))
-        for paths in (filter(_is_chunk, aside.files()), layouts):
-            list(each(lambda path: (aside / path).move_to(target / path), paths))
+    output.swap(
+        {_METADATA: aside / _METADATA},
+        dict.fromkeys([*layouts, OUTPUT_MARKER]),
+        dict.fromkeys(filter(_is_chunk, target.files())),
+        {path: aside / path for path in filter(_is_chunk, aside.files())},
+        {path: aside / path for path in layouts},
+    )
     # xarray warns of a group that is not consolidated, and zarr that this is not yet a standard.
     with warnings.catch_warnings(action="ignore"):
-        zarr.consolidate_metadata(store)
+        zarr.consolidate_metadata(LocationStore(target))
 
 
 def _plain_group() -> bytes:

@@ -7,14 +7,17 @@ from dataclasses import dataclass
 
 from ..errors import UserError
 from ..storage.location import Location, write_many
+from ..storage.markers import our_files
 from ..storage.retries import StorageRefusal, refusals_as_user_errors
 from . import datasets
 from .decoding import UnreadableImage
 from .files import (
+    NO_PERMISSION,
     Contents,
     Delegate,
     ImageFile,
     OnProgress,
+    has_image_suffix,
     image_file,
     read_images,
     some_of,
@@ -62,7 +65,7 @@ def catalogue(
     exclude
         Folders that are never listed.
     on_progress
-        Told of "download" and "unpack", in bytes.
+        Told of "download" and "unpack" in bytes, and of the "links" of a table.
     delegate
         Has a worker unpack an archive.
     """
@@ -85,6 +88,15 @@ def check_exists(source: str) -> None:
         raise UserError(f"{location} does not exist. {WHAT_TO_GIVE}")
 
 
+def check_apart(sources: Sequence[str], folder: Location, option: str) -> None:
+    """Our folders are left out of every listing, so they cannot be ones that hold the images."""
+    is_inside = any(folder.is_within(Location.of(source)) for source in sources)
+    if is_inside and not our_files(folder) and any(map(has_image_suffix, folder.files())):
+        raise UserError(
+            f"{folder} holds the images, or some of them. Give {option} a folder of its own."
+        )
+
+
 @refusals_as_user_errors()
 def find_images(
     sources: Sequence[str],
@@ -92,6 +104,7 @@ def find_images(
     scratch: Location,
     exclude: Sequence[Location] = (),
     say: Callable[[str], None] = lambda note: None,
+    on_progress: OnProgress | None = None,
     delegate: Delegate | None = None,
 ) -> list[ImageFile]:
     """Every image that is named by `sources` or found in them, readable or not.
@@ -99,15 +112,15 @@ def find_images(
     A file keeps its path as given. Other paths are relative to their source, and start with
     it when there are several sources. `say` is told of what is left out.
     """
-    found = []
+    found, reader = [], Reader(scratch, exclude, on_progress or _no_progress, delegate)
     for source in sources:
         location = Location.of(source)
         try:
-            contents = Reader(scratch, exclude, _no_progress, delegate).contents(source)
+            contents = reader.contents(source)
         except StorageRefusal:
             if not location.is_local:
                 raise
-            found.append(image_file(source, location, "no permission to read the file"))
+            found.append(image_file(source, location, NO_PERMISSION))
             continue
         if contents is None:
             found.append(image_file(source, location, location.info() or "no such file"))

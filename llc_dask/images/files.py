@@ -19,6 +19,7 @@ Delegate = Callable[[Callable[[OnProgress], None]], None]
 
 MAX_FILE_BYTES = 500_000_000
 TOO_LARGE = f"over the limit of {MAX_FILE_BYTES // 10**6} MB for a file"
+NO_PERMISSION = "no permission to read the file"
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif"),
     *(".pgm", ".ppm", ".pbm", ".pnm", ".heic", ".heif", ".hif", ".avif"),
@@ -127,8 +128,8 @@ def read_images(
             elif isinstance(result := next(results), bytes):
                 yield result
             elif isinstance(result, PermissionError):
-                yield Withheld("no permission to read the file")
-            elif missing_ok:
+                yield Withheld(str(result) if image.location.is_on_the_web else NO_PERMISSION)
+            elif missing_ok or image.location.is_on_the_web:
                 yield Withheld("no such file")
             else:
                 raise StorageError(

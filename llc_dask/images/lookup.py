@@ -4,14 +4,14 @@ import posixpath
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import partial
 from urllib.parse import unquote
 
 from ..storage.addresses import with_slashes
 from ..storage.location import FileInfo, Location
-from ..storage.retries import StorageRefusal
 from .extras import drop_masks
-from .files import ImageFile, image_file
+from .files import ImageFile, OnProgress, image_file
 from .names import Role, role_of_path
 from .tree import Folder
 
@@ -79,26 +79,30 @@ def role_of_image(image: ImageFile) -> Role | None:
     return role_of_path(image.path.rpartition("/")[0])
 
 
-def at_path(path: str, folder: Location, listed: dict[str, FileInfo]) -> ImageFile:
-    """The file at exactly `path`, which is relative to `folder`, absolute, or a URL."""
+def at_paths(paths: Sequence[str], folder: Location, on_progress: OnProgress) -> list[ImageFile]:
+    """The file at exactly each path, which is relative to `folder`, absolute, or a URL."""
     # macOS stores accents decomposed, and people type them composed.
-    for spelling in dict.fromkeys([path, _composed(path), unicodedata.normalize("NFD", path)]):
-        location = _resolve(spelling, folder)
-        # What the listing of a bucket lacks is not worth a request, unless it lies outside.
-        is_settled = bool(listed) and location == folder / spelling
-        if info := listed.get(spelling) or (not is_settled and _info_or_refusal(location)):
-            return image_file(path, location, info)
-    return image_file(path, _resolve(path, folder), MISSING)
+    spellings = [
+        dict.fromkeys([path, _composed(path), unicodedata.normalize("NFD", path)]) for path in paths
+    ]
+    places = [[_resolve(spelling, folder) for spelling in its] for its in spellings]
+    remote = {place for its in places for place in its if not place.is_local}
+    found: dict[Location, FileInfo | str | None] = {}
+    if folder.url.startswith("s3://"):  # one listing is far cheaper than a request for each row
+        found |= {folder / path: info for path, info in folder.files().items()}
+        remote = {place for place in remote if not place.is_within(folder)}
+    if remote:
+        from ..storage.links import look_at  # the network libraries are slow to import
 
+        found |= look_at(remote, partial(on_progress, "links"))
 
-def _info_or_refusal(location: Location) -> FileInfo | str | None:
-    try:
-        return location.info()
-    except StorageRefusal as refusal:
-        # A web server refuses one file. A bucket that refuses has the wrong credentials for all.
-        if location.url.startswith(("http://", "https://")):
-            return str(getattr(refusal.__cause__, "strerror", None) or "no permission")
-        raise
+    def image_at(path: str, its_places: Sequence[Location]) -> ImageFile:
+        for place in its_places:
+            if info := place.info() if place.is_local else found.get(place):
+                return image_file(path, place, info)
+        return image_file(path, its_places[0], MISSING)
+
+    return list(map(image_at, paths, places))
 
 
 def _resolve(path: str, folder: Location) -> Location:

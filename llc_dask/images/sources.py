@@ -35,7 +35,7 @@ class Reader:
         """What a folder, archive, table or name holds; None for any other file, or for nothing."""
         location = Location.of(source)
         if _is_table(source):
-            return table_contents(location, labelled=False, exclude=self.exclude)
+            return table_contents(location, self.on_progress, labelled=False, exclude=self.exclude)
         if info := location.info():
             if not location.name.lower().endswith(ARCHIVE_SUFFIXES):
                 return None
@@ -83,7 +83,12 @@ class Reader:
         if not _is_table(source):
             return label(self._required(source), known_classes)
         contents = table_contents(
-            Location.of(source), labelled=True, among=among, exclude=self.exclude, role=side
+            Location.of(source),
+            self.on_progress,
+            labelled=True,
+            among=among,
+            exclude=self.exclude,
+            role=side,
         )
         require_images(source, contents)
         if all(image.label for image in contents.images):

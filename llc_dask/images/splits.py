@@ -204,7 +204,9 @@ def _check_possible(images: Sequence[ImageFile], protocol: Protocol, has_sides: 
     readable = Counter(image.label for image in trainable if not image.problem)
     _check_two_classes(listed, "images")
     if not protocol.allow_lost:
-        _check_losses(images, listed, readable)
+        lost = {image.path: image.problem for image in images if image.problem}
+        _check_no_class_is_lost(lost, listed, readable)
+        check_losses(lost, len(images))
     _check_two_classes(readable, "readable images")
     if (wanted := protocol.train_per_class) and not has_sides:
         _check_class_sizes(listed, wanted, protocol.test_fraction, "images", "")
@@ -218,21 +220,27 @@ def _check_two_classes(sizes: Counter[str], what: str) -> None:
         raise UserError(f"Training needs at least two classes, but {found}.")
 
 
-def _check_losses(
-    images: Sequence[ImageFile], listed: Counter[str], readable: Counter[str]
+def check_losses(lost: Mapping[str, str], count: int) -> None:
+    """Refuse to go on without many of `count` images. `lost` has their reasons, by path."""
+    if len(lost) > MAX_LOST_FRACTION * count:
+        raise UserError(
+            f"{len(lost)} of {count} images could not be read, which is more than a tenth: "
+            f"{_examples(lost)}. {_GO_ON}"
+        )
+
+
+def _check_no_class_is_lost(
+    lost: Mapping[str, str], listed: Counter[str], readable: Counter[str]
 ) -> None:
-    lost = sorted((image for image in images if image.problem), key=attrgetter("path"))
-    examples = some_of((f"{image.path} ({image.problem})" for image in lost), most=3)
     if emptied := {label: size for label, size in listed.items() if label not in readable}:
         raise UserError(
             "These classes have nothing to train on, since none of their images could be read: "
-            f"{_counts(emptied)}. Unreadable: {examples}. {_GO_ON}"
+            f"{_counts(emptied)}. Unreadable: {_examples(lost)}. {_GO_ON}"
         )
-    if len(lost) > MAX_LOST_FRACTION * len(images):
-        raise UserError(
-            f"{len(lost)} of {len(images)} images could not be read, which is more than a tenth: "
-            f"{examples}. {_GO_ON}"
-        )
+
+
+def _examples(lost: Mapping[str, str]) -> str:
+    return some_of((f"{path} ({reason})" for path, reason in sorted(lost.items())), most=3)
 
 
 def _check_class_sizes(

@@ -18,9 +18,9 @@ from .columns import (
     take_regions,
     take_roles,
 )
-from .files import SIDES, Contents, ImageFile, Side, image_file, some_of
+from .files import SIDES, Contents, ImageFile, OnProgress, Side, image_file, some_of
 from .folders import folder_contents
-from .lookup import MISSING, PathIndex, at_path, role_of_image
+from .lookup import MISSING, PathIndex, at_paths, role_of_image
 from .names import Role, role_of_path
 from .records import read_records
 from .regions import Region
@@ -46,6 +46,7 @@ class Table(NamedTuple):
 
 def table_contents(
     location: Location,
+    on_progress: OnProgress,
     *,
     labelled: bool,
     among: Contents | None = None,
@@ -59,9 +60,7 @@ def table_contents(
     """
     table = read_table(location, str(location), labelled=labelled)
     folder = location.parent
-    # On S3, one listing is far cheaper than a request for each row.
-    listed = folder.files() if location.url.startswith("s3://") else {}
-    images = [at_path(row.path, folder, listed) for row in table.rows]
+    images = at_paths([row.path for row in table.rows], folder, on_progress)
     if 2 * sum(image.problem == MISSING for image in images) > len(images):
         index = PathIndex((among or folder_contents(folder, exclude)).images)
         role = role or role_of_path(posixpath.splitext(location.name)[0])

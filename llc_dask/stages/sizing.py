@@ -19,8 +19,8 @@ from ..job import Job
 from ..machine import memory_limit
 from ..method.augmentation import copies_by_class
 from ..progress import in_units
+from ..storage.caches import cached_files
 from ..storage.location import Location
-from ..storage.outputs import cached_files
 from .memory import check_memory
 
 _SAMPLED_IMAGES = 24
@@ -39,7 +39,7 @@ def check_room(
     copies = copies_by_class((image.label for image in split.train), settings.augment)
     copied = sum(len(copies[image.label]) for image in split.train)
     (limit,) = workers.call([memory_limit])
-    check_memory(settings, len(split.classes), len(split.train) + copied, limit)
+    check_memory(settings, len(split.classes), len(split.train) + copied, limit, workers.count())
 
     descriptors = 0.0
     if space.keeps_descriptors:

@@ -3,7 +3,8 @@
 import errno
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 import aiohttp
@@ -15,6 +16,8 @@ from .retries import patience_seconds
 
 T = TypeVar("T")
 
+# The answer to a HEAD has no body, so there an expired token is a bare 400.
+_BAD_TOKEN = ("400", "InvalidToken", "TokenRefreshRequired")
 _connections: dict[tuple, fsspec.AbstractFileSystem] = {}
 _connecting = threading.Lock()
 
@@ -45,12 +48,19 @@ def _request_once(url: str, operation: Callable[[fsspec.AbstractFileSystem], T])
             _connections[key] = _connect(protocol, host, timeout_seconds())
         filesystem = _connections[key]
     try:
-        return operation(filesystem)
+        with _with_plain_errors(url):
+            return operation(filesystem)
     except (PermissionError, botocore.exceptions.NoCredentialsError):
         with _connecting:
             if _connections.get(key) is filesystem:
                 del _connections[key]
         raise
+
+
+@contextmanager
+def _with_plain_errors(url: str) -> Iterator[None]:
+    try:
+        yield
     except (FileNotFoundError, aiohttp.ClientResponseError) as error:
         # fsspec reports every failed look at an HTTP address as a missing file.
         answer = error.__cause__ if isinstance(error, FileNotFoundError) else error
@@ -62,6 +72,12 @@ def _request_once(url: str, operation: Callable[[fsspec.AbstractFileSystem], T])
                 raise FileNotFoundError(errno.ENOENT, "no such file", url) from None
         if isinstance(answer, aiohttp.ClientError):
             raise answer from None
+        raise
+    except OSError as error:
+        if isinstance(cause := error.__cause__, botocore.exceptions.ClientError) and (
+            cause.response["Error"].get("Code") in _BAD_TOKEN
+        ):
+            raise PermissionError(errno.EACCES, error.strerror) from cause
         raise
 
 

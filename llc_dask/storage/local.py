@@ -58,6 +58,14 @@ def read_part(path: str, start: int, size: int) -> bytes:
 
 
 def write(path: str, data: memoryview) -> None:
+    # Another command may tidy the folder away while it is still empty.
+    for _ in range(2):
+        with suppress(FileNotFoundError, FileExistsError):
+            return _write(path, data)
+    return _write(path, data)
+
+
+def _write(path: str, data: memoryview) -> None:
     folder = os.path.dirname(path)
     os.makedirs(folder, exist_ok=True)
     partial = os.path.join(folder, f".{os.urandom(8).hex()}.partial")

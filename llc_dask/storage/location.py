@@ -6,17 +6,18 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ..errors import UserError
+from ..errors import StorageError, UserError
 from . import addresses, local
 from .listing import FileInfo, Listing
 from .packs import member_at
-from .retries import refusals_as_user_errors, with_retries
+from .retries import one_line, refusals_as_user_errors, with_retries
 
 __all__ = ["FileInfo", "Location", "read_many", "write_many"]
 
@@ -58,6 +59,10 @@ class Location:
     @property
     def is_local(self) -> bool:
         return not addresses.is_url(self.url)
+
+    @property
+    def is_on_the_web(self) -> bool:
+        return self.url.startswith(("http://", "https://"))
 
     @property
     def requests_at_once(self) -> int:
@@ -135,6 +140,12 @@ class Location:
         """Remove the file, if it is there."""
         self._call("remove", self._backend.remove)
 
+    def remove_if_empty(self) -> None:
+        """Remove the folder, unless it holds something. Behind a URL, an empty one is none."""
+        if self.is_local:
+            with suppress(OSError):
+                os.rmdir(self.url)
+
     def remove_tree(self) -> None:
         """Remove the folder and all below it, if it is there. Links are not followed."""
         next_page = self._call("remove", self._backend.remove_tree)
@@ -190,7 +201,7 @@ def read_many(locations: Iterable[Location]) -> Iterator[bytes | OSError]:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def write_many(files: Iterable[tuple[Location, bytes]]) -> None:
+def write_many(files: Iterable[tuple[Location, bytes | memoryview]]) -> None:
     """Write each file; small ones behind URLs go 16 at once."""
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
         pending: deque[Future[None]] = deque()
@@ -210,3 +221,8 @@ def _bytes_or_error(location: Location) -> bytes | OSError:
         return location.read_bytes()
     except OSError as error:
         return error
+    except StorageError as error:
+        cause = error.__cause__
+        if not (location.is_on_the_web and cause) or location._backend.is_transient(cause):
+            raise
+        return PermissionError(one_line(cause))  # the server will not give this one file

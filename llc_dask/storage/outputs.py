@@ -1,73 +1,113 @@
-"""Folders that we write into, and the rule that only our own files are replaced or removed.
+"""The one way to publish results: under a lease, written aside first, and only over our own.
 
-Such a folder holds a marker file that lists the results we put there.
+A folder that we write into holds a marker file, which lists the results that we put there.
 """
 
 import os
-import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import StorageError, UserError
+from .caches import STAGING, remove_cached
+from .leases import LEASES, Lease, leased
 from .location import Location
 from .markers import OUTPUT_MARKER, mark, our_files
 
-STAGING = "export"  # in a scratch folder, for results that are not yet whole
-_PARTIAL = r"\.[0-9a-f]{16}\.partial"
-_CACHED = re.compile(
-    rf"""[a-z]+/[0-9a-f]{{32}}/
-            (\w+/)?(zarr\.json|c(/0)+|(c/(0/)?)?{_PARTIAL})
-       | images/unpacked-[0-9a-f]{{32}}/
-            (manifest\.json|{_PARTIAL}
-             | files/([0-9a-f]{{2}}/)?([0-9a-f]{{30}}|[0-9a-f]{{32}}\.pack|{_PARTIAL}))
-       | runs/([0-9a-f]{{32}}|{_PARTIAL})""",
-    re.VERBOSE,
-)
+Say = Callable[[str], None]
 
 
-def claim(folder: Location, names: Collection[str] = ()) -> None:
-    """Check that `folder` can be written, and that none of `names` in it is someone else's."""
-    folder.check_writable()
-    ours = our_files(folder)
-    for name in names:
-        if name not in (ours or ()) and (folder / name).exists():
-            raise not_ours(folder / name)
-    if ours is None:
-        mark(folder, [])
+@dataclass(frozen=True)
+class Output:
+    """A folder that only this command writes to, for now."""
+
+    folder: Location
+    lease: Lease
+
+    def staging(self, cache: Location) -> Location:
+        """For results that are not yet whole. A killed command's workers may still fill theirs."""
+        return cache / f"{STAGING}/{self.lease.name}"
+
+    def publish(
+        self, files: Mapping[str, bytes | Location], replaced: Collection[str] = ()
+    ) -> None:
+        """Put `files` in place together, in their order, and then remove the rest of `replaced`.
+
+        Each is given as its bytes, or as where it is staged.
+        """
+        ours = {*(our_files(self.folder) or ()), *replaced}
+        _check_ours(self.folder, files.keys() - ours)
+        staged = {name: one for name, one in files.items() if isinstance(one, Location)}
+        try:
+            for name, content in files.items():
+                if isinstance(content, bytes):
+                    staged[name] = self.folder / f".{os.urandom(8).hex()}.partial"
+                    staged[name].write_bytes(content)
+            mark(self.folder, sorted({*files, *ours}))
+        except BaseException:
+            with suppress(StorageError):
+                for location in staged.values():
+                    location.remove()
+            raise
+        obsolete = dict.fromkeys(set(replaced) - files.keys())
+        self.swap(*({name: staged[name]} for name in files), obsolete)
+        if obsolete:
+            mark(self.folder, sorted({*files, *ours} - obsolete.keys()))
+
+    def swap(self, *steps: Mapping[str, Location | None]) -> None:
+        """Step by step, move staged files to their names, or remove the names that have none."""
+        self.lease.check()
+
+        def change(name: str, staged: Location | None) -> None:
+            return staged.move_to(self.folder / name) if staged else (self.folder / name).remove()
+
+        def take_steps() -> None:
+            with ThreadPoolExecutor(self.folder.requests_at_once) as threads:
+                for step in steps:
+                    list(threads.map(change, step, step.values()))
+
+        # Ctrl-C only interrupts the main thread, which then waits here for the other.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(take_steps).result()
 
 
 @contextmanager
-def claimed(folder: Location, names: Collection[str] = ()) -> Iterator[None]:
-    """`claim`, undone if the job is then refused, so that a mistake leaves nothing behind."""
-    was_ours = folder.exists() and not folder.info() and our_files(folder) is not None
-    made = _missing_folders(folder)
-    try:
-        claim(folder, names)
+def open_output(folder: Location, names: Collection[str], say: Say) -> Iterator[Output]:
+    """Claim `folder` for the results of these `names`, once no other command writes there."""
+    with _made(folder), leased(folder, say) as lease:
+        _check_ours(folder, set(names) - set(our_files(folder) or ()))
+        with _marked(folder):
+            yield Output(folder, lease)
+
+
+@contextmanager
+def open_cache(folder: Location) -> Iterator[None]:
+    """Any number of commands may share a cache, so it has no lease."""
+    with _made(folder), _marked(folder):
         yield
-    except UserError:
-        with suppress(StorageError, OSError):
-            # Another run may have started in the same folder since.
-            if not was_ours and our_files(folder) == [] and not (folder / "runs").files():
-                _remove_cached(folder)
-                (folder / OUTPUT_MARKER).remove()
-            for path in made:
-                os.rmdir(path)
-        raise
 
 
 @contextmanager
-def scratch_folder(folder: Location) -> Iterator[Location]:
-    """A cache that outlasts a failure, for the rerun, and is removed after a success."""
-    if folder.info() or (folder.files() and our_files(folder) is None):
+def open_scratch(folder: Location, say: Say) -> Iterator[Output]:
+    """A cache beside one result. It outlasts a failure, for the rerun, but not a success."""
+    if folder.info():
         raise not_ours(folder)
-    with claimed(folder):
-        yield folder
-    (folder / STAGING).remove_tree()
-    _remove_cached(folder)
-    if all(name.startswith(".") for name in folder.files()):
-        folder.remove_tree()
+    with _made(folder), leased(folder, say) as lease:
+        if _visible_files(folder) and our_files(folder) is None:
+            raise not_ours(folder)
+        with _marked(folder):
+            yield Output(folder, lease)
+        lease.check()
+        remove_cached(folder)
+        if not _visible_files(folder):
+            listing = folder.listing(skip=LEASES.__eq__)
+            for name in listing.files:
+                (folder / name).remove()
+            for name in sorted(listing.folders, reverse=True):
+                (folder / name).remove_if_empty()
+    folder.remove_if_empty()
 
 
 def check_replaceable(target: Location, signature: bytes, *, at_end: bool = False) -> None:
@@ -78,9 +118,11 @@ def check_replaceable(target: Location, signature: bytes, *, at_end: bool = Fals
             raise not_ours(target)
 
 
-def _missing_folders(folder: Location) -> list[Path]:
-    lineage = [Path(folder.url), *Path(folder.url).parents] if folder.is_local else []
-    return [path for path in lineage if not os.path.lexists(path)]
+def check_suffix(target: Location, option: str, *suffixes: str) -> None:
+    """Refuse a name that promises another format than we write. The first is the usual one."""
+    if (suffix := os.path.splitext(target.name)[1].lower()) not in (*suffixes, ""):
+        kind = suffixes[0][1:].upper()
+        raise UserError(f"{option} writes {kind}, so it must end in {suffixes[0]}, not {suffix}.")
 
 
 def not_ours(target: Location) -> UserError:
@@ -89,56 +131,41 @@ def not_ours(target: Location) -> UserError:
     )
 
 
-def publish(folder: Location, files: Mapping[str, bytes]) -> None:
-    """Replace a set of results together. All are written aside before any is touched."""
-    claim(folder, files)
-    aside = {name: folder / f".{os.urandom(8).hex()}.partial" for name in files}
+def _check_ours(folder: Location, unlisted: Collection[str]) -> None:
+    for name in sorted(unlisted):
+        if (folder / name).exists():
+            raise not_ours(folder / name)
+
+
+def _visible_files(folder: Location) -> Collection[str]:
+    return folder.listing(skip=lambda name: name.startswith(".")).files
+
+
+@contextmanager
+def _made(folder: Location) -> Iterator[None]:
+    """Undone if the job is then refused, so that a mistake leaves nothing behind."""
+    lineage = [Path(folder.url), *Path(folder.url).parents] if folder.is_local else []
+    missing = [path for path in lineage if not os.path.lexists(path)]
     try:
-        for name, content in files.items():
-            aside[name].write_bytes(content)
-        mark(folder, sorted({*files, *(our_files(folder) or ())}))
-    except BaseException:
-        with suppress(StorageError):
-            for location in aside.values():
-                location.remove()
+        folder.check_writable()
+        yield
+    except UserError:
+        for path in missing:
+            Location.of(path).remove_if_empty()
         raise
 
-    def replace_all() -> None:
-        for name in files:
-            aside[name].move_to(folder / name)
 
-    # Ctrl-C only interrupts the main thread, which then waits here for the other.
-    with ThreadPoolExecutor(1) as thread:
-        thread.submit(replace_all).result()
-
-
-def cached_files(cache: Location) -> dict[str, int]:
-    """The size of each file in `cache` that is named as we name ours."""
-    return {path: info.size for path, info in cache.files().items() if _CACHED.fullmatch(path)}
-
-
-def clean(folder: Location) -> int:
-    """Drop the cache in or under `folder`, and return the bytes freed."""
-    caches = [place for place in (folder, folder / "cache") if our_files(place) is not None]
-    if not caches:
-        raise UserError(f"{folder} is not the --out or --cache of a run, so nothing was removed.")
-    freed = sum(map(_remove_cached, caches))
-    if (cache := folder / "cache").files().keys() == {OUTPUT_MARKER}:
-        cache.remove_tree()
-    return freed
-
-
-def drop_stages(cache: Location) -> None:
-    """Empty a cache of all but the images that were unpacked into it."""
-    _remove_cached(cache, but="images/")
-
-
-def _remove_cached(cache: Location, but: str = "/") -> int:
-    sizes = {path: size for path, size in cached_files(cache).items() if not path.startswith(but)}
-    with ThreadPoolExecutor(cache.requests_at_once) as threads:
-        list(threads.map(Location.remove, (cache / path for path in sizes)))
-    if cache.is_local:
-        for parent in {"runs", *map(os.path.dirname, sizes)}:
-            with suppress(OSError):  # it holds something else; so do those above it
-                os.removedirs(str(cache / parent))
-    return sum(sizes.values())
+@contextmanager
+def _marked(folder: Location) -> Iterator[None]:
+    """Undone like `_made`."""
+    if is_new := our_files(folder) is None:
+        mark(folder, [])
+    try:
+        yield
+    except UserError:
+        with suppress(StorageError):
+            # Another run may have started on the same cache since.
+            if is_new and our_files(folder) == [] and not (folder / "runs").files():
+                remove_cached(folder)
+                (folder / OUTPUT_MARKER).remove()
+        raise

@@ -1,6 +1,7 @@
 """Files behind a URL, through fsspec. `local` has the same functions for paths."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -12,6 +13,7 @@ from .connections import request, timeout_seconds
 from .listing import FileInfo, Listing
 from .retries import with_retries
 
+_REMOVALS_AT_ONCE = 16
 _PART_BYTES = 8 * 2**20
 _SLOWEST_UPLOAD_BYTES_PER_SECOND = 100_000
 _NETWORK_ERRORS = (
@@ -106,8 +108,8 @@ def remove_tree(url: str, page: str = "") -> str:
     """Remove one page of files, and return the next page, if there is one."""
     # fsspec's recursive `rm` would read brackets and stars in names as patterns.
     entries, next_page = _page_below(url, page)
-    for path in entries:
-        _remove_patiently(f"{url}/{path}")
+    with ThreadPoolExecutor(_REMOVALS_AT_ONCE) as threads:
+        list(threads.map(_remove_patiently, (f"{url}/{path}" for path in entries)))
     return next_page
 
 

@@ -5,7 +5,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from ..errors import StorageError, UserError
@@ -33,8 +33,12 @@ def refusals_as_user_errors() -> Iterator[None]:
         raise UserError(f"{refusal}.") from None
 
 
-def patience_seconds() -> float:
-    return float(os.environ.get(PATIENCE_VARIABLE, 60))
+def patience_seconds(variable: str = PATIENCE_VARIABLE, default: float = 60) -> float:
+    typed = os.environ.get(variable) or default
+    with suppress(ValueError):
+        if (seconds := float(typed)) >= 0:
+            return seconds
+    raise UserError(f"{variable} must be a number of seconds, not {typed!r}.")
 
 
 def with_retries(
@@ -53,13 +57,13 @@ def with_retries(
     while True:
         try:
             return operation()
-        except (MemoryError, StorageError):
+        except (MemoryError, StorageError, UserError):
             raise
         except Exception as error:
             transient = is_transient(error)
             if not transient and isinstance(error, expected):
                 raise
-            message = f"Cannot {action}: {_one_line(error)}"
+            message = f"Cannot {action}: {one_line(error)}"
             if not transient:
                 read_only = getattr(error, "errno", None) == errno.EROFS
                 refused = read_only or isinstance(error, _REFUSALS)
@@ -73,7 +77,9 @@ def with_retries(
         pause = min(2 * pause, 3)
 
 
-def _one_line(error: BaseException) -> str:
+def one_line(error: BaseException) -> str:
+    if status := getattr(error, "status", None):  # a web server's answer
+        return f"HTTP {status}, {getattr(error, 'message', '')}"
     text = getattr(error, "strerror", None) or str(error.__cause__ or error)
     text = _BOTOCORE_PREAMBLE.sub("", text)
     return " ".join(text.split()).rstrip(".") or type(error).__name__

@@ -8,6 +8,7 @@ import pytest
 import zarr
 
 from llc_dask.formats.model_file import load_model
+from tests.cluster.stagehand import wait_for
 from tests.support import COMMAND, llc_dask, write_images
 
 
@@ -62,3 +63,19 @@ def test_a_worker_unpacks_an_archive(stagehand, reference, tmp_path):
     writers = [pid for pid, _ in stagehand.log(r"write .*/unpacked-.*")]
     assert len(writers) == 2 and job.pid not in writers
     assert (tmp_path / "out/predictions.csv").read_bytes() == reference.predictions
+
+
+def test_a_second_encode_waits_for_the_first(stagehand, reference, tmp_path):
+    out = tmp_path / "f.zarr"
+    command = *COMMAND, "encode", reference.out, "--out", out
+    stagehand.choose_pattern(r"move .*/features/c/.*", after=0)
+    first = stagehand.start(*command, reference.images)
+    held = stagehand.held(first)
+    second = stagehand.start(*command, reference.images / "bee")
+    wait_for(lambda: "Waiting for another command" in second.output())
+    held.release()
+    first.finish()
+    second.finish()
+    features = zarr.open_group(out, mode="r")["features"][:]
+    assert np.linalg.norm(features, axis=1) == pytest.approx([1] * 12, abs=1e-3)
+    assert not (tmp_path / "f.zarr.partial").exists()

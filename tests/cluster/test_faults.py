@@ -14,16 +14,15 @@ from llc_dask.errors import UserError
 from llc_dask.images.crashes import CRASHES
 from llc_dask.report.files import NAMES
 from llc_dask.storage.location import Location
-from llc_dask.storage.outputs import publish
 from tests.cluster.stagehand import STAGES, wait_for
-from tests.support import COMMAND, table
+from tests.support import COMMAND, publish, table
 
 OUTAGE_SECONDS = float(os.environ.get("LLC_DASK_TEST_OUTAGE", 0))
 EARLIER = {name: f"an earlier {name}".encode() for name in NAMES}
 
 
 def with_earlier_results(out):
-    publish(Location.of(out), EARLIER)
+    publish(out, EARLIER)
     return out
 
 

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,15 +10,17 @@ from llc_dask.errors import UserError
 from llc_dask.formats import matlab, zarr_export
 from llc_dask.images.files import image_file
 from llc_dask.storage.location import Location
-from llc_dask.storage.outputs import publish
+from llc_dask.storage.outputs import open_output
+from tests.support import publish
 
 
 def export(folder, names, *, finish=True):
-    aside, target = Location.of(folder / "aside"), Location.of(folder / "f.zarr")
+    aside, target = Location.of(folder / f"aside-{len(names)}"), Location.of(folder / "f.zarr")
     array = zarr_export.start_export(aside, [image_file(name, aside, "") for name in names], 6)
     array[:] = np.arange(len(names))[:, None]
     if finish:
-        zarr_export.finish_export(aside, target)
+        with open_output(Location.of(folder / "scratch"), (), print) as scratch:
+            zarr_export.finish_export(aside, replace(scratch, folder=target))
     return zarr.open_group(target.url, mode="r")
 
 

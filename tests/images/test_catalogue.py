@@ -9,8 +9,9 @@ from llc_dask.images.catalogue import catalogue, find_images
 from llc_dask.images.decoding import UnreadableImage
 from llc_dask.images.files import MAX_FILE_BYTES, read_images
 from llc_dask.storage.location import Location, write_many
-from llc_dask.storage.outputs import claim, publish
+from llc_dask.storage.markers import mark
 from tests.images.samples import CLEAN, make_files
+from tests.support import publish
 
 
 def paths(images):
@@ -39,8 +40,8 @@ def test_our_own_output_is_never_a_class(tmp_path, scratch):
 
 def test_a_marker_never_hides_images_in_silence(tmp_path, scratch):
     root = make_files(tmp_path, [*CLEAN, "fish/1.jpg"])
-    claim(Location.of(tmp_path / "cat"))
-    claim(Location.of(tmp_path / "cat/cache"))
+    mark(Location.of(tmp_path / "cat"), [])
+    mark(Location.of(tmp_path / "cat/cache"), [])
     publish(Location.of(tmp_path / "fish"), {"confusion.png": b""})
     found, said = catalogue(root, scratch=scratch), []
     assert paths(found.images) == paths(find_images([root], scratch=scratch, say=said.append))

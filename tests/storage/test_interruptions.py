@@ -12,7 +12,7 @@ from aiobotocore.client import AioBaseClient
 from fsspec.implementations.memory import MemoryFileSystem
 
 from llc_dask.errors import StorageError
-from llc_dask.images.lookup import at_path
+from llc_dask.images.lookup import at_paths
 from llc_dask.storage import connections, retries
 from llc_dask.storage.location import Location, write_many
 
@@ -141,8 +141,8 @@ def test_only_a_missing_file_is_told_as_missing(server):
             look(site / "403")
         with pytest.raises(StorageError, match="400"):
             look(site / "400")
-    assert at_path("403", site, {}).problem == "no permission (HTTP 403)"
-    assert at_path("404", site, {}).problem == "no such file"
+    refused, missing = at_paths(["403", "404"], site, lambda *_: None)
+    assert (refused.problem, missing.problem) == ("no permission (HTTP 403)", "no such file")
 
 
 def test_other_schemes_keep_their_host():

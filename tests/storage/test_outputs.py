@@ -3,9 +3,9 @@ import shutil
 import pytest
 
 from llc_dask.errors import UserError
+from llc_dask.storage.caches import clean
 from llc_dask.storage.location import Location
-from llc_dask.storage.outputs import clean, publish
-from tests.support import write_images
+from tests.support import publish, write_images
 
 
 def files_in(folder):
