@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
+from benchmarks.fault_commands import Result
 from benchmarks.fault_kinds import BEFORE_THE_RUN, CLIENT_KILLED, MISSED, Kind
 from benchmarks.fault_run import Operation, Run
-from benchmarks.fault_site import Site, files_in
+from benchmarks.fault_site import Site
 
 SURVIVED, RESUMED, FAILED = OUTCOMES = ("survived", "clear error, then resumed", "failed")
 SECONDS_FOR_A_RUN = 60
@@ -20,6 +21,7 @@ MOST_DRAWS = 30  # a fault that misses so often shows that the hook no longer se
 class Trial:
     number: int
     kind: Kind
+    command: str
     draws: int = 0
     moment: int = 0  # how many operations at its place go first
     struck_at: str = ""
@@ -31,7 +33,8 @@ class Trial:
 class Clean:
     """What the job does when it is left alone."""
 
-    predictions: bytes
+    earlier: Result
+    result: Result
     cold: Counter[str]  # operations by place, from an empty cache
     warm: Counter[str]  # and from a full one
 
@@ -53,7 +56,7 @@ class Chain:
             run, struck = self._run_with(self._draw(waiting))
             waiting = [trial for trial in waiting if not trial.struck_at]
             unsettled += struck
-            if problem := problem_of(run, [t.kind for t in struck], self._clean.predictions):
+            if problem := problem_of(run, [t.kind for t in struck], self._clean):
                 if not unsettled:
                     raise SystemExit(f"A run that met no fault {problem}")
                 for trial in struck or unsettled:
@@ -111,30 +114,38 @@ class Chain:
 
         run = Run(self._site)
         for trial in armed:
-            if trial.kind.place == BEFORE_THE_RUN and (files := files_in(self._site.cache)):
+            if trial.kind.place == BEFORE_THE_RUN and (files := self._site.cached_files()):
                 strike(trial, self._random.choice(files))
-        # A run that succeeds must write them itself.
-        self._site.predictions.unlink(missing_ok=True)
         run.carry_out(SECONDS_FOR_A_RUN, answer)
         self._site.end_outages()
         return run, [trial for trial in armed if trial.struck_at]
 
 
-def problem_of(run: Run, struck: list[Kind], predictions: bytes | None) -> str:
+def problem_of(run: Run, struck: list[Kind], clean: Clean) -> str:
     """What was wrong with the way that `run` ended, if anything."""
     status, lines = run.client.returncode, run.output.strip().splitlines()
     last_words = lines[-1] if lines else "no output"
-    written = run.site.predictions.read_bytes() if run.site.predictions.exists() else None
     if run.overran:
         return f"did not end in time: {last_words}"
     if run.lingered:
         return "left processes running"
     if "Traceback" in run.output:
         return f"showed a traceback: {last_words}"
-    if written is not None and predictions is not None and written != predictions:
-        return "wrote other predictions than the clean run"
+    if not run.site.has_their_files():
+        return "removed a file of the user's"
+    result = run.site.result()
+    if run.rival and run.rival.wait():
+        return f"made the second command fail: {(run.site.root / 'rival').read_text()[-300:]}"
+    if run.rival or status == 0:
+        if result != clean.result and not (run.rival and result == clean.earlier):
+            return "left a wrong or missing result"
+    elif not all(
+        part in (old, new) or (part is None and run.site.command.is_withdrawn)
+        for part, old, new in zip(result, clean.earlier, clean.result, strict=True)
+    ):
+        return "spoilt the earlier result"
     if status == 0:
-        return "" if written else "succeeded without predictions"
+        return ""
     if not any(status in kind.statuses for kind in struck):
         return f"ended with status {status}: {last_words}"
     was_killed = status in CLIENT_KILLED.statuses

@@ -3,7 +3,7 @@
 import errno
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -25,6 +25,7 @@ class Kind:
     per_chain: int = 1
     stops: bool = False  # likely to end the run, so a run gets only one such fault
     statuses: tuple[int, ...] = (1,)  # with which it may end the run
+    but_in: tuple[str, ...] = ()  # the commands that it does not strike
 
 
 def kill(role: str, run: Run, file: Path, random: Random) -> int | None:
@@ -37,12 +38,23 @@ def kill(role: str, run: Run, file: Path, random: Random) -> int | None:
     return 0
 
 
+def start_rival(run: Run, file: Path, random: Random) -> int:
+    run.start_rival()
+    return 0
+
+
+def start_rival_and_kill(run: Run, file: Path, random: Random) -> int:
+    run.start_rival()
+    run.client.kill()
+    return 0
+
+
 def fail_once(run: Run, file: Path, random: Random) -> int:
     return random.choice([errno.EIO, errno.ESTALE, errno.ETIMEDOUT])
 
 
 def fail_for_good(run: Run, file: Path, random: Random) -> int:
-    run.lasting_errors |= {"read": errno.EIO, "write": errno.EIO}
+    run.lasting_errors |= dict.fromkeys(["read", "write", "move", "remove"], errno.EIO)
     return errno.EIO
 
 
@@ -89,6 +101,16 @@ KINDS = [
     Kind("worker killed", "storage", partial(kill, "worker"), per_chain=4),
     Kind("foreman killed", "storage", partial(kill, "foreman"), stops=True),
     CLIENT_KILLED,
+    # One file is replaced in a single step.
+    replace(
+        CLIENT_KILLED,
+        name="client killed in publishing",
+        place="move",
+        per_chain=1,
+        but_in=("predict",),
+    ),
+    Kind("two commands at once", "storage", start_rival, stops=True),
+    Kind("two at once, the first killed", "storage", start_rival_and_kill, 1, True, (-9,)),
     Kind("transient storage error", "storage", fail_once, per_chain=3),
     Kind("lasting storage error", "storage", fail_for_good, stops=True),
     # A job that is seen not to fit is refused, with status 2.
@@ -102,6 +124,12 @@ KINDS = [
         for how in DAMAGES
     ),
     Kind("compiled code damaged", "code load", damage_somehow),
-    # The job only reads an image that it has listed.
-    Kind("image vanishes and returns", "image read", partial(damage, "deleted"), stops=True),
+    # The other commands rightly give another result, which names the image as skipped.
+    Kind(
+        "image vanishes and returns",
+        "image read",
+        partial(damage, "deleted"),
+        stops=True,
+        but_in=("encode", "predict", "index"),
+    ),
 ]

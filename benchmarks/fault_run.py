@@ -14,15 +14,14 @@ from pathlib import Path
 import psutil
 
 from benchmarks.fault_site import Site
-from benchmarks.measuring import LLC_DASK
-from tests.support import SMALL_DEFAULT_FLAGS
 
+SECONDS_FOR_A_RIVAL = 20
 SECONDS_TO_LEAVE = 10  # for the other processes, once the client has ended
 
 
 @dataclass(frozen=True)
 class Operation:
-    verb: str  # read, write, or load for compiled code
+    verb: str  # read, write, move, remove, or load for compiled code
     path: Path
 
 
@@ -33,6 +32,7 @@ class Run:
         self.lasting_errors: dict[str, int] = {}  # error numbers, by verb
         self.overran = self.lingered = False
         self.output = ""
+        self.rival: subprocess.Popen | None = None
 
     def carry_out(self, seconds: float, answer: Callable[["Run", Operation], int]) -> "Run":
         """Run to the end. `answer` gives the error number for an operation, or 0."""
@@ -42,9 +42,8 @@ class Run:
             listener.bind(str(address))
             listener.listen()
             listener.settimeout(0.02)
-            job = ["run", self.site.images, "--out", self.site.out]
             self.client = subprocess.Popen(
-                [*LLC_DASK, *job, *SMALL_DEFAULT_FLAGS, "--workers", "2"],
+                self.site.command_line(self.site.images),
                 env=self._environment(address),
                 cwd=self.site.root,  # or `-m` would prefer a package in the current folder
                 stdin=subprocess.DEVNULL,
@@ -59,18 +58,40 @@ class Run:
                 )
             finally:
                 self._kill_family()
+                if self.rival:
+                    with suppress(subprocess.TimeoutExpired):
+                        self.rival.wait(seconds)
+                    self.rival.kill()
         self.output = log.read_text(errors="replace")
         return self
+
+    def start_rival(self) -> None:
+        """A second command on the same OUT. This one stands still until that waits, or is done."""
+        with (log := self.site.root / "rival").open("w") as output:
+            self.rival = subprocess.Popen(
+                self.site.command_line(self.site.fewer_images),
+                env=self.site.environment,
+                cwd=self.site.root,
+                stdout=output,
+                stderr=output,
+            )
+        deadline = time.monotonic() + SECONDS_FOR_A_RIVAL
+        while self.rival.poll() is None and time.monotonic() < deadline:
+            if "Waiting for another" in log.read_text():
+                break
+            time.sleep(0.02)
 
     def places_of(self, operation: Operation) -> list[str]:
         """The sorts of operation that this one counts among. A fault waits at one of them."""
         if operation.verb == "write":
             return ["storage", "write"]
+        if operation.verb in ("move", "remove"):
+            return ["storage", operation.verb]
         if operation.verb == "load":
             return ["code load"]
         if operation.path.is_relative_to(self.site.images):
             return ["storage", "image read"]
-        if operation.path.is_relative_to(self.site.cache) and operation.path.is_file():
+        if self.site.is_cached(operation.path) and operation.path.is_file():
             return ["storage", "cache read"]
         return ["storage"]
 
@@ -108,12 +129,10 @@ class Run:
     def _environment(self, address: Path) -> dict[str, str]:
         inherited = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
         search_path = [Path(__file__).with_name("fault_hook"), *inherited]
-        return os.environ | {
+        return self.site.environment | {
             "PYTHONPATH": os.pathsep.join(map(os.path.abspath, search_path)),
             "FAULTS_SOCKET": str(address),
-            "NUMBA_CACHE_DIR": str(self.site.compiled),
             "LLC_DASK_STORAGE_PATIENCE": "0.5",
-            "TMPDIR": str(self.site.root),  # a killed process cannot tidy up
         }
 
     def _client_has_ended(self) -> bool:

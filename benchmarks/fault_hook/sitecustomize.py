@@ -1,7 +1,7 @@
 """Loaded by every Python process of the fault campaign's job.
 
-Before it reads or writes a file, or loads compiled code, the process tells the campaign and waits.
-The answer is the number of the error to raise, or 0 to go ahead.
+Before it touches a file, or loads compiled code, the process tells the campaign and waits. The
+answer is the number of the error to raise, or 0 to go ahead.
 """
 
 import json
@@ -33,8 +33,8 @@ def asking_first(verb, operation):
 def watch_storage():
     from llc_dask.storage import local
 
-    local.read = asking_first("read", local.read)
-    local.write = asking_first("write", local.write)
+    for verb in ("read", "write", "move", "remove"):
+        setattr(local, verb, asking_first(verb, getattr(local, verb)))
 
 
 def watch_compiled_code():
