@@ -19,7 +19,9 @@ x-llc-dask: &llc-dask
 services:
   storage:
     image: chrislusf/seaweedfs:4.18
-    # Only the S3 port asks for credentials, so the others stay inside the container.
+    # Only the S3 port asks for credentials. Its gRPC port, 18333, asks for none, and shares its
+    # address: the containers of this file can reach it, so add none that you do not trust. The
+    # other ports stay inside the container.
     command: >-
       server -dir=/data -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false
       -master.volumeSizeLimitMB=1024 -volume.max=0
