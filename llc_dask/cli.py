@@ -28,14 +28,17 @@ _TILE_OPTIONS = [
     ),
     click.option("--stride", type=click.IntRange(1), metavar="PX", help="Between tiles. [--tile]"),
 ]
+_SIDE_OPTIONS = [
+    click.option("--train", metavar="IMAGES", help="Train on this folder, table or list."),
+    click.option("--test", metavar="IMAGES", help="Test on this folder, table or list."),
+]
 _SPLIT_OPTIONS = [
     click.option("--train-per-class", type=int, metavar="N", help="Train on N images a class."),
     click.option("--test-per-class", type=int, metavar="N", help="Test at most N images a class."),
     click.option(
         "--test-fraction", type=float, metavar="F", help="Test this share; 0 trains on all. [0.3]"
     ),
-    click.option("--train", metavar="IMAGES", help="Train on this folder, table or list."),
-    click.option("--test", metavar="IMAGES", help="Test on this folder, table or list."),
+    *_SIDE_OPTIONS,
     click.option("--splits", type=int, metavar="N", help="Random splits. [run: 1, compare: 3]"),
     click.option("--folds", type=int, metavar="K", help="Test every image once, and train on all."),
 ]
@@ -125,6 +128,21 @@ def audit(**flags: Any) -> None:
 
     job = Job.of(_job_options(flags | {"test_fraction": 0}) | {"splits": 1})
     click.echo(printable(audit(job, Progress()).summary()))
+
+
+@program.command()
+@click.argument("images", required=False)
+@_with(_SIDE_OPTIONS)
+@click.option("--out", metavar="TABLE.csv", help="Write the reading as a table, to edit and run.")
+def inspect(images: str | None, **options: str | None) -> None:
+    """Show how IMAGES would be read: classes, sides and what is left out.
+
+    Nothing is decoded. If run would refuse the images, the exit status is 2, and --out still
+    lists every image.
+    """
+    from .commands.inspect import inspect
+
+    inspect(images, lambda text: click.echo(printable(text)), Progress(), **options)
 
 
 @program.command()

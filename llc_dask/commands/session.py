@@ -91,10 +91,6 @@ def _list_images(
             on_progress=on_progress,
             delegate=delegate,
         )
-    labels = {image.label for image in images.images}
-    progress.say(f"Found {len(images.images):,} images in {len(labels):,} classes.")
-    if len(labels) < 2:
-        # A refusal follows, and the summary that would tell what was left out never comes.
-        for note in images.notes:
-            progress.say(note)
+    for sentence in images.reading():
+        progress.say(sentence)
     return images

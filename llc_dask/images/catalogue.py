@@ -1,7 +1,7 @@
 """The one way in: from what the user typed to a list of image files."""
 
 import tempfile
-import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -10,9 +10,12 @@ from ..storage.location import Location, write_many
 from ..storage.markers import our_files
 from ..storage.retries import StorageRefusal, refusals_as_user_errors
 from . import datasets
+from .accidents import settle_classes
 from .decoding import UnreadableImage
 from .files import (
+    HOW_TO_INSPECT,
     NO_PERMISSION,
+    SIDES,
     Contents,
     Delegate,
     ImageFile,
@@ -35,6 +38,21 @@ class Catalogue:
     ignored: int  # files that are not images, and images left out
     notes: tuple[str, ...]  # sentences for the summary
     lost: tuple[ImageFile, ...] = ()  # not in `images`: the listing shows them to be unreadable
+    has_table: bool = False  # if so, the first note names it
+
+    def reading(self) -> list[str]:
+        """How the images were understood, in sentences."""
+        classes, sides = Counter(i.label for i in self.images), Counter(i.side for i in self.images)
+        counts = some_of((f"{name} ({classes[name]:,})" for name in sorted(classes)), 12)
+        given = ", ".join(f"{sides[side]:,} {side}" for side in SIDES if sides[side])
+        lost = some_of((f"{path} ({reason})" for path, reason in self.unreadable), 3)
+        return [
+            f"Found {len(self.images):,} images in {len(classes):,} classes: {counts}.",
+            f"The split is given: {given}." if given else "No split is given.",
+            *["The labels are taken from the folders."] * (not self.has_table),
+            *self.notes,
+            *[f"These cannot be read ({len(self.lost):,}): {lost}."] * bool(self.lost),
+        ]
 
     @property
     def unreadable(self) -> tuple[tuple[str, str], ...]:
@@ -70,14 +88,18 @@ def catalogue(
         Has a worker unpack an archive.
     """
     reader = Reader(scratch, exclude, on_progress or _no_progress, delegate)
-    contents = reader.job_images(source, train_source, test_source)
+    try:
+        settle_classes(contents := reader.job_images(source, train_source, test_source))
+    except UserError as error:
+        raise UserError(f"{error} {HOW_TO_INSPECT}") from None
     images = sorted(with_a_test_side(contents.images), key=lambda image: image.path)
-    images = _with_one_spelling(images)
+    origin = [f"The labels are taken from {contents.labels_from}."] * bool(contents.labels_from)
     return Catalogue(
         images=tuple(image for image in images if not image.problem),
         ignored=contents.ignored,
-        notes=tuple(contents.notes),
+        notes=(*origin, *contents.notes),
         lost=tuple(image for image in images if image.problem),
+        has_table=bool(origin),
     )
 
 
@@ -183,19 +205,6 @@ def _labels_if_any(contents: Contents) -> dict[str, str]:
         return {image.path: image.label for image in images}
     except UserError:
         return {}
-
-
-def _with_one_spelling(images: list[ImageFile]) -> list[ImageFile]:
-    """Make one class of labels that look the same, but encode an accent or a space differently."""
-
-    def look(label: str) -> str:
-        return unicodedata.normalize("NFC", label).replace("\N{NO-BREAK SPACE}", " ")
-
-    labels = sorted({image.label for image in images})
-    chosen = {look(label): label for label in labels}
-    if len(chosen) == len(labels):
-        return images
-    return [i.placed(i.path, chosen[look(i.label)], i.side) for i in images]
 
 
 def _no_progress(activity: str, done: int, total: int) -> None:

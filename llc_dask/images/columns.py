@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from itertools import compress
+from typing import Literal
 
 from ..errors import UserError
 from .files import has_image_suffix, some_of
@@ -9,6 +11,8 @@ from .names import Role, side_name
 from .regions import Region
 
 Columns = dict[str, Sequence[str]]  # the cells under each heading
+LabelKind = Literal["headed", "headless", "guessed", ""]  # how sure a table's labels are
+SEVERAL_LABELS = "Several labels to an image are not read yet: keep one."
 
 # Headings without case or punctuation, the surest first.
 PATH_COLUMNS = (
@@ -22,6 +26,8 @@ LABEL_COLUMNS = (
     *("choice", "breed", "species", "diagnosis", "dx", "tag", "tags", "target", "level"),
     *("labelid", "classid", "classindex", "categoryid"),
 )
+GROUP_COLUMNS = ("group", "groups", "groupid")
+_BOX_COLUMNS = ("xmin", "x1", "bboxx1", "bbox", "boxes")
 _SPLIT_COLUMNS = ("split", "set", "subset", "partition", "usage", "phase", "dataset")
 # The side of a row that says yes, and of one that says no.
 _FLAG_COLUMNS: dict[str, tuple[Role, Role]] = {
@@ -81,7 +87,7 @@ def take_roles(
 
 def take_groups(columns: Columns) -> Sequence[str] | None:
     """Remove the column that gives the groups, and return each row's."""
-    for heading in _among(columns, ["group", "groups", "groupid"]):
+    for heading in _among(columns, GROUP_COLUMNS):
         return ["" if cell.lower() in _NO_VALUE else cell for cell in columns.pop(heading)]
     return None
 
@@ -118,11 +124,15 @@ def _region(place: str, cells: Sequence[str], decimal_marks: set[str]) -> Region
     return Region(round(x), round(y), round(width), round(height))
 
 
-def take_labels(table: str, columns: Columns, notes: list[str]) -> Sequence[str] | None:
-    """Remove the columns that give the labels, and return each row's."""
-    known = [heading for heading in _among(columns, LABEL_COLUMNS) if any(columns[heading])]
-    known = known or _among(columns, ["label"])
-    if known:
+def has_boxes(columns: Columns) -> bool:
+    return bool(_among(columns, _BOX_COLUMNS))
+
+
+def take_labels(
+    table: str, columns: Columns, lines: list[int], notes: list[str]
+) -> tuple[LabelKind, Sequence[str]]:
+    """Remove the columns that give the labels, and return each row's. It may be empty."""
+    if known := [heading for heading in _among(columns, LABEL_COLUMNS) if any(columns[heading])]:
         first = known[0]
         rivals = [other for other in known if not _same_classes(columns[first], columns[other])]
         if rivals and column_key(first) not in ("label", "labels"):
@@ -130,23 +140,38 @@ def take_labels(table: str, columns: Columns, notes: list[str]) -> Sequence[str]
                 f"In {table}, each of {some_of([first, *rivals])} may be the labels. "
                 "Rename the one you mean to label."
             )
-        return columns.pop(first)
+        return "headed", columns.pop(first)
 
-    others = [heading for heading in columns if column_key(heading) not in _NEVER_LABELS]
-    if len(others) == 1 and len(set(columns[others[0]])) < len(columns[others[0]]):
+    others = [h for h in columns if column_key(h) not in _NEVER_LABELS and any(columns[h])]
+    if others == ["column 2"]:
+        return "headless", columns.pop(others[0])
+    if len(others) == 1 and len(set(columns[others[0]])) < len(lines):
         notes.append(f"The column {others[0]} of {table} is taken as the labels.")
-        return columns.pop(others[0])
-    flags = [heading for heading in others if set(columns[heading]) <= _YES | _NO]
-    marked = [
-        [heading for heading, cell in zip(flags, row, strict=True) if cell in _YES]
-        for row in zip(*(columns[heading] for heading in flags), strict=True)
-    ]
-    if len(flags) > 1 and all(len(row) == 1 for row in marked):
-        notes.append(f"The columns {some_of(flags)} of {table} are taken as the classes.")
-        for heading in flags:
-            del columns[heading]
-        return [row[0] for row in marked]
-    return None
+        return "guessed", columns.pop(others[0])
+    flags = [h for h in others if {cell.lower() for cell in columns[h]} <= {*_YES, *_NO, ""}]
+    if len(flags) < 2:
+        return "", [""] * len(lines)
+    rows = zip(*(columns.pop(heading) for heading in flags), strict=True)
+    marked = [list(compress(flags, (cell.lower() in _YES for cell in row))) for row in rows]
+    for line, marks in zip(lines, marked, strict=True):
+        if marks[1:]:
+            raise UserError(f"{table}, line {line} marks {some_of(marks)}. {SEVERAL_LABELS}")
+    notes.append(f"The columns {some_of(flags)} of {table} are taken as the classes.")
+    return "guessed", ["".join(marks) for marks in marked]
+
+
+def check_single_labels(table: str, labels: Sequence[str], lines: list[int]) -> None:
+    """A name may hold a comma or a space, unless it is made of other labels."""
+    distinct = dict.fromkeys(labels)
+    for label in distinct:
+        parts, words = re.split(r"\s*[|;,]\s*", label), label.split()
+        is_joined = len(parts) > 1 and ("|" in label or any(part in distinct for part in parts))
+        is_list = label.startswith(('{"', '["', "[{", "['")) and "," in label
+        if is_joined or is_list or (len(words) > 1 and all(word in distinct for word in words)):
+            raise UserError(
+                f"{table}, line {lines[labels.index(label)]}: {label} looks like several labels. "
+                f"{SEVERAL_LABELS} If it is one class, rename it."
+            )
 
 
 def _among(columns: Columns, keys: Sequence[str]) -> list[str]:

@@ -15,6 +15,7 @@ _PICTURE_WORDS = IMAGE_WORDS | {"original", "originals", "raw", "input", "inputs
 _MASK_MARK = re.compile(
     r"[ _.-](mask|gt|seg|segmentation|label|trimap)([ _-]?\d+)?$|^(mask|gt)[_-]", re.IGNORECASE
 )
+_MASK_WORD = re.compile("mask", re.IGNORECASE)
 
 
 def drop_masks(root: Folder, notes: list[str]) -> None:
@@ -82,8 +83,8 @@ def _mask_folders(parent: Folder) -> list[str]:
     if any(re.search("(no|non|un|without)[ _-]?mask", name.lower()) for name in parent.children):
         return []
     picture_names = [set(words(o.name)) for o in others if _holds_pictures(o.name)]
-    stems = Counter(_stem(image) for other in others for image in other.images())
-    stems.update(map(_stem, parent.loose))
+    stems = Counter(_bare(image) for other in others for image in other.images())
+    stems.update(map(_bare, parent.loose))
     suffixes = {_suffix(image) for other in others for image in other.images()}
 
     def holds_masks(folder: Folder, found: set[str]) -> bool:
@@ -94,9 +95,11 @@ def _mask_folders(parent: Folder) -> list[str]:
             return True
         # Two classes can both be numbered from 1, but then they share a format too.
         images = list(folder.images())
+        if all(_MASK_WORD.search(_stem(i)) and stems[_bare(i)] for i in images):
+            return all(_suffix(image) not in (".jpg", ".jpeg") for image in images)
         if len(others) == 1 and all(_suffix(image) in suffixes for image in images):
             return False
-        return all(stems[_MASK_MARK.sub("", _stem(image))] == 1 for image in images)
+        return all(stems[_bare(image)] == 1 for image in images)
 
     return [name for name, found in named.items() if holds_masks(parent.children[name], found)]
 
@@ -122,6 +125,13 @@ def _holds_pictures(name: str) -> bool:
 
 def _stem(image: ImageFile) -> str:
     return image.path[image.path.rfind("/") + 1 :].rpartition(".")[0]
+
+
+def _bare(image: ImageFile) -> str:
+    """Equal for `mask3.png`, `3_mask.png` and `image3.png`."""
+    return _MASK_WORD.sub("", re.sub("image|img", "", _MASK_MARK.sub("", _stem(image)))).strip(
+        "_- "
+    )
 
 
 def _suffix(image: ImageFile) -> str:

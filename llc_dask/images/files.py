@@ -20,8 +20,9 @@ Delegate = Callable[[Callable[[OnProgress], None]], None]
 MAX_FILE_BYTES = 500_000_000
 TOO_LARGE = f"over the limit of {MAX_FILE_BYTES // 10**6} MB for a file"
 NO_PERMISSION = "no permission to read the file"
+HOW_TO_INSPECT = "`llc-dask inspect IMAGES --out table.csv` gives a table to edit and run."
 IMAGE_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif"),
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif"),
     *(".pgm", ".ppm", ".pbm", ".pnm", ".heic", ".heif", ".hif", ".avif"),
 )
 _LITTER = {"__macosx", "__pycache__", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"}
@@ -76,6 +77,7 @@ class Contents:
     notes: list[str] = field(default_factory=list)
     others: list[str] = field(default_factory=list)  # the files that are not images
     tables: dict[str, Location] = field(default_factory=dict)  # those that may hold labels
+    labels_from: str = ""  # the tables, if the folders do not give them
 
 
 def image_file(path: str, base: Location, info: FileInfo | str, below: str = "") -> ImageFile:

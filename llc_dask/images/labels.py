@@ -1,173 +1,207 @@
-"""Whether the labels of a folder or archive come from its subfolders, or from tables inside it."""
+"""Where the labels of a folder or archive come from. docs/images.md has these rules as a table.
+
+1. A file that may hold the labels is understood, or it stops the job.
+2. A guess never overrules what is explicit, and two readings that disagree are refused.
+3. Nothing in a table that bears on the split is dropped.
+4. Classes that look like accidents are not learned in silence; see `accidents`.
+"""
 
 import posixpath
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection
+from dataclasses import replace
 
 from ..errors import UserError
-from ..storage.location import Location
-from .files import HELD_OUT, Contents, ImageFile, Side, some_of
+from .accidents import check_for_masks
+from .files import HELD_OUT, SIDES, Contents, ImageFile, some_of
 from .layout import label_by_folder
 from .lookup import MISSING, PathIndex, role_of_image
-from .names import SHARD_SUFFIXES, Role, held_out, role_of_path
-from .tables import find_rows, labelled_rows, read_table
+from .names import UNREAD_FORMATS, Role, role_of_path
+from .records import NotATable, TableFault
+from .tables import Table, find_rows, labelled_rows, read_table
 
-# More than this in one folder are notes on single images, not tables.
-_MOST_TABLES_IN_A_FOLDER = 40
+_MOST_TABLES_IN_A_FOLDER = 40  # more are notes on single images
+_SAYS_LABELS = re.compile(r"label|anno|classes|ground.?truth", re.IGNORECASE)
+Tables = dict[str, tuple[Table, Contents]]  # by name, each with its rows' images
 
 
 def label(contents: Contents, known_classes: Collection[str] = ()) -> Contents:
-    """A table that labels most of the images wins, unless it only repeats the folders."""
-    names = _table_names(contents)
-    tables, guessed, faults = _read_tables(contents, names)
+    refusal = []
     try:
         by_folder = label_by_folder(contents, known_classes)
     except UserError as error:
-        if not tables:
-            raise UserError(" ".join([str(error), *faults[:3], *_shard_notes(contents)])) from None
-        result = _by_tables(contents, tables)
-    else:
-        # A column that is only guessed to hold labels never overrules class folders.
-        sure = {name: table for name, table in tables.items() if name not in guessed}
-        has_classes = len({image.label for image in by_folder.images}) > 1
-        if tables and (not has_classes or _tables_say_more(sure, by_folder)):
-            result = _by_tables(contents, tables)
-        else:
-            result = by_folder
-            if names:
-                result.notes.append(
-                    f"The folders give the labels, and these are not used: {some_of(names)}. "
-                    "To use a table or list, give it as --train or --test."
-                )
-                result.notes += faults[:3]
-    result.notes += _shard_notes(contents)
+        by_folder, refusal = Contents(), [str(error)]
+    classes = {image.label for image in by_folder.images}
+    is_plain = len(classes) > 1 or not classes.isdisjoint(known_classes)
+    tables, unread = _read_tables(contents, is_plain)
+    labelling = {name: read for name, read in tables.items() if read[0].labels}
+    if is_plain and not _tables_say_more(labelling, by_folder):
+        labelling = {}
+
+    is_open = not (is_plain or labelling)
+    for name, fault in unread.items():
+        if is_open or _SAYS_LABELS.search(posixpath.basename(name)) or (labelling and _role(name)):
+            raise UserError(" ".join([fault, *refusal * is_open]))
+    if refusal and not labelling:
+        raise UserError(*refusal)
+    if not labelling:
+        check_for_masks(by_folder.images)
+    result, used = _by_tables(contents, labelling) if labelling else (by_folder, [])
+    used += [name for name in tables if name not in used and _add_split(result, *tables[name])]
+    if unused := [name for name in [*_table_names(contents), *unread] if name not in used]:
+        names, remedy = some_of(dict.fromkeys(unused)), "give it as --train or --test"
+        result.notes.insert(0, f"Not used: {names}. To use a table or list, {remedy}.")
     return result
 
 
 def _table_names(contents: Contents) -> list[str]:
     crowd = Counter(map(posixpath.dirname, contents.tables))
     names = [n for n in contents.tables if crowd[posixpath.dirname(n)] <= _MOST_TABLES_IN_A_FOLDER]
-    stems = {image.path.rpartition(".")[0] for image in contents.images} if names else set()
-    return sorted(name for name in names if name.rpartition(".")[0] not in stems)
+    stems = {_stem(image.path) for image in contents.images} if names else set()
+    return sorted(name for name in names if _stem(name) not in stems)
 
 
-def _read_tables(
-    contents: Contents, names: list[str]
-) -> tuple[dict[str, Contents], set[str], list[str]]:
-    """What each table with labels gives, which have no heading for them, and why others failed."""
-    tables, guessed, faults = {}, set(), []
+def _read_tables(contents: Contents, is_plain: bool) -> tuple[Tables, dict[str, str]]:
+    """The tables that name these images, and why other files that may hold labels are unread."""
+    names, tables, unread = _table_names(contents), Tables(), {}
     index = PathIndex(contents.images if names else ())
-    for name in names:
-        if "submission" in name.lower():  # Kaggle's sample has made-up labels
-            continue
-        location = contents.tables[name]
+    for name in (name for name in names if "submission" not in name.lower()):  # Kaggle's is made up
         try:
-            table = read_table(location, name)
-            if not table.has_labels:
-                faults += [f"{name} has no column named label."] * bool(table.unused)
-                continue
+            table = read_table(location := contents.tables[name], name)
             images = find_rows(table, index, _role(name), name[: name.rfind("/") + 1], location)
             if any(image.problem != MISSING for image in images):
-                tables[name] = labelled_rows(table, images)
-                if not table.has_label_heading:
-                    guessed.add(name)
-            else:
-                faults.append(f"{name} names none of these images.")
-        except UserError as error:
-            faults.append(str(error))
-    return tables, guessed, faults
+                tables[name] = table, labelled_rows(table, images)
+                if table.unused and not (table.labels or is_plain):
+                    unread[name] = table.lack_of_labels
+            elif table.labels and not table.is_a_key:
+                unread[name] = f"{name} names none of these images, such as {table.rows[0].path}."
+        except NotATable as error:
+            unread |= {name: str(error)} if error.names_images else {}
+        except TableFault as fault:
+            if fault.is_explicit or not is_plain:
+                raise
+    read = set(map(_stem, tables))  # as when a workbook has been saved as CSV
+    for name in sorted(contents.others):
+        remedy = UNREAD_FORMATS.get(posixpath.splitext(name)[1].lower().partition("-")[0])
+        if remedy and _stem(name) not in read:
+            unread[name] = f"{name} may hold the labels, and is not read. {remedy}"
+    return tables, unread
 
 
-def _tables_say_more(tables: dict[str, Contents], by_folder: Contents) -> bool:
-    folder_labels = {image.location: image.label for image in by_folder.images}
-    rows = [i for table in tables.values() for i in table.images if i.location in folder_labels]
-    if 2 * len({image.location for image in rows}) <= len(folder_labels):
-        return False
+def _tables_say_more(tables: Tables, by_folder: Contents) -> bool:
+    """Whether they cover most images, with other labels than the folders, or with a split."""
+    folders = {image.location: image.label for image in by_folder.images}
+    classes, covered, differ = set(folders.values()), set(), False
+    sure = {name: read for name, read in tables.items() if read[0].labels != "guessed"}
+    for name, (table, contents) in sure.items():
+        rows = [(folders[i.location], i) for i in contents.images if i.location in folders]
+        covered |= {image.location for _, image in rows}
+        pairs = {(folder, image.label) for folder, image in rows}
+        renames = len(pairs) == len(dict(pairs)) == len({label for _, label in pairs})
+        if renames and all(label.isdigit() for _, label in pairs):
+            continue
+        for folder, image in rows:
+            if f" {folder} ".lower() in f" {image.label} ".lower():
+                continue
+            differ |= table.labels == "headed"
+            is_rival = image.label in classes or (table.labels == "headless" and not renames)
+            if is_rival and not image.region:
+                raise _disagreement(f"{name} labels {image.path} as {image.label}", folder)
+        differ |= table.has_regions
     # Lists of other people's splits, as a benchmark ships several, are for the user to choose from.
-    roles = Counter(map(_role, tables))
-    has_split = any(image.side for image in rows) or (roles["train"] == 1 and len(roles) > 1)
-    if has_split and not any(image.side for image in by_folder.images):
-        return True
-    return not any(_repeats_folders(table.images, folder_labels) for table in tables.values())
+    roles = Counter(map(_role, sure))
+    splits = roles["train"] == 1 and len(roles) > 1 and not any(i.side for i in by_folder.images)
+    return 2 * len(covered) > len(folders) and (differ or splits)
 
 
-def _repeats_folders(images: list[ImageFile], folder_labels: dict[Location, str]) -> bool:
-    """Whether the labels start with their folders' names, or just number the folders."""
-    pairs = {(folder_labels[i.location], i.label) for i in images if i.location in folder_labels}
-    is_one_to_one = len(pairs) == len(dict(pairs)) == len({label for _, label in pairs})
-    if is_one_to_one and all(label.isdigit() for _, label in pairs):
-        return True
-    return all(f"{label} ".lower().startswith(f"{folder} ".lower()) for folder, label in pairs)
-
-
-def _by_tables(contents: Contents, tables: dict[str, Contents]) -> Contents:
+def _by_tables(contents: Contents, tables: Tables) -> tuple[Contents, list[str]]:
+    """The images as the tables label them, and the names of the tables that were used."""
     by_role: dict[Role | None, list[str]] = defaultdict(list)
-    for name in tables:
-        by_role[_role(name)].append(name)
-    trains = by_role.get("train") or by_role.get(None) or list(tables)
-    images, tests = _merged(tables, trains), list[str]()
+    sure = {_role(name) for name, (table, _) in tables.items() if table.labels != "guessed"}
+    for name, (table, _) in tables.items():
+        if table.labels != "guessed" or _role(name) not in sure:
+            by_role[_role(name)].append(name)
+    if not (used := by_role["train"] or by_role[None]):
+        raise UserError(f"No table labels training images, beside {some_of(tables)}.")
+    images, notes = _merged(tables, used), list(contents.notes)
     for side in reversed(HELD_OUT):
-        names = [name for name in by_role.get(side, []) if name not in trains]
-        held = _on_side(_merged(tables, names), side)
+        held = _merged(tables, by_role[side])
         # Contests fill the test table's labels with one placeholder.
-        if names and not len(held) > len({image.label for image in held}) == 1:
+        if held and not len(held) > len({image.label for image in held.values()}) == 1:
             # A table of all labels may stand beside one that picks the test images.
-            paths = {image.path for image in held}
-            others = [image for image in images if image.path not in paths]
-            images, tests = (others if tests else _on_side(others, "train")) + held, tests + names
+            images = {path: replace(i, side=i.side or "train") for path, i in images.items()}
+            images |= {path: replace(image, side=side) for path, image in held.items()}
+            used = used + by_role[side]
+            notes.append(f"The images of {some_of(by_role[side])} are held out.")
+    # One table may label the images of both `train/` and `test/`.
+    roles = (
+        {}
+        if any(i.side for i in images.values())
+        else {p: role_of_image(i) for p, i in images.items()}
+    )
+    if {"train"} < set(roles.values()) - {"unlabelled"} <= set(SIDES):
+        images = {
+            p: replace(images[p], side=one) for p, one in roles.items() if one != "unlabelled"
+        }
+        notes.append("The folders of the table's paths are taken as the split.")
 
-    notes = [*contents.notes, f"The labels are taken from {some_of(trains + tests)}."]
-    notes += dict.fromkeys(note for name in trains + tests for note in tables[name].notes)
-    if tests:
-        notes.append(f"The images of {some_of(tests)} are held out.")
-    elif not any(image.side for image in images):
-        images = _with_sides_of_folders(images, notes)
-    if unused := sorted(tables.keys() - {*trains, *tests}):
-        notes.append(f"These tables are not used: {some_of(unused)}.")
-
-    used = {image.file_path for image in images}
-    left_out = Counter(posixpath.dirname(i.path) for i in contents.images if i.path not in used)
+    for table, rows in map(tables.__getitem__, used):
+        table.check_no_boxes()
+        notes += rows.notes
+    files = {image.file_path for image in images.values()}
+    left_out = Counter(posixpath.dirname(i.path) for i in contents.images if i.path not in files)
     if left_out:
         counts = some_of(f"{name or 'loose'} ({n})" for name, n in sorted(left_out.items()))
         notes.append(f"Left out the other images: {counts}.")
-    return Contents(images, ignored=contents.ignored + left_out.total(), notes=notes)
+    ignored = contents.ignored + left_out.total()
+    return Contents([*images.values()], [], ignored, notes, labels_from=some_of(used)), used
 
 
-def _merged(tables: dict[str, Contents], names: list[str]) -> list[ImageFile]:
+def _merged(tables: Tables, names: list[str]) -> dict[str, ImageFile]:
     images: dict[str, ImageFile] = {}
-    for name in names:
-        for image in tables[name].images:
-            first = images.setdefault(image.path, image)
-            if (first.label, first.side) != (image.label, image.side):
-                raise UserError(
-                    f"The tables {some_of(names)} disagree on {image.path}. "
-                    "Choose one with --train, and perhaps another with --test."
-                )
-    return list(images.values())
+    for image in (image for name in names for image in tables[name][1].images):
+        if images.setdefault(image.path, image) != image:
+            raise UserError(
+                f"The tables {some_of(names)} disagree on {image.path}. "
+                "Choose one with --train, and perhaps another with --test."
+            )
+    return images
 
 
-def _with_sides_of_folders(images: list[ImageFile], notes: list[str]) -> list[ImageFile]:
-    """One table may label the images of both `train/` and `test/`."""
-    roles = list(map(role_of_image, images))
-    tested = held_out(set(roles))
-    if None in roles or "train" not in roles or tested not in roles:
-        return images
-    notes.append(f"The train and {tested} folders are taken as the split.")
-    pairs = zip(images, roles, strict=True)
-    return [i.placed(i.path, i.label, role) for i, role in pairs if role != "unlabelled"]
+def _add_split(result: Contents, table: Table, rows: Contents) -> bool:
+    """Give the images the table's groups, sides and regions. Returns whether it has any."""
+    by_file = defaultdict(list)
+    for row in (row for row in rows.images if row.group or row.side or row.region):
+        by_file[row.location].append(row)
+
+    def joined(image: ImageFile, row: ImageFile) -> ImageFile:
+        # Tables often call a test side the validation side.
+        if image.side and row.side and (image.side == "train") != (row.side == "train"):
+            raise _disagreement(f"{table.name} has {image.path} as {row.side}", image.side)
+        if image.group and row.group and image.group != row.group:
+            raise _disagreement(f"{table.name} has {image.path} as {row.group}", image.group)
+        merged = replace(image, side=image.side or row.side, group=image.group or row.group)
+        return merged if image.region else merged.part(row.region)
+
+    if by_file:
+        images = (joined(i, row) for i in result.images for row in by_file.get(i.location, [i]))
+        result.images = list(dict.fromkeys(images))
+        result.notes.append(f"Groups, sides or regions are taken from {table.name}.")
+    return bool(by_file)
 
 
-def _on_side(images: list[ImageFile], side: Side) -> list[ImageFile]:
-    return [image.placed(image.path, image.label, side) for image in images]
+def _disagreement(reading: str, other: str) -> UserError:
+    return UserError(
+        f"Two readings disagree: {reading}, and its folder or another table as {other}. "
+        "Give the table as IMAGES, or move it away."
+    )
 
 
 def _role(table: str) -> Role | None:
     """The side that a table's name, or its own folder's, speaks of."""
-    return role_of_path("/".join(posixpath.splitext(table)[0].split("/")[-2:]))
+    return role_of_path("/".join(_stem(table).split("/")[-2:]))
 
 
-def _shard_notes(contents: Contents) -> list[str]:
-    shards = sorted(
-        path for path in contents.others if path.endswith(SHARD_SUFFIXES) or ".tfrecord-" in path
-    )
-    return [f"Images and labels in shards are not read: {some_of(shards, 3)}."] if shards else []
+def _stem(path: str) -> str:
+    return path.rpartition(".")[0]

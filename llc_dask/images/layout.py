@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ..errors import UserError
 from .extras import drop_copies, drop_masks
 from .files import HELD_OUT, SIDES, Contents, ImageFile, Side, some_of
-from .names import PART_WORDS, Role, held_out, is_container, side_name, words
+from .names import PART_WORDS, Role, is_container, side_name, words
 from .sides import doubt, has_classes, listed, lone_sides_in, sides_in
 from .tree import Folder, counted
 
@@ -175,7 +175,6 @@ def _sides_below_classes(root: Folder, notes: list[str]) -> list[_Placed]:
     for folder, sides in splits.items():
         if any(len(train.class_names()) > 1 for train in sides.get("train", [])):
             raise doubt(list(splits), f"may be classes, but {folder.path} looks like a data set")
-    tested = held_out({role for sides in splits.values() for role in sides})
     placed, unsplit, unused = [], [], []
     for folder, sides in splits.items():
         if not sides and len(folder.children) == 1 and not folder.loose:
@@ -194,7 +193,7 @@ def _sides_below_classes(root: Folder, notes: list[str]) -> list[_Placed]:
         notes.append(f"Left out the images beside the split: {counted(unused)}.")
     if all(side == "train" for _, _, side in placed):
         return [entry._replace(side=None) for entry in placed]
-    notes.append(f"The {tested} and train folders inside each class are taken as the split.")
+    notes.append("The folders inside each class are taken as the split.")
     if unsplit:
         notes.append(f"These classes have no such folders, and only train: {counted(unsplit)}.")
     return placed
@@ -229,7 +228,7 @@ def _refuse_shards(placed: list[_Placed], others: list[str]) -> None:
     """Numbered parts of a data set are no classes, and nor are WebDataset's shards."""
     folders = {label: folder for folder, label, _ in placed}
     patterns = {re.sub(r"\d+", "0", label) for label in folders}
-    if len(folders) < 2 or len(patterns) > 1:
+    if len(folders) < 2 or (len(patterns) > 1 and not all(map(is_container, patterns))):
         return
     pattern = patterns.pop()
     stems = {posixpath.splitext(i.path)[0] for i in placed[0].folder.images()}

@@ -27,7 +27,13 @@ _FILLER = IMAGE_WORDS | {"set", "sets", "split", "dir", "folder", "files", "list
 _FILLER |= {"public", "private", "final"}
 PART_WORDS = {"shard", "part", "batch", "chunk", "fold", "split"}
 
-SHARD_SUFFIXES = (".parquet", ".arrow", ".tfrecord", ".tfrecords", ".tfrec", ".rec", ".mdb", ".cls")
+_SHARDS = (".parquet", ".arrow", ".tfrecord", ".tfrecords", ".tfrec", ".rec", ".mdb", ".cls")
+# Files that may hold labels, each with its remedy.
+UNREAD_FORMATS = {
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods", ".numbers"), "Save the workbook as CSV."),
+    **dict.fromkeys(_SHARDS, "Shards are not read: write their images to class folders."),
+    ".xml": "Boxes and XML are not read: give the labels as a CSV table.",
+}
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".txt", ".lst", ".list")
 _TABLE_WORDS = {"label", "labels", "metadata", "annotations", "list", "project", "export", "gt"}
 
@@ -93,15 +99,10 @@ def role_of_path(path: str) -> Role | None:
     return next((side.role for side in sides if side), None)
 
 
-def held_out(roles: Collection[Role | None]) -> Role:
-    """Which images are scored: those for testing, or else those for validation."""
-    return "test" if "test" in roles else "val"
-
-
 def is_container(name: str) -> bool:
     """Whether a name, such as `JPEGImages`, says no more than that images are inside."""
     found = set(words(name))
-    return bool(found) and found <= IMAGE_WORDS | {"all", "raw", "original", "set"}
+    return bool(found) and found <= IMAGE_WORDS | {"all", "raw", "original", "set", "v"}
 
 
 def may_be_label_table(path: str) -> bool:

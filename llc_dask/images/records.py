@@ -4,18 +4,19 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
 from ..errors import UserError
 from ..storage.location import Location
 from ..storage.tables import unescape
-from .columns import LABEL_COLUMNS, PATH_COLUMNS, column_key
+from .columns import GROUP_COLUMNS, LABEL_COLUMNS, PATH_COLUMNS, column_key
 from .files import IMAGE_SUFFIXES, has_image_suffix
 
 _SEPARATORS = ",;\t| "
 _HEADER_WITHIN_LINES = 21
+_JSON_FORMS = "Give an array of objects, or one object a line, each with a path and a label."
 _PATH_THEN_LABEL = re.compile(
     rf"(.*?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))}))(?:[\s,;]+(.*))?", re.IGNORECASE
 )
@@ -27,15 +28,40 @@ class Records(NamedTuple):
     rows: list[list[str]]  # each as long as the header
 
 
+class NotATable(UserError):
+    """No column of paths can be made out, though the file may still name images."""
+
+    def __init__(self, message: str, text: str) -> None:
+        super().__init__(message)
+        self.names_images = any(suffix in text.lower() for suffix in IMAGE_SUFFIXES)
+
+
+class TableFault(UserError):
+    """A table that cannot be used. It is explicit if its header speaks of labels or groups."""
+
+    def __init__(self, message: str, header: Sequence[str]) -> None:
+        super().__init__(message)
+        self.is_explicit = not {*LABEL_COLUMNS, *GROUP_COLUMNS}.isdisjoint(map(column_key, header))
+
+
 def read_records(table: Location, name: str) -> Records:
     """Read the table that users know as `name`, whose extension tells its format."""
     try:
-        text = table.read_bytes().decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise UserError(f'{name}, line {line}: not UTF-8. Save it as "CSV UTF-8".') from None
+        data = table.read_bytes()
+        return _parsed(name, data.decode("utf-8-sig"))
     except OSError as error:
         raise UserError(f"Cannot read {name}: {error.strerror or error}.") from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+    # Only its ASCII is looked at, to tell whether it is about the images at all.
+    fault = f'{name}, line {line}: not UTF-8. Save it as "CSV UTF-8".'
+    text = data.decode("ascii", "ignore").replace("\0", "")
+    if found := _find_header(name, text):
+        raise TableFault(fault, found[2])
+    raise NotATable(fault, text)
+
+
+def _parsed(name: str, text: str) -> Records:
     if name.lower().endswith((".json", ".jsonl", ".ndjson")):
         return _from_json(name, text)
     if found := _find_header(name, text):
@@ -47,9 +73,8 @@ def read_records(table: Location, name: str) -> Records:
         if has_image_suffix(cells[0]) and not re.search("[,;\t]", cells[0]):
             return _from_csv(name, text, separator, 0, _default_header(len(cells)))
     first_line = text.strip().partition("\n")[0].strip()[:80]
-    raise UserError(
-        f"{name} needs a header row with path and label, but starts with {first_line!r}."
-    )
+    fault = f"{name} needs a header row with path and label, but starts with {first_line!r}."
+    raise NotATable(fault, text)
 
 
 def _find_header(name: str, text: str) -> tuple[str, int, list[str]] | None:
@@ -82,9 +107,10 @@ def _from_csv(name: str, text: str, separator: str, header_line: int, header: li
         if line <= header_line or not any(cells) or [cell.lower() for cell in cells] == lowered:
             continue
         if any(cells[len(header) :]):
-            raise UserError(
+            raise TableFault(
                 f"{name}, line {line}: {len(cells)} cells under {len(header)} columns. "
-                "Put quotes around a name that holds the separator."
+                "Put quotes around a name that holds the separator.",
+                header,
             )
         records.lines.append(line)
         records.rows.append([*map(unescape, cells), *[""] * len(header)][: len(header)])
@@ -97,7 +123,7 @@ def _csv_rows(name: str, text: str, separator: str) -> Iterator[tuple[int, list[
         for cells in reader:
             yield reader.line_num, [cell.strip() for cell in cells]
     except csv.Error as error:
-        raise UserError(f"{name}, line {reader.line_num}: {error}.") from None
+        raise NotATable(f"{name}, line {reader.line_num}: {error}.", text) from None
 
 
 def _from_list(text: str) -> Records:
@@ -121,10 +147,12 @@ def _from_list(text: str) -> Records:
 
 
 def _default_header(width: int) -> list[str]:
-    return ["path", "label", *(f"column {number}" for number in range(3, width + 1))][:width]
+    return ["path", *(f"column {number}" for number in range(2, width + 1))]
 
 
 def _from_json(name: str, text: str) -> Records:
+    if '"category_id"' in text and '"categories"' in text:
+        raise NotATable(f"{name} is a COCO file, and boxes are not read yet.", text)
     is_array = text.lstrip().startswith("[")
     numbered = [(1, text)] if is_array else enumerate(text.split("\n"), start=1)
     items: dict[int, Any] = {}
@@ -132,17 +160,17 @@ def _from_json(name: str, text: str) -> Records:
         try:
             items |= {line: json.loads(part)} if part.strip() else {}
         except json.JSONDecodeError as error:
-            raise UserError(
-                f"{name}, line {line + error.lineno - 1}: {error.msg}. "
-                "Give an array of objects, or one object a line."
-            ) from None
+            fault = f"{name}, line {line + error.lineno - 1}: {error.msg}."
+            raise NotATable(f"{fault} {_JSON_FORMS}", text) from None
     if is_array:
         items = dict(enumerate(items[1], start=1))
     if not all(isinstance(item, dict) for item in items.values()):
-        raise UserError(f"{name} must hold one object for each image, with its path and label.")
+        raise NotATable(f"{name} is no table. {_JSON_FORMS}", text)
     objects = [_flattened(item) for item in items.values()]
     header = list(dict.fromkeys(key for item in objects for key in item))
     rows = [[_cell(item.get(key)) for key in header] for item in objects]
+    if set(map(column_key, header)).isdisjoint(PATH_COLUMNS) and len(objects) < 2:
+        raise NotATable(f"{name} is no table. {_JSON_FORMS}", text)
     return Records(header, list(items), rows)
 
 

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from ..errors import UserError
@@ -13,7 +13,7 @@ from .files import Contents, Delegate, OnProgress, Side, some_of, with_a_test_si
 from .folders import folder_contents
 from .labels import label
 from .layout import label_by_folder
-from .names import SHARD_SUFFIXES, TABLE_SUFFIXES
+from .names import TABLE_SUFFIXES, UNREAD_FORMATS
 from .tables import table_contents
 
 WHAT_TO_GIVE = (
@@ -81,7 +81,10 @@ class Reader:
         known_classes: Collection[str] = (),
     ) -> Contents:
         if not _is_table(source):
-            return label(self._required(source), known_classes)
+            contents = self._required(source)
+            result = label(contents, known_classes)
+            result.notes[:0] = ignored_files(p for p in contents.others if p not in contents.tables)
+            return result
         contents = table_contents(
             Location.of(source),
             self.on_progress,
@@ -112,16 +115,19 @@ def require_images(source: str, contents: Contents) -> None:
     """Refuse a source with no images, and say what it holds in their place."""
     if contents.images:
         return
-    sentences = [f"{source} holds no images."]
-    kinds = Counter(posixpath.splitext(path)[1].lower() for path in contents.others)
-    if kinds:
-        counts = (f"{kind or 'no extension'} ({count})" for kind, count in kinds.most_common())
-        sentences.append(f"Its files are: {some_of(counts, 8)}.")
-    if any(kind.startswith(SHARD_SUFFIXES) for kind in kinds):
-        sentences.append("Shards are not read: write their images to class folders.")
+    sentences = [f"{source} holds no images.", *ignored_files(contents.others)]
+    remedies = (UNREAD_FORMATS.get(posixpath.splitext(p)[1].lower()) for p in contents.others)
+    sentences += sorted(set(filter(None, remedies)))
     if any(path.lower().endswith(ARCHIVE_SUFFIXES) for path in contents.others):
         sentences.append("Give one archive as IMAGES, or unpack them.")
     raise UserError(" ".join([*sentences, *contents.notes]))
+
+
+def ignored_files(paths: Iterable[str]) -> list[str]:
+    """A sentence that counts them by extension, if there are any."""
+    kinds = Counter(posixpath.splitext(path)[1].lower() or "no extension" for path in paths)
+    counts = some_of((f"{kind} ({count:,})" for kind, count in kinds.most_common()), 12)
+    return [f"Ignored by their extension: {counts}."] if kinds else []
 
 
 def _is_table(source: str) -> bool:
@@ -148,7 +154,7 @@ def _label_list(
         images = [
             i.placed(i.path, labels[i.location]) for i in found.images if i.location in labels
         ]
-        result = replace(listed, images=images)
+        result = replace(listed, images=images, labels_from=whole.labels_from)
         if unlabelled := [i.path for i in found.images if i.location not in labels]:
             raise UserError(f"These listed images have no label: {some_of(unlabelled, 3)}.")
     given = {image.path: image.side for image in listed.images}
@@ -180,7 +186,8 @@ def _joined(train: Contents, test: Contents) -> Contents:
     images = training + [
         image.placed(prefix + image.path, image.label, "test") for image in testing
     ]
-    notes = list(dict.fromkeys(train.notes + test.notes))
+    notes = list(dict.fromkeys([*train.notes, *test.notes, "The images of --test are held out."]))
     if unused := len(train.images) + len(test.images) - len(images):
         notes.append(f"Test images were given apart, so {unused} of that split are left out.")
-    return Contents(images, ignored=train.ignored + test.ignored + unused, notes=notes)
+    origins = " and ".join({one.labels_from or "the folders": 0 for one in (train, test)})
+    return Contents(images, [], train.ignored + test.ignored + unused, notes, labels_from=origins)

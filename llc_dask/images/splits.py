@@ -15,7 +15,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from ..errors import UserError
-from .files import ImageFile, some_of
+from .files import HOW_TO_INSPECT, ImageFile, some_of
 from .folds import NO_FOLD, assign_folds, enough_of
 from .relations import Relations, Ties
 
@@ -217,7 +217,7 @@ def _check_possible(images: Sequence[ImageFile], protocol: Protocol, has_sides: 
 def _check_two_classes(sizes: Counter[str], what: str) -> None:
     if len(sizes) < 2:
         found = f"only one class has {what}: {_counts(sizes)}" if sizes else f"none has {what}"
-        raise UserError(f"Training needs at least two classes, but {found}.")
+        raise UserError(f"Training needs at least two classes, but {found}. {HOW_TO_INSPECT}")
 
 
 def check_losses(lost: Mapping[str, str], count: int) -> None:

@@ -3,26 +3,31 @@
 import posixpath
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import replace
-from typing import NamedTuple
+from itertools import compress
+from typing import NamedTuple, cast
 
 from ..errors import UserError
 from ..storage.location import Location
 from .columns import (
-    LABEL_COLUMNS,
+    SEVERAL_LABELS,
     Columns,
+    LabelKind,
+    check_single_labels,
     column_key,
+    has_boxes,
     path_column,
     take_groups,
     take_labels,
     take_regions,
     take_roles,
 )
-from .files import SIDES, Contents, ImageFile, OnProgress, Side, image_file, some_of
+from .files import Contents, ImageFile, OnProgress, Side, has_image_suffix, image_file, some_of
 from .folders import folder_contents
 from .lookup import MISSING, PathIndex, at_paths, role_of_image
 from .names import Role, role_of_path
-from .records import read_records
+from .records import Records, TableFault, read_records
 from .regions import Region
 
 
@@ -40,8 +45,33 @@ class Table(NamedTuple):
     rows: list[Row]
     unused: list[str]  # headings
     notes: list[str]
-    has_labels: bool = False
-    has_label_heading: bool = False  # if not, any labels are a guess
+    labels: LabelKind = ""
+    has_boxes: bool = False
+
+    @property
+    def has_regions(self) -> bool:
+        return any(row.region for row in self.rows)
+
+    @property
+    def is_a_key(self) -> bool:
+        """Whether it may just number things, as a list of classes does."""
+        numbers = all(row.path.isdigit() for row in self.rows)
+        return numbers or (self.labels != "headed" and not has_image_suffix(self.rows[0].path))
+
+    @property
+    def lack_of_labels(self) -> str:
+        return f"{self.name} needs a column named label, but has {some_of(self.unused, 10)}."
+
+    def fault(self, where_and_what: str) -> TableFault:
+        is_explicit = self.labels == "headed" or any(row.group for row in self.rows)
+        return TableFault(f"{self.name}, {where_and_what}", ["label"] * is_explicit)
+
+    def check_no_boxes(self) -> None:
+        if self.has_boxes:
+            raise UserError(
+                f"{self.name} has boxes, which are not read yet. Remove their columns to use whole "
+                "images, or give regions as x, y, width and height."
+            )
 
 
 def table_contents(
@@ -68,29 +98,33 @@ def table_contents(
         images = [b if a.problem == MISSING else a for a, b in zip(images, sought, strict=True)]
     if not labelled:
         pairs = zip(table.rows, images, strict=True)
-        return Contents(
-            [image.placed(image.path, row.label).part(row.region) for row, image in pairs]
-        )
+        parts = (image.placed(image.path, row.label).part(row.region) for row, image in pairs)
+        return Contents([*{image.path: image for image in parts}.values()])
     if images and all(image.problem == MISSING for image in images):
         raise UserError(
             f"None of the images of {location} was found: {some_of((i.path for i in images), 3)}. "
             "Give their folder as IMAGES, and the table as --train."
         )
-    if table.unused and not table.has_labels and not among:
-        raise UserError(
-            f"{location} needs a column named label, but has {some_of(table.unused, 10)}."
-        )
+    if table.unused and not table.labels and not among:
+        raise UserError(table.lack_of_labels)
+    table.check_no_boxes()
     return labelled_rows(table, images)
 
 
 def read_table(location: Location, name: str, *, labelled: bool = True) -> Table:
-    """A table's distinct rows. Unless `labelled`, doubts about labels and sides don't matter."""
-    header, lines, cells = read_records(location, name)
+    """Unless `labelled`, doubts about labels and sides don't matter."""
+    records = read_records(location, name)
+    try:
+        return _table(name, records, labelled) if records.rows else Table(name, [], [], [])
+    except UserError as error:
+        raise TableFault(str(error), records.header) from None
+
+
+def _table(name: str, records: Records, labelled: bool) -> Table:
+    header, lines, cells = records
     for key, count in Counter(map(column_key, header)).items():
         if count > 1 and key in ("path", "label", "split", "group", "x", "y"):
             raise UserError(f"{name} has {count} columns named {key}; keep one.")
-    if not cells:
-        return Table(name, [], [], [])
     columns: Columns = dict(zip(header, zip(*cells, strict=True), strict=True))
     paths = columns.pop(path_column(name, columns))
     groups = take_groups(columns) or [""] * len(paths)
@@ -100,36 +134,23 @@ def read_table(location: Location, name: str, *, labelled: bool = True) -> Table
     if labelled and (split := take_roles(name, columns, lines)):
         heading, roles = split
         notes.append(f"The table's column {heading} is taken as the split.")
-    try:
-        labels = take_labels(name, columns, notes)
-    except UserError:
-        if labelled:
-            raise
-        labels = None
-    has_labels = labels is not None
-    labels = labels or [""] * len(paths)
+    kind: LabelKind = ""
+    labels: Sequence[str] = [""] * len(paths)
+    with nullcontext() if labelled else suppress(UserError):
+        kind, labels = take_labels(name, columns, lines, notes)
+        check_single_labels(name, labels, lines)
 
-    distinct: dict[tuple, Row] = {}
-    rows = zip(lines, paths, labels, roles, groups, regions, strict=True)
-    for line, path, label, role, group, region in rows:
+    rows = []
+    for line, path, label, *facts in zip(lines, paths, labels, roles, groups, regions, strict=True):
         if "\n" in path + label:
             raise UserError(f"{name}, line {line}: a cell spans lines. Is a quote left open?")
         if not path:
             raise UserError(f"{name}, line {line}: the path is missing.")
-        if labelled and label.startswith(('{"', '["', "[{", "['")) and "," in label:
-            raise UserError(f"{name}, line {line}: {path} has several labels; keep one.")
         path = path.replace("\\", "/")
         path = str(Location.of(path)) if "://" in path else posixpath.normpath(path)
-        # One id may name an image on each side.
-        is_id = "/" not in path and "." not in path
-        first = distinct.setdefault(
-            (is_id and role, path, region), Row(line, path, label, role, group, region)
-        )
-        if labelled and (first.label, first.role) != (label, role):
-            raise _given_twice(name, first, line)
-    has_label_heading = any(column_key(heading) in LABEL_COLUMNS for heading in header)
+        rows.append(Row(line, path, label, *facts))
     unused = [heading for heading, column in columns.items() if heading and any(column)]
-    return Table(name, list(distinct.values()), unused, notes, has_labels, has_label_heading)
+    return Table(name, rows, unused, notes, kind, has_boxes(columns))
 
 
 def find_rows(
@@ -140,8 +161,8 @@ def find_rows(
     for row in table.rows:
         found = index.matches(row.path, row.label, row.role or role, folder)
         if len(found) > 1:
-            raise UserError(
-                f"{table.name}, line {row.line}: {row.path} may be any of "
+            raise table.fault(
+                f"line {row.line}: {row.path} may be any of "
                 f"{some_of(sorted(image.path for image in found), 3)}. Write whole paths, or give "
                 "the right folder as IMAGES and the table as --train."
             )
@@ -157,43 +178,29 @@ def find_rows(
 
 
 def labelled_rows(table: Table, images: list[ImageFile]) -> Contents:
-    """Give each row's image its label and side, and leave out the rows that have no use."""
-    contents = Contents(notes=list(table.notes))
-    has_labels = table.has_labels
-    roles = {row.role for row in table.rows if row.label or not has_labels}
-    sides: dict[Role | None, Side | None] = {None: None} | {side: side for side in SIDES}
-    unlabelled = {row.role for row in table.rows} - roles - {None, "train"}
-    if unlabelled and roles == {"train"}:
-        sides = {"train": None}
+    """Give each row's image its label, side and group. Rows with no label are left out."""
+    contents = Contents(notes=list(table.notes), labels_from=table.name)
+    wanted = [
+        bool(row.label or not table.labels) and row.role != "unlabelled" for row in table.rows
+    ]
+    # A contest's table has no labels on its test side, so its split is of no use.
+    is_split = all(wanted) or {row.role for row in compress(table.rows, wanted)} != {"train"}
     seen: dict[str, Row] = {}
-    left_out: Counter[Role | None] = Counter()
-    for row, file in zip(table.rows, images, strict=True):
-        image = file.part(row.region)
-        if row.role not in sides or row.role in unlabelled:
-            left_out[row.role] += 1
-        elif has_labels and not row.label:
-            raise UserError(f"{table.name}, line {row.line}: {row.path} has no label.")
-        elif (first := seen.setdefault(image.path, row)) is row:
-            label = row.label or image.label
-            contents.images.append(
-                replace(image, label=label, side=sides[row.role], group=row.group)
+    for row, file in compress(zip(table.rows, images, strict=True), wanted):
+        first = seen.setdefault((image := file.part(row.region)).path, row)
+        if first is row:
+            side, label = cast(Side, row.role) if is_split else None, row.label or image.label
+            contents.images.append(replace(image, label=label, side=side, group=row.group))
+        elif first[2:] != row[2:] and not table.has_boxes:
+            raise table.fault(
+                f"lines {first.line} and {row.line}: {row.path} is given twice, with different "
+                f"labels, splits or groups. {SEVERAL_LABELS}"
             )
-        elif (first.label, first.role) != (row.label, row.role):
-            raise _given_twice(table.name, first, row.line)
-    for role, count in left_out.items():
-        kind = "validation" if role == "val" else role
-        contents.notes.append(f"Left out the {kind} rows ({count}), since they have no labels.")
-    contents.ignored = left_out.total()
+    if lines := [str(row.line) for row, kept in zip(table.rows, wanted, strict=True) if not kept]:
+        contents.notes.append(
+            f"Left out rows of {table.name} with no label ({len(lines)}): line {some_of(lines)}."
+        )
+    contents.ignored = len(lines)
     if table.unused:
         contents.notes.append(f"Columns of {table.name} not used: {', '.join(table.unused)}.")
-    labels = {row.label for row in table.rows}
-    if joined := sorted(x for x in labels if " " in x and set(x.split()) <= labels):
-        contents.notes.append(f"Several labels in one cell make one class: {some_of(joined, 3)}.")
     return contents
-
-
-def _given_twice(table: str, first: Row, line: int) -> UserError:
-    return UserError(
-        f"{table}, lines {first.line} and {line}: {first.path} is given twice, "
-        "with different labels or splits."
-    )

@@ -28,7 +28,8 @@ def test_litter_is_invisible_and_other_files_are_counted(tmp_path, scratch):
     root = make_files(tmp_path, [*CLEAN, *litter, "README.txt", "cat/tmp"])
     found = catalogue(root + "/", scratch=scratch)
     assert [(i.path, i.label, i.side) for i in found.images] == [(p, p[:3], None) for p in CLEAN]
-    assert (found.ignored, found.notes) == (2, ())
+    assert found.ignored == 2
+    assert found.notes == ("Ignored by their extension: .txt (1), no extension (1).",)
 
 
 def test_our_own_output_is_never_a_class(tmp_path, scratch):
