@@ -9,13 +9,13 @@ from contextlib import suppress
 
 from ..errors import UserError
 from .files import Contents, ImageFile, some_of
+from .names import MASK_SUFFIXES
 
 _UNLABELLED = re.compile(
     r"(un(label+ed|sorted|annotated|classified|categori[sz]ed)|(no|not|to)(be)?(label+(ed)?|sort(ed)?))"
     r"(images?|data)?"
 )
 _DOUBTFUL = re.compile(r"unknown|unsure|todo|masks?|na|nan|none|null|")
-_MASK_SUFFIXES = {".png", ".bmp", ".tif", ".tiff", ".gif", ".pgm", ".pbm"}
 
 
 def settle_classes(contents: Contents) -> None:
@@ -44,13 +44,11 @@ def settle_classes(contents: Contents) -> None:
 
 def check_for_masks(images: Sequence[ImageFile]) -> None:
     """Refuse a class in which most images have a namesake that may be its mask."""
-    if len({image.path[-4:].lower() for image in images}) < 2:
-        return
     stems = Counter(posixpath.splitext(image.path)[0] for image in images)
     sizes, paired = Counter(image.label for image in images), Counter[str]()
     for image in images:
         stem, suffix = posixpath.splitext(image.path)
-        paired[image.label] += stems[stem] > 1 and suffix.lower() in _MASK_SUFFIXES
+        paired[image.label] += stems[stem] > 1 and suffix.lower() in MASK_SUFFIXES
         if 4 * paired[image.label] > sizes[image.label]:
             pair = sorted(i.path for i in images if posixpath.splitext(i.path)[0] == stem)
             raise UserError(

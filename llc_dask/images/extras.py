@@ -1,36 +1,32 @@
 """Images that are not examples: segmentation masks, and copies of the data set inside itself."""
 
-import posixpath
 import re
-from collections import Counter
 
 from .files import ImageFile, read_images, some_of
-from .names import IMAGE_WORDS, can_only_be_a_side, side_name, words
+from .names import IMAGE_WORDS, MASK_SUFFIXES, side_name, words
 from .tree import Folder, counted
 
-_SURE_MASK_WORDS = {"gt", "groundtruth", "trimaps", "segmentations", "segmaps"}
+_SURE_MASK_WORDS = {"gt", "groundtruth", "truth", "trimaps", "segmentations", "segmaps"}
 _MASK_WORDS = _SURE_MASK_WORDS | {"mask", "masks", "label", "labels", "seg", "segmentation"}
 _MASK_WORDS |= {"annotation", "annotations"}
-_PICTURE_WORDS = IMAGE_WORDS | {"original", "originals", "raw", "input", "inputs", "rgb", "photos"}
+_NEUTRAL_WORDS = IMAGE_WORDS | {"original", "originals", "raw", "input", "inputs", "rgb", "photos"}
+_NEUTRAL_WORDS |= {"dir", "ground", "class", "object", "fine", "coarse"}
 _MASK_MARK = re.compile(
-    r"[ _.-](mask|gt|seg|segmentation|label|trimap)([ _-]?\d+)?$|^(mask|gt)[_-]", re.IGNORECASE
+    r"[ _.-](mask|gt|seg|segmentation|label|trimap)([ _-]?\d+)?$|^(mask|gt[_-])[_-]?", re.IGNORECASE
 )
-_MASK_WORD = re.compile("mask", re.IGNORECASE)
 
 
 def drop_masks(root: Folder, notes: list[str]) -> None:
     """Take out folders of masks, and files such as `1_mask.png` beside `1.png`."""
-    folders: list[Folder] = []
-    files: list[str] = []
+    folders, files = list[Folder](), list[str]()
     for parent in root.walk():
-        masks = _mask_folders(parent)
-        folders += [parent.children.pop(name) for name in masks]
-        stems = [_stem(image) for image in parent.loose]
-        marked = {stem: bare for stem in stems if (bare := _MASK_MARK.sub("", stem)) != stem}
-        present = set(stems)
-        is_mask = [marked.get(stem) in present for stem in stems]
-        files += [i.path for i, mask in zip(parent.loose, is_mask, strict=True) if mask]
-        parent.loose = [i for i, mask in zip(parent.loose, is_mask, strict=True) if not mask]
+        folders += [parent.children.pop(name) for name in _mask_folders(parent)]
+        stems = set(map(_stem, parent.loose))
+        masks = {
+            stem for stem in stems if stem != (bare := _MASK_MARK.sub("", stem)) and bare in stems
+        }
+        files += [image.path for image in parent.loose if masks and _stem(image) in masks]
+        parent.loose = [image for image in parent.loose if not masks or _stem(image) not in masks]
     if folders:
         notes.append(f"Left out folders of masks: {counted(folders)}.")
     if files:
@@ -76,63 +72,33 @@ def _repeats(copy: dict[str, ImageFile], original: dict[str, ImageFile]) -> bool
 
 def _mask_folders(parent: Folder) -> list[str]:
     """A name is not enough, since `mask` beside `no_mask` or `hat` is a class."""
-    named = {name: found for name in parent.children if (found := _mask_words(name, parent))}
-    others = [child for name, child in parent.children.items() if name not in named]
-    if not named or not (others or parent.loose):
-        return []
-    if any(re.search("(no|non|un|without)[ _-]?mask", name.lower()) for name in parent.children):
-        return []
-    picture_names = [set(words(o.name)) for o in others if _holds_pictures(o.name)]
-    stems = Counter(_bare(image) for other in others for image in other.images())
-    stems.update(map(_bare, parent.loose))
-    suffixes = {_suffix(image) for other in others for image in other.images()}
+    named = [name for name in parent.children if _MASK_WORDS.intersection(words(name))]
+    others = {name: child for name, child in parent.children.items() if name not in named}
 
-    def holds_masks(folder: Folder, found: set[str]) -> bool:
-        rest = set(words(folder.name)) - _MASK_WORDS - {"ground", "truth", "class", "object"}
-        if found & _SURE_MASK_WORDS or any(rest <= names for names in picture_names):
+    def holds_masks(name: str) -> bool:
+        folder, rest = parent.children[name], set(words(name)) - _MASK_WORDS - _NEUTRAL_WORDS
+        # As `masks` beside `images`, `train_masks` beside `train`, or a copy of the class folders.
+        if any(words(one) and set(words(one)) - _NEUTRAL_WORDS == rest for one in others):
             return True
-        if folder.is_nested and folder.children.keys() <= parent.children.keys() - named.keys():
+        if rest or _SURE_MASK_WORDS.intersection(words(name)):
+            return not rest
+        if folder.is_nested and folder.children.keys() <= others.keys():
             return True
-        # Two classes can both be numbered from 1, but then they share a format too.
-        images = list(folder.images())
-        if all(_MASK_WORD.search(_stem(i)) and stems[_bare(i)] for i in images):
-            return all(_suffix(image) not in (".jpg", ".jpeg") for image in images)
-        if len(others) == 1 and all(_suffix(image) in suffixes for image in images):
-            return False
-        return all(stems[_bare(image)] == 1 for image in images)
+        # Two classes can both be numbered from 1, but then their files are named and saved alike.
+        beside = list(Folder("", parent.loose, others).images())
+        names, bare = {image.path.rpartition("/")[2] for image in beside}, set(map(_bare, beside))
+        files = ((image.path.rpartition("/")[2], _bare(image)) for image in folder.images())
+        return all(
+            n not in names and b in bare and n.lower().endswith(MASK_SUFFIXES) for n, b in files
+        )
 
-    return [name for name, found in named.items() if holds_masks(parent.children[name], found)]
-
-
-def _mask_words(name: str, parent: Folder) -> set[str]:
-    found = set(words(name))
-    if {"ground", "truth"} <= found:
-        return {"groundtruth"}
-    is_alone = found - {"fine", "coarse"} - _PICTURE_WORDS == {"gt"}
-    if not is_alone and _MASK_MARK.sub("", name) not in parent.children:
-        found.discard("gt")  # as in the class `Ford GT`
-    if side_name(name):
-        found.discard("seg")  # as in `seg_train`
-    return found & _MASK_WORDS
-
-
-def _holds_pictures(name: str) -> bool:
-    found = set(words(name))
-    if side := side_name(name):
-        return can_only_be_a_side(name) or not _PICTURE_WORDS.isdisjoint(found | side.rest)
-    return bool(found) and found <= _PICTURE_WORDS
-
-
-def _stem(image: ImageFile) -> str:
-    return image.path[image.path.rfind("/") + 1 :].rpartition(".")[0]
+    return [name for name in named if (others or parent.loose) and holds_masks(name)]
 
 
 def _bare(image: ImageFile) -> str:
     """Equal for `mask3.png`, `3_mask.png` and `image3.png`."""
-    return _MASK_WORD.sub("", re.sub("image|img", "", _MASK_MARK.sub("", _stem(image)))).strip(
-        "_- "
-    )
+    return re.sub("^(image|img)[_-]?", "", _MASK_MARK.sub("", _stem(image)))
 
 
-def _suffix(image: ImageFile) -> str:
-    return posixpath.splitext(image.path)[1].lower()
+def _stem(image: ImageFile) -> str:
+    return image.path[image.path.rfind("/") + 1 :].rpartition(".")[0]

@@ -44,7 +44,6 @@ class PathIndex:
         found = self._ending(path.lstrip("/"))
         if len(found) > 1:
             found = self._ending(_composed(f"{label}/{path}")) or found
-        if len(found) > 1:
             found = [i for i in found if folder and i.path.startswith(folder)] or found
             found = [i for i in found if role_of_image(i) == (role or "train")] or found
         if found:

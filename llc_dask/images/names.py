@@ -34,6 +34,7 @@ UNREAD_FORMATS = {
     **dict.fromkeys(_SHARDS, "Shards are not read: write their images to class folders."),
     ".xml": "Boxes and XML are not read: give the labels as a CSV table.",
 }
+MASK_SUFFIXES = (".png", ".bmp", ".tif", ".tiff", ".gif", ".pgm", ".pbm")
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".txt", ".lst", ".list")
 _TABLE_WORDS = {"label", "labels", "metadata", "annotations", "list", "project", "export", "gt"}
 
@@ -73,18 +74,13 @@ def side_name(name: str) -> SideName | None:
     return SideName(roles.pop(), rest) if len(roles) == 1 else None
 
 
-def run_together_sides(names: Collection[str]) -> dict[str, SideName]:
-    """Names such as `catstrain` and `catstest`, which differ only in the side."""
-    found: dict[str, SideName] = {}
-    for name in names:
-        if "train" in name.lower():
-            for word, role in _ROLES.items():
-                for spelling in (word, word.upper(), word.title()):
-                    twin = re.sub("train(ing)?", spelling, name, flags=re.IGNORECASE)
-                    if role != "train" and twin in names:
-                        rest = frozenset([re.sub("train(ing)?", "", name.lower())])
-                        found |= {name: SideName("train", rest), twin: SideName(role, rest)}
-    return found
+def side_among(name: str, siblings: Collection[str]) -> SideName | None:
+    """As `side_name`, and also of `petstrain` beside `petstest`."""
+    if found := re.fullmatch("(.+)(train|test|val)", name):
+        twins = (found[1] + word for word in ("train", "test", "val") if word != found[2])
+        if not side_name(name) and any(twin in siblings for twin in twins):
+            return SideName(_ROLES[found[2]], frozenset([found[1]]))
+    return side_name(name)
 
 
 def can_only_be_a_side(name: str) -> bool:

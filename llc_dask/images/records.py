@@ -164,13 +164,14 @@ def _from_json(name: str, text: str) -> Records:
             raise NotATable(f"{fault} {_JSON_FORMS}", text) from None
     if is_array:
         items = dict(enumerate(items[1], start=1))
-    if not all(isinstance(item, dict) for item in items.values()):
+    # A lone object with no path is some other kind of document.
+    if not all(isinstance(item, dict) for item in items.values()) or (
+        len(items) == 1 and {*PATH_COLUMNS, "data"}.isdisjoint(map(column_key, items[min(items)]))
+    ):
         raise NotATable(f"{name} is no table. {_JSON_FORMS}", text)
     objects = [_flattened(item) for item in items.values()]
     header = list(dict.fromkeys(key for item in objects for key in item))
     rows = [[_cell(item.get(key)) for key in header] for item in objects]
-    if set(map(column_key, header)).isdisjoint(PATH_COLUMNS) and len(objects) < 2:
-        raise NotATable(f"{name} is no table. {_JSON_FORMS}", text)
     return Records(header, list(items), rows)
 
 

@@ -3,6 +3,7 @@
 import posixpath
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 
 from ..errors import UserError
@@ -138,37 +139,23 @@ def _label_list(
     listed: Contents, among: Contents | None, known_classes: Collection[str], *, keep_sides: bool
 ) -> Contents:
     """Label a list of bare paths by their folders, or else as IMAGES labels the same files."""
-    # A missing file keeps the path as it was typed, which may lack the folders of the others.
-    found = replace(listed, images=[i for i in listed.images if not i.problem] or listed.images)
-    try:
-        result = label_by_folder(found, known_classes, keep_paths=True)
-        is_flat = not known_classes and len({image.label for image in result.images}) < 2
-        is_flat |= bool(known_classes) and all(i.label not in known_classes for i in result.images)
-    except UserError:
-        if not among:
-            raise
-        is_flat = True
-    if among and is_flat:
-        whole = among if all(image.label for image in among.images) else label(among)
-        labels = {image.location: image.label for image in whole.images}
-        images = [
-            i.placed(i.path, labels[i.location]) for i in found.images if i.location in labels
-        ]
-        result = replace(listed, images=images, labels_from=whole.labels_from)
-        if unlabelled := [i.path for i in found.images if i.location not in labels]:
-            raise UserError(f"These listed images have no label: {some_of(unlabelled, 3)}.")
-    given = {image.path: image.side for image in listed.images}
-    result.images = [
-        i.placed(i.path, i.label, given[i.path] or (i.side if keep_sides else None))
-        for i in result.images
-    ]
-    labels_found = {image.label for image in result.images}
+    known = Contents()
+    with suppress(UserError) if among else nullcontext():
+        found = [image for image in listed.images if not image.problem]
+        known = label_by_folder(replace(listed, images=found), known_classes)
+    classes = {image.label for image in known.images}
+    if among and (classes.isdisjoint(known_classes) if known_classes else len(classes) < 2):
+        known = among if all(image.label for image in among.images) else label(among)
+    labels, images = {image.location: image for image in known.images}, []
     for image in listed.images:
-        if image.problem and found.images is not listed.images:
-            folders = (name for name in image.path.split("/")[:-1] if name in labels_found)
-            name = next(folders, posixpath.basename(posixpath.dirname(image.path)))
-            result.images.append(image.placed(image.path, name, image.side))
-    return result
+        if not (like := labels.get(image.location)) and not image.problem:
+            raise UserError(f"{image.path} is listed, but is in no class.")
+        name = like.label if like else posixpath.basename(posixpath.dirname(image.path))
+        side = image.side or (like.side if like and keep_sides else None)
+        images.append(
+            replace(image, label=name, side=side, group=image.group or (like or image).group)
+        )
+    return replace(listed, images=images, labels_from=known.labels_from)
 
 
 def _joined(train: Contents, test: Contents) -> Contents:

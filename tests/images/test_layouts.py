@@ -76,7 +76,7 @@ def test_sides_however_they_are_spelt(read, train, test):
         (flat("c/cat", "d/dog"), UNSPLIT, "inside a/, b/"),
         (CLEAN + flat("test"), UNSPLIT, "test (2)"),
         (CLEAN + classes("test"), SPLIT, "test/ is held out"),
-        (classes("images") + flat("docs"), UNSPLIT, "docs/1.jpg"),
+        (classes("images") + flat("docs"), UNSPLIT, "docs (2)"),
         (flat("cat/train", "cat/test", "dog/Train", "dog/Test", "dog/pred"), SPLIT, "dog/pred (2)"),
         (flat("cat/cat_train", "cat/cat_val", "dog/dog_train", "dog/dog_val"), SPLIT, "inside"),
         ([*CLEAN, "cat/1_mask.png", "dog/2_mask_1.png"], UNSPLIT, "masks beside"),
