@@ -88,7 +88,10 @@ def take_roles(
 def take_groups(columns: Columns) -> Sequence[str] | None:
     """Remove the column that gives the groups, and return each row's."""
     for heading in _among(columns, GROUP_COLUMNS):
-        return ["" if cell.lower() in _NO_VALUE else cell for cell in columns.pop(heading)]
+        return [
+            "" if cell.lower() in _NO_VALUE else cell.removesuffix(".0")
+            for cell in columns.pop(heading)
+        ]
     return None
 
 
@@ -129,10 +132,11 @@ def has_boxes(columns: Columns) -> bool:
 
 
 def take_labels(
-    table: str, columns: Columns, lines: list[int], notes: list[str]
+    table: str, columns: Columns, lines: list[int], notes: list[str], may_guess: bool
 ) -> tuple[LabelKind, Sequence[str]]:
     """Remove the columns that give the labels, and return each row's. It may be empty."""
-    if known := [heading for heading in _among(columns, LABEL_COLUMNS) if any(columns[heading])]:
+    known = [heading for heading in _among(columns, LABEL_COLUMNS) if any(columns[heading])]
+    if known := known or _among(columns, ["label"]):
         first = known[0]
         rivals = [other for other in known if not _same_classes(columns[first], columns[other])]
         if rivals and column_key(first) not in ("label", "labels"):
@@ -145,11 +149,11 @@ def take_labels(
     others = [h for h in columns if column_key(h) not in _NEVER_LABELS and any(columns[h])]
     if others == ["column 2"]:
         return "headless", columns.pop(others[0])
-    if len(others) == 1 and len(set(columns[others[0]])) < len(lines):
+    if may_guess and len(others) == 1 and len(set(columns[others[0]])) < len(lines):
         notes.append(f"The column {others[0]} of {table} is taken as the labels.")
         return "guessed", columns.pop(others[0])
     flags = [h for h in others if {cell.lower() for cell in columns[h]} <= {*_YES, *_NO, ""}]
-    if len(flags) < 2:
+    if len(flags) < 2 or not may_guess:
         return "", [""] * len(lines)
     rows = zip(*(columns.pop(heading) for heading in flags), strict=True)
     marked = [list(compress(flags, (cell.lower() in _YES for cell in row))) for row in rows]

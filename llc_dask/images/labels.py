@@ -19,11 +19,11 @@ from .layout import label_by_folder
 from .lookup import MISSING, PathIndex, role_of_image
 from .names import UNREAD_FORMATS, Role, role_of_path
 from .records import NotATable, TableFault
-from .tables import Table, find_rows, labelled_rows, read_table
+from .tables import Row, Table, find_rows, labelled_rows, read_table
 
 _MOST_TABLES_IN_A_FOLDER = 40  # more are notes on single images
 _SAYS_LABELS = re.compile(r"label|anno|classes|ground.?truth", re.IGNORECASE)
-Tables = dict[str, tuple[Table, Contents]]  # by name, each with its rows' images
+Tables = dict[str, tuple[Table, list[ImageFile]]]  # by name, each with its rows' files
 
 
 def label(contents: Contents, known_classes: Collection[str] = ()) -> Contents:
@@ -68,19 +68,25 @@ def _read_tables(contents: Contents, is_plain: bool) -> tuple[Tables, dict[str, 
     index = PathIndex(contents.images if names else ())
     for name in (name for name in names if "submission" not in name.lower()):  # Kaggle's is made up
         try:
-            table = read_table(location := contents.tables[name], name)
-            images = find_rows(table, index, _role(name), name[: name.rfind("/") + 1], location)
-            if any(image.problem != MISSING for image in images):
-                tables[name] = table, labelled_rows(table, images)
+            table = read_table(location := contents.tables[name], name, may_guess=not is_plain)
+            files = find_rows(table, index, _role(name), name[: name.rfind("/") + 1], location)
+            if (
+                table.labels
+                and not any(r.label for r in table.rows)
+                and _role(name) not in HELD_OUT
+            ):
+                raise table.fault("no row has a label.")
+            if any(file.problem != MISSING for file in files):
+                tables[name] = table, files
                 if table.unused and not (table.labels or is_plain):
                     unread[name] = table.lack_of_labels
-            elif table.labels and not table.is_a_key:
-                unread[name] = f"{name} names none of these images, such as {table.rows[0].path}."
-        except NotATable as error:
-            unread |= {name: str(error)} if error.names_images else {}
+            elif table.is_about_images:
+                raise table.fault(f"line {table.rows[0].line} and on: names none of these images.")
         except TableFault as fault:
-            if fault.is_explicit or not is_plain:
+            if fault.is_explicit or not (is_plain or isinstance(fault, NotATable)):
                 raise
+            if isinstance(fault, NotATable) and fault.is_suspect:
+                unread[name] = str(fault)
     read = set(map(_stem, tables))  # as when a workbook has been saved as CSV
     for name in sorted(contents.others):
         remedy = UNREAD_FORMATS.get(posixpath.splitext(name)[1].lower().partition("-")[0])
@@ -93,24 +99,24 @@ def _tables_say_more(tables: Tables, by_folder: Contents) -> bool:
     """Whether they cover most images, with other labels than the folders, or with a split."""
     folders = {image.location: image.label for image in by_folder.images}
     classes, covered, differ = set(folders.values()), set(), False
-    sure = {name: read for name, read in tables.items() if read[0].labels != "guessed"}
-    for name, (table, contents) in sure.items():
-        rows = [(folders[i.location], i) for i in contents.images if i.location in folders]
-        covered |= {image.location for _, image in rows}
-        pairs = {(folder, image.label) for folder, image in rows}
-        renames = len(pairs) == len(dict(pairs)) == len({label for _, label in pairs})
-        if renames and all(label.isdigit() for _, label in pairs):
+    for name, (table, files) in tables.items():
+        pairs = zip(table.rows, files, strict=True)
+        rows = [
+            (folders[f.location], row) for row, f in pairs if row.label and f.location in folders
+        ]
+        covered |= {file.location for file in files} & folders.keys()
+        names = {(folder, row.label) for folder, row in rows}
+        renames = len(names) == len(dict(names)) == len({label for _, label in names})
+        if renames and all(label.isdigit() for _, label in names):
             continue
-        for folder, image in rows:
-            if f" {folder} ".lower() in f" {image.label} ".lower():
-                continue
-            differ |= table.labels == "headed"
-            is_rival = image.label in classes or (table.labels == "headless" and not renames)
-            if is_rival and not image.region:
-                raise _disagreement(f"{name} labels {image.path} as {image.label}", folder)
-        differ |= table.has_regions
+        for folder, row in rows:
+            if row.region or f" {folder} ".lower() not in f" {row.label} ".lower():
+                differ |= table.labels == "headed"
+                is_rival = row.label in classes or (table.labels == "headless" and not renames)
+                if is_rival and not row.region:
+                    raise _disagreement(f"{name} labels {row.path} as {row.label}", folder)
     # Lists of other people's splits, as a benchmark ships several, are for the user to choose from.
-    roles = Counter(map(_role, sure))
+    roles = Counter(map(_role, tables))
     splits = roles["train"] == 1 and len(roles) > 1 and not any(i.side for i in by_folder.images)
     return 2 * len(covered) > len(folders) and (differ or splits)
 
@@ -124,9 +130,10 @@ def _by_tables(contents: Contents, tables: Tables) -> tuple[Contents, list[str]]
             by_role[_role(name)].append(name)
     if not (used := by_role["train"] or by_role[None]):
         raise UserError(f"No table labels training images, beside {some_of(tables)}.")
-    images, notes = _merged(tables, used), list(contents.notes)
+    notes = list(contents.notes)
+    images = _merged(tables, used, notes)
     for side in reversed(HELD_OUT):
-        held = _merged(tables, by_role[side])
+        held = _merged(tables, by_role[side], notes)
         # Contests fill the test table's labels with one placeholder.
         if held and not len(held) > len({image.label for image in held.values()}) == 1:
             # A table of all labels may stand beside one that picks the test images.
@@ -135,20 +142,11 @@ def _by_tables(contents: Contents, tables: Tables) -> tuple[Contents, list[str]]
             used = used + by_role[side]
             notes.append(f"The images of {some_of(by_role[side])} are held out.")
     # One table may label the images of both `train/` and `test/`.
-    roles = (
-        {}
-        if any(i.side for i in images.values())
-        else {p: role_of_image(i) for p, i in images.items()}
-    )
-    if {"train"} < set(roles.values()) - {"unlabelled"} <= set(SIDES):
-        images = {
-            p: replace(images[p], side=one) for p, one in roles.items() if one != "unlabelled"
-        }
+    roles = {path: role_of_image(image) for path, image in images.items() if not image.side}
+    if len(roles) == len(images) and {"train"} < {*roles.values()} - {"unlabelled"} <= {*SIDES}:
+        images = {p: replace(images[p], side=r) for p, r in roles.items() if r != "unlabelled"}
         notes.append("The folders of the table's paths are taken as the split.")
 
-    for table, rows in map(tables.__getitem__, used):
-        table.check_no_boxes()
-        notes += rows.notes
     files = {image.file_path for image in images.values()}
     left_out = Counter(posixpath.dirname(i.path) for i in contents.images if i.path not in files)
     if left_out:
@@ -158,9 +156,10 @@ def _by_tables(contents: Contents, tables: Tables) -> tuple[Contents, list[str]]
     return Contents([*images.values()], [], ignored, notes, labels_from=some_of(used)), used
 
 
-def _merged(tables: Tables, names: list[str]) -> dict[str, ImageFile]:
-    images: dict[str, ImageFile] = {}
-    for image in (image for name in names for image in tables[name][1].images):
+def _merged(tables: Tables, names: list[str], notes: list[str]) -> dict[str, ImageFile]:
+    images, read = dict[str, ImageFile](), [labelled_rows(*tables[name]) for name in names]
+    notes += (note for rows in read for note in rows.notes)
+    for image in (image for rows in read for image in rows.images):
         if images.setdefault(image.path, image) != image:
             raise UserError(
                 f"The tables {some_of(names)} disagree on {image.path}. "
@@ -169,24 +168,30 @@ def _merged(tables: Tables, names: list[str]) -> dict[str, ImageFile]:
     return images
 
 
-def _add_split(result: Contents, table: Table, rows: Contents) -> bool:
+def _add_split(result: Contents, table: Table, files: list[ImageFile]) -> bool:
     """Give the images the table's groups, sides and regions. Returns whether it has any."""
     by_file = defaultdict(list)
-    for row in (row for row in rows.images if row.group or row.side or row.region):
-        by_file[row.location].append(row)
+    for row, file in zip(table.rows, files, strict=True):
+        if row.group or row.region or row.role in SIDES:
+            by_file[file.location].append(row)
 
-    def joined(image: ImageFile, row: ImageFile) -> ImageFile:
+    def joined(image: ImageFile, row: Row) -> ImageFile:
+        side = row.role if row.role != "unlabelled" else None
         # Tables often call a test side the validation side.
-        if image.side and row.side and (image.side == "train") != (row.side == "train"):
-            raise _disagreement(f"{table.name} has {image.path} as {row.side}", image.side)
+        if image.side and side and (image.side == "train") != (side == "train"):
+            raise _disagreement(f"{table.name} has {image.path} as {side}", image.side)
         if image.group and row.group and image.group != row.group:
             raise _disagreement(f"{table.name} has {image.path} as {row.group}", image.group)
-        merged = replace(image, side=image.side or row.side, group=image.group or row.group)
+        merged = replace(image, side=image.side or side, group=image.group or row.group)
         return merged if image.region else merged.part(row.region)
 
     if by_file:
-        images = (joined(i, row) for i in result.images for row in by_file.get(i.location, [i]))
-        result.images = list(dict.fromkeys(images))
+        images: dict[str, ImageFile] = {}
+        for image in result.images:
+            for row in by_file.get(image.location) or [Row(0, "", "", None, "", None)]:
+                part = joined(image, row)
+                images[part.path] = joined(images.get(part.path, part), row)
+        result.images = list(images.values())
         result.notes.append(f"Groups, sides or regions are taken from {table.name}.")
     return bool(by_file)
 

@@ -125,8 +125,7 @@ def _lone_sides_in(parent: Folder, known_classes: Collection[str]) -> Sides:
             repeats_classes = any(c != name and c in parent.children for c in child.class_names())
             if can_only_be_a_side(name) or repeats_classes:
                 sides[side.role].append(child)
-    # `test1`, `test2` and `test3` alone are a user's names for classes.
-    return {} if [len(parent.children)] == list(map(len, sides.values())) else dict(sides)
+    return dict(sides)
 
 
 def _sides_above_classes(root: Folder, sides: Sides, notes: list[str]) -> Placed:

@@ -27,7 +27,9 @@ class PathIndex:
     def __init__(self, images: Iterable[ImageFile]) -> None:
         self._images = {_composed(image.path): image for image in images}
         self._by_depth: dict[int, dict[str, list[ImageFile]]] = {}
-        self._examples: list[ImageFile] = []
+        drop_masks(tree := Folder.of(self._images.values()), [])  # they share their images' ids
+        self._examples = list(tree.images())
+        self._roles = {role_of_path(folder.path) for folder in tree.walk() if folder.loose}
 
     def matches(self, path: str, label: str, role: Role | None, folder: str) -> list[ImageFile]:
         """The images that a row of a table in `folder` may mean; several only if it is unclear."""
@@ -42,16 +44,16 @@ class PathIndex:
                 return found
             path = path if self._ending(path) else _UPLOAD_PREFIX.sub("", path)
         found = self._ending(path.lstrip("/"))
+        if role in self._roles and "/" not in path:
+            # A training image that is missing must not be replaced by the test image of its id.
+            found = [i for i in found if {role, role_of_image(i)} != {"train", "test"}]
         if len(found) > 1:
             found = self._ending(_composed(f"{label}/{path}")) or found
             found = [i for i in found if folder and i.path.startswith(folder)] or found
             found = [i for i in found if role_of_image(i) == (role or "train")] or found
-        if found:
-            return found
-        found = self._within(path)
-        if _ABSOLUTE.match(path):
-            return found
-        return [i for i in found if with_slashes(i.location.url).endswith(f"/{path}")]
+        if found or _ABSOLUTE.match(path):
+            return found or self._within(path)
+        return [i for i in self._within(path) if with_slashes(i.location.url).endswith(f"/{path}")]
 
     def _within(self, path: str) -> list[ImageFile]:
         """The image whose whole path ends a longer one, as from another machine."""
@@ -60,10 +62,6 @@ class PathIndex:
         return next(([self._images[tail]] for tail in tails if tail in self._images), [])
 
     def _ending(self, path: str) -> list[ImageFile]:
-        if not self._examples:
-            tree = Folder.of(self._images.values())
-            drop_masks(tree, [])  # they share their images' ids
-            self._examples = list(tree.images())
         depth = path.count("/") + 1
         if depth not in self._by_depth:
             endings = self._by_depth[depth] = defaultdict[str, list[ImageFile]](list)

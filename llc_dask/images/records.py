@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from .files import IMAGE_SUFFIXES, has_image_suffix
 
 _SEPARATORS = ",;\t| "
 _HEADER_WITHIN_LINES = 21
+_EXPLICIT = {*LABEL_COLUMNS, *GROUP_COLUMNS, "split", "x"}
 _JSON_FORMS = "Give an array of objects, or one object a line, each with a path and a label."
 _PATH_THEN_LABEL = re.compile(
     rf"(.*?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))}))(?:[\s,;]+(.*))?", re.IGNORECASE
@@ -28,20 +29,20 @@ class Records(NamedTuple):
     rows: list[list[str]]  # each as long as the header
 
 
-class NotATable(UserError):
-    """No column of paths can be made out, though the file may still name images."""
+class TableFault(UserError):
+    """A table that cannot be used. It is explicit if its header speaks of labels or the split."""
+
+    def __init__(self, message: str, header: Iterable[str]) -> None:
+        super().__init__(message)
+        self.is_explicit = not _EXPLICIT.isdisjoint(map(column_key, header))
+
+
+class NotATable(TableFault):
+    """No rows can be made out. It is suspect if it names images, or has been emptied."""
 
     def __init__(self, message: str, text: str) -> None:
-        super().__init__(message)
-        self.names_images = any(suffix in text.lower() for suffix in IMAGE_SUFFIXES)
-
-
-class TableFault(UserError):
-    """A table that cannot be used. It is explicit if its header speaks of labels or groups."""
-
-    def __init__(self, message: str, header: Sequence[str]) -> None:
-        super().__init__(message)
-        self.is_explicit = not {*LABEL_COLUMNS, *GROUP_COLUMNS}.isdisjoint(map(column_key, header))
+        self.is_suspect = not text.strip() or any(one in text.lower() for one in IMAGE_SUFFIXES)
+        super().__init__(message, re.findall(r'"(\w+)":', text) * self.is_suspect)
 
 
 def read_records(table: Location, name: str) -> Records:
@@ -154,7 +155,7 @@ def _from_json(name: str, text: str) -> Records:
     if '"category_id"' in text and '"categories"' in text:
         raise NotATable(f"{name} is a COCO file, and boxes are not read yet.", text)
     is_array = text.lstrip().startswith("[")
-    numbered = [(1, text)] if is_array else enumerate(text.split("\n"), start=1)
+    numbered = [(1, text)] if is_array else enumerate(re.split(r"\r\n?|\n", text), start=1)
     items: dict[int, Any] = {}
     for line, part in numbered:
         try:

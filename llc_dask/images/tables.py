@@ -25,7 +25,7 @@ from .columns import (
 )
 from .files import Contents, ImageFile, OnProgress, Side, has_image_suffix, image_file, some_of
 from .folders import folder_contents
-from .lookup import MISSING, PathIndex, at_paths, role_of_image
+from .lookup import MISSING, PathIndex, at_paths
 from .names import Role, role_of_path
 from .records import Records, TableFault, read_records
 from .regions import Region
@@ -49,29 +49,19 @@ class Table(NamedTuple):
     has_boxes: bool = False
 
     @property
-    def has_regions(self) -> bool:
-        return any(row.region for row in self.rows)
-
-    @property
-    def is_a_key(self) -> bool:
-        """Whether it may just number things, as a list of classes does."""
-        numbers = all(row.path.isdigit() for row in self.rows)
-        return numbers or (self.labels != "headed" and not has_image_suffix(self.rows[0].path))
+    def is_about_images(self) -> bool:
+        """Whether it must name images. A list of classes, for one, only numbers things."""
+        first = self.rows[0]
+        has_ids = self.labels == "headed" and not first.path.isdigit()
+        return bool(self.labels or first.group) and (has_ids or has_image_suffix(first.path))
 
     @property
     def lack_of_labels(self) -> str:
         return f"{self.name} needs a column named label, but has {some_of(self.unused, 10)}."
 
     def fault(self, where_and_what: str) -> TableFault:
-        is_explicit = self.labels == "headed" or any(row.group for row in self.rows)
+        is_explicit = self.labels == "headed" or any(any(row[3:]) for row in self.rows)
         return TableFault(f"{self.name}, {where_and_what}", ["label"] * is_explicit)
-
-    def check_no_boxes(self) -> None:
-        if self.has_boxes:
-            raise UserError(
-                f"{self.name} has boxes, which are not read yet. Remove their columns to use whole "
-                "images, or give regions as x, y, width and height."
-            )
 
 
 def table_contents(
@@ -107,24 +97,27 @@ def table_contents(
         )
     if table.unused and not table.labels and not among:
         raise UserError(table.lack_of_labels)
-    table.check_no_boxes()
     return labelled_rows(table, images)
 
 
-def read_table(location: Location, name: str, *, labelled: bool = True) -> Table:
+def read_table(
+    location: Location, name: str, *, labelled: bool = True, may_guess: bool = True
+) -> Table:
     """Unless `labelled`, doubts about labels and sides don't matter."""
     records = read_records(location, name)
     try:
-        return _table(name, records, labelled) if records.rows else Table(name, [], [], [])
+        return _table(name, records, labelled, may_guess)
     except UserError as error:
         raise TableFault(str(error), records.header) from None
 
 
-def _table(name: str, records: Records, labelled: bool) -> Table:
+def _table(name: str, records: Records, labelled: bool, may_guess: bool) -> Table:
     header, lines, cells = records
     for key, count in Counter(map(column_key, header)).items():
         if count > 1 and key in ("path", "label", "split", "group", "x", "y"):
             raise UserError(f"{name} has {count} columns named {key}; keep one.")
+    if not cells:
+        raise UserError(f"{name} has no rows, and so no images.")
     columns: Columns = dict(zip(header, zip(*cells, strict=True), strict=True))
     paths = columns.pop(path_column(name, columns))
     groups = take_groups(columns) or [""] * len(paths)
@@ -137,7 +130,7 @@ def _table(name: str, records: Records, labelled: bool) -> Table:
     kind: LabelKind = ""
     labels: Sequence[str] = [""] * len(paths)
     with nullcontext() if labelled else suppress(UserError):
-        kind, labels = take_labels(name, columns, lines, notes)
+        kind, labels = take_labels(name, columns, lines, notes, may_guess)
         check_single_labels(name, labels, lines)
 
     rows = []
@@ -167,22 +160,18 @@ def find_rows(
                 "the right folder as IMAGES and the table as --train."
             )
         images.append(found[0] if found else image_file(row.path, base, MISSING))
-    # A training image that is missing must not be replaced by the test image of the same id.
-    roles = list(map(role_of_image, images))
-    if role in ("train", "test") and 2 * roles.count(role) > len(roles):
-        other = "test" if role == "train" else "train"
-        for number, row in enumerate(table.rows):
-            if roles[number] == other and "/" not in row.path and not row.role:
-                images[number] = image_file(row.path, base, MISSING)
     return images
 
 
 def labelled_rows(table: Table, images: list[ImageFile]) -> Contents:
     """Give each row's image its label, side and group. Rows with no label are left out."""
+    if table.has_boxes:
+        raise UserError(
+            f"{table.name} has boxes, which are not read yet. Remove their columns to use whole "
+            "images, or give regions as x, y, width and height."
+        )
     contents = Contents(notes=list(table.notes), labels_from=table.name)
-    wanted = [
-        bool(row.label or not table.labels) and row.role != "unlabelled" for row in table.rows
-    ]
+    wanted = [bool(r.label or not table.labels) and r.role != "unlabelled" for r in table.rows]
     # A contest's table has no labels on its test side, so its split is of no use.
     is_split = all(wanted) or {row.role for row in compress(table.rows, wanted)} != {"train"}
     seen: dict[str, Row] = {}
@@ -191,7 +180,7 @@ def labelled_rows(table: Table, images: list[ImageFile]) -> Contents:
         if first is row:
             side, label = cast(Side, row.role) if is_split else None, row.label or image.label
             contents.images.append(replace(image, label=label, side=side, group=row.group))
-        elif first[2:] != row[2:] and not table.has_boxes:
+        elif first[2:] != row[2:]:
             raise table.fault(
                 f"lines {first.line} and {row.line}: {row.path} is given twice, with different "
                 f"labels, splits or groups. {SEVERAL_LABELS}"

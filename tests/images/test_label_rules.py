@@ -55,6 +55,12 @@ def task(name, *choices):
         (SITES, {"t.csv": "path,label\nnorth/1.jpg,a,b"}, r"t\.csv, line 2: 3 cells"),
         (SITES, {"t.csv": "path,label\nnorth/1.jpg,é".encode("cp1252")}, "line 2: not UTF-8"),
         (SITES, {"t.csv": "path,group\nnorth/1.jpg,1".encode("utf-16")}, "line 1: not UTF-8"),
+        (SITES, {"t.jsonl": '{"path": "north/1.jpg", "label": "a"},'}, r"t\.jsonl, line 1: Extra"),
+        (SITES, {"t.csv": "path,label\nnorth/1.jpg,"}, "no row has a label"),
+        (SITES, {"t.csv": "path,label\n"}, "has no rows"),
+        (SITES, {"labels.csv": ""}, r"labels\.csv needs a header"),
+        (CLEAN, {"t.csv": "path,group\nold/9.jpg,1"}, "names none of these images"),
+        (CLEAN, {"t.csv": "path,split\ncat/1.jpg,tset"}, "line 2: split must be"),
         (SITES, {"labels.json": '{"north/1.jpg": "a"}'}, r"labels\.json is no table"),
         (SITES, {"labels.csv": "path,label\nold/9.jpg,a"}, "names none of these images"),
         (SIDES, flag_tables("1.jpg, 1, 0\n2.jpg, 1, 1"), "_classes.csv, line 3 marks a, b"),
@@ -81,7 +87,7 @@ def task(name, *choices):
             {"t.csv": "path,split\ntest/cat/1.jpg,train"},
             "as train.* as test",
         ),
-        (CLEAN, {"t.csv": "path,group\ncat/1.jpg,1\ncat/1.jpg,2"}, "lines 2 and 3"),
+        (CLEAN, {"t.csv": "path,group\ncat/1.jpg,1\ncat/1.jpg,2"}, "cat/1.jpg as 2.* as 1"),
         (CLEAN + flat("Big-Cat", "big_cat"), {}, r"'Big-Cat' .2., 'big_cat' .2. differ only"),
         (flat("1", "01", "2"), {}, "'01' .*'1' .* differ only"),
         (flat("all"), {"t.csv": "path,label\n1.jpg,1\n2.jpg,1.0"}, "differ only"),
@@ -145,6 +151,13 @@ def test_a_table_inside_class_folders_gives_groups_sides_and_regions(read, label
     assert [(image.group, image.region.x) for image in found.images] == list(
         zip("1223", range(4), strict=True)
     )
+
+
+@pytest.mark.parametrize("columns", ["label,x1", "old,wet"])
+def test_no_other_column_costs_an_image_its_group(read, columns):
+    cells = (["cat", "", "dog", "dog"], "1111") if "label" in columns else ("1101", "1001")
+    found = read(CLEAN, {"t.csv": rows(f"path,{columns},group", CLEAN, *cells, "1223")})
+    assert [image.group for image in found.images] == list("1223")
 
 
 def test_groups_may_come_from_a_table_of_their_own_for_some_images(read):

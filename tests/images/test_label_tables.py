@@ -62,7 +62,7 @@ def test_accents_escapes_and_missing_files(read_table):
         ('image,choice\ncat/1.jpg,"{""choices"": [""a"", ""b""]}"', "several labels"),
         ("path,label,label\ncat/1.jpg,a,b", "2 columns named label"),
         ("path,label\n", "no images"),
-        ("path,label\ncat/1.jpg,\n", "needs a column named label"),
+        ("path,label\ncat/1.jpg,\n", "with no label .1.: line 2"),
         ("path,label\ncat/1.jpg,a,b\n", "line 2: 3 cells"),
         ('path,label\ncat/1.jpg,"a\ncat/2.jpg,b\n', "line 3: .*quote"),
         ("path,label\ncat/1.jpg,a\ncat/1.jpg,b", "lines 2 and 3"),
