@@ -6,11 +6,11 @@ from .files import ImageFile, read_images, some_of
 from .names import IMAGE_WORDS, MASK_SUFFIXES, side_name, words
 from .tree import Folder, counted
 
-_SURE_MASK_WORDS = {"gt", "groundtruth", "truth", "trimaps", "segmentations", "segmaps"}
+_SURE_MASK_WORDS = {"gt", "trimaps", "segmentations", "segmaps"}
 _MASK_WORDS = _SURE_MASK_WORDS | {"mask", "masks", "label", "labels", "seg", "segmentation"}
 _MASK_WORDS |= {"annotation", "annotations"}
 _NEUTRAL_WORDS = IMAGE_WORDS | {"original", "originals", "raw", "input", "inputs", "rgb", "photos"}
-_NEUTRAL_WORDS |= {"dir", "ground", "class", "object", "fine", "coarse"}
+_NEUTRAL_WORDS |= {"dir", "class", "object", "fine", "coarse"}
 _MASK_MARK = re.compile(
     r"[ _.-](mask|gt|seg|segmentation|label|trimap)([ _-]?\d+)?$|^(mask|gt[_-])[_-]?", re.IGNORECASE
 )
@@ -72,15 +72,16 @@ def _repeats(copy: dict[str, ImageFile], original: dict[str, ImageFile]) -> bool
 
 def _mask_folders(parent: Folder) -> list[str]:
     """A name is not enough, since `mask` beside `no_mask` or `hat` is a class."""
-    named = [name for name in parent.children if _MASK_WORDS.intersection(words(name))]
+    said = {name: {*words(re.sub("(?i)ground.?truth", " gt ", name))} for name in parent.children}
+    named = [name for name in said if said[name] & _MASK_WORDS]
     others = {name: child for name, child in parent.children.items() if name not in named}
 
     def holds_masks(name: str) -> bool:
-        folder, rest = parent.children[name], set(words(name)) - _MASK_WORDS - _NEUTRAL_WORDS
+        folder, rest = parent.children[name], said[name] - _MASK_WORDS - _NEUTRAL_WORDS
         # As `masks` beside `images`, `train_masks` beside `train`, or a copy of the class folders.
-        if any(words(one) and set(words(one)) - _NEUTRAL_WORDS == rest for one in others):
+        if any(said[one] and said[one] - _NEUTRAL_WORDS == rest for one in others):
             return True
-        if rest or _SURE_MASK_WORDS.intersection(words(name)):
+        if rest or said[name] & _SURE_MASK_WORDS:
             return not rest
         if folder.is_nested and folder.children.keys() <= others.keys():
             return True

@@ -112,10 +112,8 @@ def _nearest(leaf: Fingerprints, limits: np.ndarray) -> Iterator[tuple[int, np.n
             row, its = rows[near], distances[near]
             yield row, np.sort(its.argpartition(count - 1)[:count])
             # Re-saved frames share their format's errors, and so can hide their originals.
-            if (
-                is_unusual[row]
-                and len(others := np.flatnonzero(encodings != encodings[row])) > count
-            ):
+            others = np.flatnonzero(encodings != encodings[row]) if is_unusual[row] else rows[:0]
+            if len(others) > count:
                 yield row, np.sort(others[its[others].argpartition(count - 1)[:count]])
 
 
@@ -139,6 +137,7 @@ def _candidates(images: Fingerprints, limit: float) -> Iterator[Candidate]:
         is_close &= ~is_alike | (distances <= _CLEAR_LEAD * distances[order[-1]])
     is_close &= ~(is_alike & lossless) | (distances + brightness <= _ROUNDING)
     for other in order[is_close[order]][:_PAIRS_KEPT]:
+        # Witnesses that were saved like one of the pair come first, since their errors cancel.
         rest = look_alikes[look_alikes != other]
         unlike = encodings[rest] != encodings[[other, 0], None]
         ranked = np.lexsort(unlike[::-1])

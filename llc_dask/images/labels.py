@@ -17,7 +17,7 @@ from .accidents import check_for_masks
 from .files import HELD_OUT, SIDES, Contents, ImageFile, some_of
 from .layout import label_by_folder
 from .lookup import MISSING, PathIndex, role_of_image
-from .names import UNREAD_FORMATS, Role, role_of_path
+from .names import SHARDS, UNREAD_FORMATS, Role, role_of_path
 from .records import NotATable, TableFault
 from .tables import Row, Table, find_rows, labelled_rows, read_table
 
@@ -41,7 +41,8 @@ def label(contents: Contents, known_classes: Collection[str] = ()) -> Contents:
 
     is_open = not (is_plain or labelling)
     for name, fault in unread.items():
-        if is_open or _SAYS_LABELS.search(posixpath.basename(name)) or (labelling and _role(name)):
+        is_a_side = labelling and _role(name) and not any(kind in name for kind in SHARDS)
+        if is_open or is_a_side or _SAYS_LABELS.search(posixpath.basename(name)):
             raise UserError(" ".join([fault, *refusal * is_open]))
     if refusal and not labelling:
         raise UserError(*refusal)

@@ -27,11 +27,11 @@ _FILLER = IMAGE_WORDS | {"set", "sets", "split", "dir", "folder", "files", "list
 _FILLER |= {"public", "private", "final"}
 PART_WORDS = {"shard", "part", "batch", "chunk", "fold", "split"}
 
-_SHARDS = (".parquet", ".arrow", ".tfrecord", ".tfrecords", ".tfrec", ".rec", ".mdb", ".cls")
+SHARDS = (".parquet", ".arrow", ".tfrecord", ".tfrecords", ".tfrec", ".rec", ".mdb", ".cls")
 # Files that may hold labels, each with its remedy.
 UNREAD_FORMATS = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods", ".numbers"), "Save the workbook as CSV."),
-    **dict.fromkeys(_SHARDS, "Shards are not read: write their images to class folders."),
+    **dict.fromkeys(SHARDS, "Shards are not read: write their images to class folders."),
     ".xml": "Boxes and XML are not read: give the labels as a CSV table.",
 }
 MASK_SUFFIXES = (".png", ".bmp", ".tif", ".tiff", ".gif", ".pgm", ".pbm")

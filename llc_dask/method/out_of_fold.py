@@ -55,13 +55,11 @@ class Folds:
             )
         rows = np.concatenate([np.flatnonzero(self.numbers == n) for n in scores])
         by_fold = [self._sizes(self.is_original & (self.numbers != n)) for n in scores]
-        their_sizes = np.repeat(
-            np.array(by_fold, np.float32), list(map(len, scores.values())), axis=0
-        )
+        their_sizes = np.array(by_fold, np.float32).repeat([*map(len, scores.values())], axis=0)
         raw = np.concatenate(list(scores.values()))
 
-        # A class of one image is never held out. A row stands in for it that is as far again
-        # beyond the usual as the likest of the others, so that the boundary falls near that one.
+        # A class of one image is never held out, so it gets a stand-in: the row that looks most
+        # like it, twice as far from the mean. The boundary then falls near that row.
         is_lone = np.bincount(self.labels, self.numbers != NO_FOLD) == 0
         lone = np.flatnonzero(is_lone & self.balanced)
         likest = (raw[:, lone] - raw.max(axis=1, keepdims=True)).argmax(axis=0)

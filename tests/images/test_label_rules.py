@@ -128,6 +128,11 @@ def test_a_workbook_that_was_saved_as_csv_stops_nothing(read):
     assert found.notes[0] == "The labels are taken from labels.csv."
 
 
+def test_shards_beside_a_table_of_the_same_images_stop_nothing(read):
+    found = read([*flat("train"), "test_records/0.tfrec"], {"train.csv": "id,label\n1,a\n2,b"})
+    assert tally(found) == {("a", None): 1, ("b", None): 1}
+
+
 def test_rows_with_no_label_are_left_out_and_counted(read):
     found = read([*SIDES, "train/3.jpg"], flag_tables("1.jpg, 1, 0\n3.jpg, 0, 0\n2.jpg, 0, 1"))
     assert tally(found) == {(label, side): 1 for label in "ab" for side in ("train", "val", "test")}
