@@ -119,6 +119,7 @@ def test_an_update_removes_only_its_own_files_and_an_open_index_follows_it(updat
     update()
     assert [path.read_text() for path in theirs] == ["mine"] * 2
     assert len(list(tmp_path.glob("index/data/*"))) == 2 + 4
+    assert os.listdir(tmp_path / "index/cache") == [".llc-dask"]
     assert (index.similar(stripes(0, 77))[0][0], len(index)) == ("new.png", 37)
 
 

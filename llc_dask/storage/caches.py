@@ -45,7 +45,8 @@ def remove_cached(cache: Location, but: Collection[Location] = ()) -> int:
     sizes = {p: n for p, n in cached_files(cache).items() if not (cache / p).url.startswith(kept)}
     with ThreadPoolExecutor(cache.requests_at_once) as threads:
         list(threads.map(Location.remove, (cache / path for path in sizes)))
-    folders = {"runs"}
+    staged = (f"{STAGING}/{path}" for path in (cache / STAGING).listing().folders)
+    folders = {"runs", STAGING, *staged}
     for path in sizes:
         while path := posixpath.dirname(path):
             folders.add(path)
