@@ -82,15 +82,15 @@ def test_copies_stay_together_and_in_a_given_split_go_unscored(run, tmp_path):
     images = write_images(tmp_path / "train", each=6, size=(96, 112))
     test = write_images(tmp_path / "test", each=2, first=50)
     for path in list(images.glob("*/*.png")):
-        Image.open(path).reduce(2).save(test / path.parent.name / f"{path.stem}.jpg", quality=80)
+        Image.open(path).reduce(2).save(test / path.parent.name / f"{path.stem}s.jpg", quality=80)
     given = run(images, test=test, splits=2)
     assert len(given.splits[0].test) == 6
-    assert dict(given.skipped)["ant/000.jpg"] == "a copy of the training image train/ant/000.png"
+    assert dict(given.skipped)["ant/000s.jpg"] == "a copy of the training image train/ant/000.png"
     assert "other seeds" in summary(given)
 
     shutil.copytree(test, images, dirs_exist_ok=True)
     for split in run(images, splits=2).splits:
-        train, test = ({p.image.path[:-4] for p in side} for side in (split.train, split.test))
+        train, test = ({p.image.path[:7] for p in side} for side in (split.train, split.test))
         assert train.isdisjoint(test)
         assert not split.unscored
     assert read_report(tmp_path / "out")["duplicates"] == {"sets": 18, "copies": 18}

@@ -64,7 +64,9 @@ def test_an_image_removed_during_predict_gets_an_error_row(stagehand, reference,
     held = stagehand.held(job)
     (images / "003.png").unlink()
     held.release()
-    rows = table(job.finish(1))
+    printed, _, last_line = job.finish(1).rstrip().rpartition("\n")
+    rows = table(printed)
+    assert last_line.startswith("Error: 1 of 12 images could not be read")
     assert [row["error"] for row in rows] == [""] * 3 + ["no such file"] + [""] * 8
 
 
