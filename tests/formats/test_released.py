@@ -4,6 +4,8 @@ The files in `released/` are frozen: never make them again with newer code. Vers
 the models, with tiny codebooks, on synthetic JPEGs of coloured waves and discs: one for each
 preset, and `channels.npz` for settings that the presets leave out. It then gave `scores.json` for
 `images/`, and encoded them with `default.npz` into `export.zip`. `model-1.npz` is of format 1.
+Version 0.3.0 wrote the models `*-3.npz` and their scores. With `llc-3.npz` it indexed all images
+but `tiny.jpg` into `index.zip`, and gave `similar.json` before and after adding that one.
 """
 
 import json
@@ -14,7 +16,7 @@ import numpy as np
 import pytest
 import zarr
 
-from llc_dask import LLCClassifier
+from llc_dask import ImageIndex, LLCClassifier
 from llc_dask.formats.model_file import load_model
 from tests.support import llc_dask, stripes, table
 
@@ -35,8 +37,8 @@ def test_a_model_of_version_1_scores_as_when_it_was_written():
     np.testing.assert_allclose(now, then, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["default", "fast", "accurate", "cvpr2010", "channels"])
-def test_a_model_of_version_2_scores_as_when_it_was_written(name):
+@pytest.mark.parametrize("name", SCORES)
+def test_a_model_of_version_2_or_3_scores_as_when_it_was_written(name):
     classifier, then = LLCClassifier.load(RELEASED / f"{name}.npz"), SCORES[name]
     now = classifier.decision_function([RELEASED / "images" / image for image in then])
     assert classifier.classes_.tolist() == CLASSES
@@ -73,3 +75,17 @@ def test_a_released_export_opens_and_may_be_replaced(client, tmp_path):
     cluster = {"DASK_SCHEDULER_ADDRESS": client.scheduler.address}
     llc_dask("encode", RELEASED / "fast.npz", RELEASED / "images", "--out", export, env=cluster)
     assert_holds_features_of(export, "fast")
+
+
+def test_a_released_index_answers_and_updates_as_it_did(client, tmp_path):
+    def assert_answers(index, then):
+        for query, matches in then.items():
+            now = dict(index.similar(RELEASED / "images" / query))
+            assert list(now) == list(matches)
+            assert now == pytest.approx(matches, abs=1e-4)
+
+    answers, folder = json.loads((RELEASED / "similar.json").read_text()), tmp_path / "index"
+    shutil.unpack_archive(RELEASED / "index.zip", folder)
+    assert_answers(ImageIndex(folder), answers["as written"])
+    updated = ImageIndex.build(RELEASED / "images", folder, client=client, quiet=True)
+    assert_answers(updated, answers["with tiny.jpg added"])

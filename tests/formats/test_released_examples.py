@@ -1,4 +1,4 @@
-"""The examples in the docs of 0.2.0 still run. `released/examples.toml` is their frozen copy."""
+"""The examples in the docs of 0.3.0 still run. `released/examples.toml` is their frozen copy."""
 
 import json
 import shlex
@@ -30,8 +30,10 @@ def shell(client, tmp_path, monkeypatch):
     return lambda line: llc_dask(*shlex.split(line.removeprefix("llc-dask ")), env=cluster)
 
 
-@pytest.mark.parametrize(("page", "language"), [("tutorial", "sh"), ("python", "python")])
-def test_the_manuals_examples_are_among_those_that_test_tutorial_runs(page, language):
+@pytest.mark.parametrize(
+    ("page", "language"), [("tutorial", "sh"), ("python", "python"), ("architecture", "python")]
+)
+def test_the_manuals_examples_are_among_those_that_other_tests_run(page, language):
     today = (DOCS / f"{page}.md").read_text(encoding="utf-8")
     reworded = [code for code in EXAMPLES[page] if f"```{language}\n{code}```" not in today]
     assert not reworded, "Nothing runs these any more, so run them in this file."
@@ -43,8 +45,8 @@ def test_the_commands_that_change_settings(shell):
     channels = []
     for command in runs:
         shell(command)
-        channels.append(load_model("out").settings.channels)
-    authors, accurate, named = channels
+        channels.append(load_model(shlex.split(command)[4]).settings.channels)
+    authors, accurate, named, _, _ = channels
     assert [channel.codebook.words for channel in authors.values()] == [256]
     assert accurate["colour"].codebook.words == 512
     assert list(named) == ["sift", "hue"]
