@@ -25,13 +25,13 @@ from benchmarks.measuring import print_table
 from llc_dask import LLCEncoder
 from llc_dask.cache.blocks import key_of
 from llc_dask.commands.compare import varied_values
+from llc_dask.datasets.catalogue import catalogue
 from llc_dask.estimators.parameters import changes_for
-from llc_dask.images.catalogue import catalogue
-from llc_dask.images.relations import Relations
-from llc_dask.images.splits import Protocol, draw_split
 from llc_dask.method.settings import Channel, Settings
 from llc_dask.options import split_assignment
 from llc_dask.overrides import resolve
+from llc_dask.splitting.relations import Relations
+from llc_dask.splitting.splits import Protocol, draw_split
 from llc_dask.storage.location import Location
 
 NEAR_MISS = 0.06  # as a share of the margins' deviation

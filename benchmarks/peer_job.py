@@ -12,9 +12,9 @@ import numpy as np
 from sklearn.metrics import euclidean_distances
 from threadpoolctl import threadpool_limits
 
-from llc_dask.images.catalogue import catalogue
-from llc_dask.images.relations import Relations
-from llc_dask.images.splits import Protocol, draw_split
+from llc_dask.datasets.catalogue import catalogue
+from llc_dask.splitting.relations import Relations
+from llc_dask.splitting.splits import Protocol, draw_split
 from llc_dask.storage.location import Location
 
 WORDS, NEIGHBOURS, BETA, SAMPLE = 1024, 5, 0.03, 200_000

@@ -21,8 +21,8 @@ from PIL import Image
 from benchmarks.measuring import LLC_DASK, best_milliseconds, measure, print_table, run_job
 from benchmarks.trust import images_in, rows_of
 from llc_dask import ImageIndex
+from llc_dask.datasets.files import ImageFile
 from llc_dask.formats.index_folder import BLOCK_ROWS, Draft, Index
-from llc_dask.images.files import ImageFile
 from llc_dask.kernels.reduction import unpacked
 from llc_dask.storage.location import Location
 from llc_dask.storage.outputs import open_output

@@ -26,8 +26,8 @@ from benchmarks.measuring import LLC_DASK, measure, print_table, run_job
 from llc_dask.cache.partitions import Workspace, by_path_hash, store_partitions
 from llc_dask.cache.pictures import Described
 from llc_dask.cluster.crew import Threads
-from llc_dask.images.catalogue import catalogue
-from llc_dask.images.files import has_image_suffix
+from llc_dask.datasets.catalogue import catalogue
+from llc_dask.datasets.files import has_image_suffix
 from llc_dask.method.out_of_fold import mean_class_accuracy
 from llc_dask.overrides import resolve
 from llc_dask.progress import Progress

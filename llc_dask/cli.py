@@ -16,7 +16,7 @@ from .progress import Progress, in_units, printable
 from .version import __version__
 
 if TYPE_CHECKING:
-    from .images.regions import Tiling
+    from .decoding.regions import Tiling
 
 _CLUSTER_OPTIONS = [
     click.option("--workers", type=click.IntRange(1), metavar="N", help="Start N local workers."),
@@ -266,7 +266,7 @@ def fetch(name: str, destination: str) -> None:
 
     NAME is digits, caltech101 or caltech256.
     """
-    from .images.catalogue import fetch as fetch_dataset
+    from .datasets.catalogue import fetch as fetch_dataset
     from .storage.location import Location
 
     with Progress().activities() as on_progress:
@@ -287,7 +287,7 @@ def clean(out: str) -> None:
 
 
 def _tiling(tile: int | None, stride: int | None) -> "Tiling | None":
-    from .images.regions import Tiling
+    from .decoding.regions import Tiling
 
     if stride and not tile:
         raise UserError("--stride needs --tile.")

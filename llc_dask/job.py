@@ -13,8 +13,8 @@ from .options import Section, as_typed, flatten, suggestion
 from .storage.location import Location
 
 if TYPE_CHECKING:
-    from .images.splits import Protocol
     from .method.settings import Settings
+    from .splitting.splits import Protocol
 
 PathOrUrl = Annotated[
     str,
@@ -103,7 +103,7 @@ class Job(Section):
 
     @property
     def protocol(self) -> "Protocol":
-        from .images.splits import Protocol
+        from .splitting.splits import Protocol
 
         named = self.model_dump(include=set(Protocol._fields))
         return Protocol(**named, allow_lost=self.allow_lost_images)

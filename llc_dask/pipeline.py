@@ -7,14 +7,14 @@ from typing import NamedTuple
 from .cache.partitions import Workspace, by_path_hash, store_partitions
 from .cache.pictures import Described
 from .cluster.workers import Workers
-from .images.catalogue import Catalogue
-from .images.relations import Relations
-from .images.splits import Split
-from .images.survey import remarks, shrinking
+from .datasets.catalogue import Catalogue
+from .datasets.survey import remarks, shrinking
 from .job import Job
 from .method.codebook import Codebook
 from .method.model import Embedding, Model
 from .report.outcome import Outcome, SplitOutcome, StageRecord
+from .splitting.relations import Relations
+from .splitting.splits import Split
 from .stages.codebook import get_ready_to_learn, learn_codebooks
 from .stages.copies import find_relations
 from .stages.describe import describe_images

@@ -16,8 +16,8 @@ from llc_dask.report.files import report
 from llc_dask.report.mistakes import confident_mistakes
 from llc_dask.report.outcome import Prediction
 from llc_dask.report.summary import summary
-from tests.images.test_copies import PHOTOS
 from tests.report.made_up import outcome_of, write_page
+from tests.splitting.test_copies import PHOTOS
 from tests.support import SMALL, read_report, stripes, table, write_images
 
 

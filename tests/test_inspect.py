@@ -7,12 +7,12 @@ import pytest
 
 from llc_dask import run
 from llc_dask.commands.inspect import inspect
+from llc_dask.datasets.catalogue import catalogue, read_images
 from llc_dask.errors import UserError
-from llc_dask.images.catalogue import catalogue, read_images
 from llc_dask.progress import Progress
 from llc_dask.storage.location import Location
-from tests.images.samples import make_files
-from tests.images.test_layouts import classes, flat
+from tests.datasets.test_layouts import classes, flat
+from tests.decoding.samples import make_files
 from tests.support import llc_dask, table
 
 

@@ -7,10 +7,10 @@ import pytest
 from PIL import Image, ImageOps
 
 from llc_dask import UserError
-from llc_dask.images import opening
-from llc_dask.images.catalogue import catalogue
-from llc_dask.images.decoding import decode, read_whole
-from llc_dask.images.regions import Region, Tiling
+from llc_dask.datasets import opening
+from llc_dask.datasets.catalogue import catalogue
+from llc_dask.decoding.pictures import decode, read_whole
+from llc_dask.decoding.regions import Region, Tiling
 from llc_dask.storage.location import Location
 from tests.support import llc_dask, stripes, table
 

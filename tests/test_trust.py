@@ -14,8 +14,8 @@ from llc_dask.commands.compare import compare
 from llc_dask.commands.explain import write_explanation
 from llc_dask.commands.predict import predict
 from llc_dask.commands.sorting import Sorter
+from llc_dask.datasets.files import image_file
 from llc_dask.formats.model_file import load_model
-from llc_dask.images.files import image_file
 from llc_dask.job import Job
 from llc_dask.progress import Progress
 from llc_dask.report.summary import summary

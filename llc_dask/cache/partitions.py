@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
-from ..images.depth import Ranges
-from ..images.files import SIDES, ImageFile
-from ..images.regions import Region
+from ..datasets.files import SIDES, ImageFile
+from ..decoding.depth import Ranges
+from ..decoding.regions import Region
 from ..kernels.threads import map_on
 from ..method.augmentation import ORIGINAL, Transform
 from ..method.settings import Settings

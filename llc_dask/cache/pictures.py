@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..datasets.crashes import crashing
+from ..datasets.files import ImageFile, Withheld
+from ..datasets.opening import HASH_BYTES, Opened, open_images
+from ..datasets.survey import Survey
+from ..decoding.depth import Ranges
+from ..decoding.pictures import UnreadableImage, decoder_versions, read_pictures
 from ..errors import JobError
-from ..images.crashes import crashing
-from ..images.decoding import UnreadableImage, decoder_versions, read_pictures
-from ..images.depth import Ranges
-from ..images.files import ImageFile, Withheld
-from ..images.fingerprints import FINGERPRINT, FINGERPRINT_BYTES, fingerprint_of
-from ..images.opening import HASH_BYTES, Opened, open_images
-from ..images.survey import Survey
 from ..method.augmentation import ORIGINAL, Transform
+from ..splitting.fingerprints import FINGERPRINT, FINGERPRINT_BYTES, fingerprint_of
 from .blocks import Block, Damaged, Payload, key_of
 from .partitions import Partition, Rows, Workspace
 

@@ -10,8 +10,8 @@ import cv2
 from distributed import Client
 from threadpoolctl import threadpool_limits
 
+from ..datasets.files import ImageFile
 from ..errors import JobError, StorageError, UserError
-from ..images.files import ImageFile
 from ..storage.location import Location
 from ..version import __version__
 

@@ -7,7 +7,7 @@ from typing import Any
 from distributed import get_worker
 
 from ..cache.blocks import recording
-from ..images.files import OnProgress
+from ..datasets.files import OnProgress
 from ..progress import Update
 from .checks import Expectation, prepare_worker
 

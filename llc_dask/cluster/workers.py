@@ -19,8 +19,8 @@ from dask.task_spec import DataNode, TaskRef
 from distributed import Future, KilledWorker, futures_of
 
 from ..cache.blocks import Entry, Ledger, recording
+from ..datasets.files import ImageFile, OnProgress
 from ..errors import JobError
-from ..images.files import ImageFile, OnProgress
 from ..progress import Progress, Update
 from ..storage.location import Location
 from ..storage.retries import patience_seconds

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 from ..cache.partitions import Partition, store_partitions
 from ..cache.pictures import Described, Surveyed
 from ..cluster.crew import Crew, Threads
+from ..datasets.catalogue import find_images
+from ..datasets.files import ImageFile
+from ..datasets.survey import remarks
 from ..errors import UserError
-from ..images.catalogue import find_images
-from ..images.files import ImageFile
-from ..images.survey import remarks
 from ..progress import Progress
 from ..stages.apply import in_runs
 from ..storage.location import Location

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 def audit(job: Job, progress: Progress) -> "Audit":
     """The `job` must train on every image."""
     with cluster_for(job.workers, job.scheduler, preload=TASK_MODULES) as connect:
-        from ..images.survey import BLANK
+        from ..datasets.survey import BLANK
         from ..method.training import candidates
         from ..pipeline import encode_stages
         from ..report.audit import NAMES, Audit, suspects_in

@@ -10,9 +10,9 @@ import numpy as np
 from ..cache.features import Features
 from ..cache.partitions import Partition
 from ..cluster.crew import Crew
+from ..datasets.files import ImageFile
 from ..errors import JobError, UserError
 from ..formats import matlab, zarr_export
-from ..images.files import ImageFile
 from ..method.model import Embedding
 from ..progress import Progress
 from ..stages.apply import blocks_of, encode_partition, workspace_for

@@ -5,11 +5,11 @@ from collections import Counter
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from ..datasets.files import image_file, read_images, some_of
+from ..datasets.survey import is_blank
+from ..decoding.pictures import UnreadableImage, decode, read_whole
+from ..decoding.regions import Region, Tiling
 from ..errors import UserError
-from ..images.decoding import UnreadableImage, decode, read_whole
-from ..images.files import image_file, read_images, some_of
-from ..images.regions import Region, Tiling
-from ..images.survey import is_blank
 from ..kernels.threads import default_threads
 from ..method.evidence import explain
 from ..method.model import NO_PROBABILITIES, Model

@@ -14,6 +14,9 @@ import numpy as np
 from ..cache.features import key_of_embedding
 from ..cache.partitions import Workspace
 from ..cluster.connection import cluster_for
+from ..datasets.catalogue import check_apart, check_exists, find_images
+from ..datasets.files import ImageFile
+from ..datasets.survey import remarks
 from ..errors import UserError
 from ..formats.index_folder import (
     BLOCK_ROWS,
@@ -25,14 +28,11 @@ from ..formats.index_folder import (
     StoredBlock,
 )
 from ..formats.model_file import load_model
-from ..images.catalogue import check_apart, check_exists, find_images
-from ..images.files import ImageFile
-from ..images.splits import check_losses
-from ..images.survey import remarks
 from ..kernels.reduction import BYTES, Reduction
 from ..method.model import Embedding
 from ..overrides import resolve
 from ..progress import Progress
+from ..splitting.splits import check_losses
 from ..stages.apply import workspace_for
 from ..storage.caches import remove_cached
 from ..storage.location import Location

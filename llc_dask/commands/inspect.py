@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from ..datasets.catalogue import catalogue, check_exists, find_images
+from ..datasets.files import ImageFile
+from ..datasets.lookup import MISSING
+from ..decoding.regions import Region
 from ..errors import UserError
-from ..images.catalogue import catalogue, check_exists, find_images
-from ..images.files import ImageFile
-from ..images.lookup import MISSING
-from ..images.regions import Region
-from ..images.relations import Relations, given_groups, joined, variant_groups
-from ..images.splits import Protocol, draw_split
 from ..progress import Progress
+from ..splitting.relations import Relations, given_groups, joined, variant_groups
+from ..splitting.splits import Protocol, draw_split
 from ..storage.addresses import with_slashes
 from ..storage.location import Location
 from ..storage.outputs import check_suffix

@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ..cluster.crew import Threads
+from ..datasets.files import ImageFile
+from ..datasets.survey import BLANK
+from ..decoding.regions import Region, Tiling
 from ..errors import UserError
-from ..images.files import ImageFile
-from ..images.regions import Region, Tiling
-from ..images.survey import BLANK
 from ..method.model import NO_PROBABILITIES, Model
 from ..progress import Progress
 from ..stages.apply import Scored, key_of_model, score_partition, workspace_for

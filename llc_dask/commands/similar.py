@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from ..cluster.crew import Threads
+from ..datasets.catalogue import find_images
+from ..datasets.files import ImageFile
+from ..datasets.opening import open_images
+from ..decoding.pictures import UnreadableImage
 from ..formats.index_folder import Index, Match
-from ..images.catalogue import find_images
-from ..images.decoding import UnreadableImage
-from ..images.files import ImageFile
-from ..images.opening import open_images
 from ..method.model import Embedding
 from ..progress import Progress
 from ..storage.location import Location

@@ -5,10 +5,10 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from ..datasets.files import ImageFile
+from ..datasets.names import role_of_path
+from ..datasets.opening import hash_of
 from ..errors import UserError
-from ..images.files import ImageFile
-from ..images.names import role_of_path
-from ..images.opening import hash_of
 from ..storage.location import Location
 
 _UNSURE = "unsure"

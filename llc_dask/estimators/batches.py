@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ..images.decoding import read_pictures
-from ..images.depth import Ranges
-from ..images.survey import is_blank
+from ..datasets.survey import is_blank
+from ..decoding.depth import Ranges
+from ..decoding.pictures import read_pictures
 from ..kernels.threads import Map, map_on
 from ..method.descriptors.base import Descriptors
 from ..method.model import Batch, Embedding

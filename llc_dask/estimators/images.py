@@ -10,9 +10,9 @@ import numpy as np
 import PIL.Image
 from threadpoolctl import threadpool_limits
 
+from ..decoding.depth import Extent, Ranges, shared_ranges
+from ..decoding.pictures import Source, UnreadableImage, read_picture
 from ..errors import UserError
-from ..images.decoding import Source, UnreadableImage, read_picture
-from ..images.depth import Extent, Ranges, shared_ranges
 from ..kernels.threads import default_threads, map_on
 from ..method.augmentation import ORIGINAL, Transform
 from ..storage.location import Location

@@ -6,7 +6,7 @@ from typing import Any, Self
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
-from ..images.decoding import read_pictures
+from ..decoding.pictures import read_pictures
 from .images import Example, Images, examples_of, on_threads, opened
 from .parameters import settings_of
 from .patches import DensePatches, Patches

@@ -14,9 +14,9 @@ from typing import Annotated, NamedTuple, Self, TypeVar
 import numpy as np
 from pydantic import BaseModel, Field
 
+from ..datasets.files import ImageFile
+from ..decoding.regions import Region
 from ..errors import UserError
-from ..images.files import ImageFile
-from ..images.regions import Region
 from ..kernels.ranking import Vectors, most_similar
 from ..kernels.reduction import BYTES, Reduction, unpacked
 from ..method.model import Embedding, Model

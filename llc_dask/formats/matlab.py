@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from ..datasets.files import ImageFile
 from ..errors import UserError
-from ..images.files import ImageFile
 from ..method.model import Embedding
 from ..storage.location import Location
 from ..storage.outputs import check_replaceable

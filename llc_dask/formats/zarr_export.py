@@ -8,7 +8,7 @@ import numpy as np
 import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
-from ..images.files import ImageFile
+from ..datasets.files import ImageFile
 from ..storage.location import Location
 from ..storage.markers import OUTPUT_MARKER
 from ..storage.outputs import Output, not_ours

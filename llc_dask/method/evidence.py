@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..images.decoding import Source, read_pictures
+from ..decoding.pictures import Source, read_pictures
 from .model import Model
 from .normaliser import Normaliser, Pooled
 

@@ -7,9 +7,9 @@ from typing import Self
 
 import numpy as np
 
+from ..decoding.depth import Ranges
+from ..decoding.pictures import Picture, Source, read_pictures
 from ..errors import UserError
-from ..images.decoding import Picture, Source, read_pictures
-from ..images.depth import Ranges
 from ..kernels.threads import Map
 from .calibration import probabilities
 from .codebook import Codebook

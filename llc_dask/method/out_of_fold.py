@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..images.folds import NO_FOLD
 from ..kernels.svm import balanced_weights
+from ..splitting.folds import NO_FOLD
 from .calibration import Calibration, calibrate, effective_count
 
 FOLDS = 5

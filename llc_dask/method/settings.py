@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, PositiveFloat, SerializeAsAny, model_validator
 
-from ..images.decoding import Decoding
+from ..decoding.pictures import Decoding
 from ..kernels.threads import Map
 from ..options import Section
 from .coding import Coding

@@ -6,9 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
-from ..images.folds import assign_folds
 from ..kernels.svm import Epoch, LinearModel, balanced_weights, fit_stream
 from ..kernels.threads import Map
+from ..splitting.folds import assign_folds
 from .model import Batch, Embedding
 from .out_of_fold import FOLDS, Folds
 from .settings import Svm

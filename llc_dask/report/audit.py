@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..images.files import ImageFile
+from ..datasets.files import ImageFile
 from ..job import Job
 from ..method.calibration import probabilities
 from ..method.out_of_fold import OutOfFold

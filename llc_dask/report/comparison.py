@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..images.files import some_of
+from ..datasets.files import some_of
 from ..job import Job
 from ..options import as_typed, flatten
 from ..storage.tables import csv_bytes

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from ..decoding.regions import Region
 from ..formats.model_file import model_bytes
-from ..images.regions import Region
 from ..storage.tables import csv_bytes, in_decimals
 from ..version import __version__
 from .confusion import cells_of

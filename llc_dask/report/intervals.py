@@ -21,7 +21,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
-from ..images.folds import numbered
+from ..splitting.folds import numbered
 
 Interval = tuple[float, float]
 LEVEL = 0.05

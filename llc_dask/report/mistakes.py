@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from ..images.files import ImageFile
+from ..datasets.files import ImageFile
 from .outcome import Outcome, Prediction
 
 _PAIRS = 9

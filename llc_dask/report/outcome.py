@@ -14,10 +14,10 @@ import numpy as np
 from scipy import sparse
 
 from ..cache.scores import Scores
-from ..images.files import ImageFile, some_of
-from ..images.relations import Relations
+from ..datasets.files import ImageFile, some_of
 from ..job import Job
 from ..method.model import Model
+from ..splitting.relations import Relations
 from .intervals import Answers, Interval, answers_of
 from .metrics import LEAST_CLASSES_FOR_TOP, Confidence, Detection, among_the_top, class_figures
 from .pictures import Pictures

@@ -3,8 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from ..images.splits import DEFAULT_TEST_FRACTION
 from ..options import as_typed, flatten
+from ..splitting.splits import DEFAULT_TEST_FRACTION
 from . import confusion
 from .curves import coverage_charts, detection_charts, svm_charts, use_chart
 from .files import library_versions

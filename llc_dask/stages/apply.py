@@ -16,7 +16,7 @@ from ..cache.features import DescriptorBlock, descriptor_blocks, key_of_embeddin
 from ..cache.partitions import Partition, Workspace
 from ..cache.pictures import Surveyed
 from ..cache.scores import scores_of
-from ..images.files import ImageFile
+from ..datasets.files import ImageFile
 from ..method.model import Embedding, Head, Model
 from ..storage.location import Location
 

@@ -10,14 +10,15 @@ import numpy as np
 from ..cache.blocks import Block, Payload, key_of
 from ..cache.pictures import Described, changed
 from ..cluster.workers import Workers
-from ..images.copies import LOSSLESS, are_copies
-from ..images.decoding import decoder_versions
-from ..images.files import ImageFile, read_images
-from ..images.fingerprints import Candidate, Fingerprints, as_array, candidates_in, leaves_of
-from ..images.folds import numbered
-from ..images.opening import HASH_BYTES, hash_of
-from ..images.relations import Relations, joined, sets_by_key, sets_of_copies
-from ..images.survey import Survey
+from ..datasets.files import ImageFile, read_images
+from ..datasets.opening import HASH_BYTES, hash_of
+from ..datasets.survey import Survey
+from ..decoding.pictures import decoder_versions
+from ..decoding.saving import LOSSLESS
+from ..splitting.copies import are_copies
+from ..splitting.fingerprints import Candidate, Fingerprints, as_array, candidates_in, leaves_of
+from ..splitting.folds import numbered
+from ..splitting.relations import Relations, joined, sets_by_key, sets_of_copies
 from ..storage.location import Location
 
 VERSION = 2

@@ -13,10 +13,10 @@ import numpy as np
 from ..cache.blocks import Block, Damaged, Payload, key_of
 from ..cluster.crew import Crew
 from ..cluster.workers import Workers
-from ..images.decoding import UnreadableImage, decode
-from ..images.depth import Ranges
-from ..images.files import ImageFile
-from ..images.opening import Opened, open_images
+from ..datasets.files import ImageFile
+from ..datasets.opening import Opened, open_images
+from ..decoding.depth import Ranges
+from ..decoding.pictures import UnreadableImage, decode
 from ..method.encoder import ChannelEncoder
 from ..method.model import Embedding
 from ..report.mistakes import pictured_images

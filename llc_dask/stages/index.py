@@ -12,13 +12,13 @@ from ..cache.features import Features
 from ..cache.partitions import Partition, Workspace, by_path_hash, store_partitions
 from ..cache.pictures import Described, Surveyed
 from ..cluster.workers import Workers
+from ..datasets.files import ImageFile, some_of
 from ..errors import UserError
-from ..images.files import ImageFile, some_of
-from ..images.splits import Split
 from ..kernels.reduction import BYTES, Reduction
 from ..kernels.svm_sketch import SAMPLE_ROWS
 from ..method.model import Embedding
 from ..method.settings import Augment
+from ..splitting.splits import Split
 from .apply import blocks_of
 from .codebook import learn_codebooks
 from .describe import describe_images

@@ -11,14 +11,14 @@ from ..cache.blocks import Block, Payload, key_of
 from ..cache.features import Features, block_of
 from ..cache.partitions import Partition, Workspace
 from ..cluster.workers import Workers
+from ..datasets.opening import Opened, open_images
+from ..decoding.pictures import Source, UnreadableImage, read_pictures
 from ..errors import UserError
-from ..images.decoding import Source, UnreadableImage, read_pictures
-from ..images.opening import Opened, open_images
-from ..images.splits import Split
 from ..job import Job
 from ..machine import memory_limit
 from ..method.augmentation import copies_by_class
 from ..progress import in_units
+from ..splitting.splits import Split
 from ..storage.caches import cached_files
 from ..storage.location import Location
 from .memory import check_memory

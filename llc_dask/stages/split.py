@@ -8,14 +8,14 @@ import numpy as np
 
 from ..cache.partitions import Rows
 from ..cache.pictures import Described
-from ..images.depth import Ranges, shared_ranges
-from ..images.files import ImageFile
-from ..images.relations import Relations
-from ..images.splits import Split, draw_split
+from ..datasets.files import ImageFile
+from ..decoding.depth import Ranges, shared_ranges
 from ..job import Job
 from ..method.augmentation import ORIGINAL, Transform, copies_by_class
 from ..method.settings import Augment
 from ..method.vocabulary import seed_of
+from ..splitting.relations import Relations
+from ..splitting.splits import Split, draw_split
 
 
 class Group(NamedTuple):

@@ -7,12 +7,12 @@ import numpy as np
 
 from ..cache.blocks import Block, Payload, key_of
 from ..cache.partitions import Partition, Workspace
-from ..images.crashes import crashing
-from ..images.decoding import UnreadableImage, decoder_versions, read_whole
-from ..images.files import read_images
-from ..images.raster import Raster
-from ..images.regions import Region, Tiling
-from ..images.survey import is_blank
+from ..datasets.crashes import crashing
+from ..datasets.files import read_images
+from ..datasets.survey import is_blank
+from ..decoding.pictures import UnreadableImage, decoder_versions, read_whole
+from ..decoding.raster import Raster
+from ..decoding.regions import Region, Tiling
 from ..kernels.threads import map_on
 from ..method.model import Model
 from .apply import Best

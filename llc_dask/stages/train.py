@@ -18,7 +18,6 @@ from ..cache.partitions import Workspace
 from ..cache.rounds import Checkpoints
 from ..cluster.crew import Threads
 from ..cluster.workers import Workers
-from ..images.relations import Relations
 from ..kernels.svm import LinearModel, progress_of
 from ..kernels.svm_rounds import Problem
 from ..kernels.threads import Map, map_on
@@ -27,6 +26,7 @@ from ..method.augmentation import ORIGINAL
 from ..method.model import Batch, Embedding, Head
 from ..method.out_of_fold import Folds
 from ..progress import Progress, Update
+from ..splitting.relations import Relations
 from .memory import KEPT_BYTES
 from .rounds import Goal, Rounds
 from .shards import shard_count

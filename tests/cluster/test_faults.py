@@ -10,8 +10,8 @@ import time
 
 import pytest
 
+from llc_dask.datasets.crashes import CRASHES
 from llc_dask.errors import UserError
-from llc_dask.images.crashes import CRASHES
 from llc_dask.report.files import NAMES
 from llc_dask.storage.location import Location
 from tests.cluster.stagehand import STAGES, wait_for

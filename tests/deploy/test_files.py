@@ -84,7 +84,7 @@ def test_the_images_variables_serve_a_user_without_an_account(tmp_path):
 import getpass, pwd
 pwd.getpwuid = {}.__getitem__
 import dask
-from llc_dask.images.datasets import download_folder
+from llc_dask.datasets.named import download_folder
 getpass.getuser()
 print(download_folder(), dask.config.get("temporary-directory"), sep="\\n")
 """

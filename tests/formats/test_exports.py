@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import zarr
 
+from llc_dask.datasets.files import image_file
 from llc_dask.errors import UserError
 from llc_dask.formats import matlab, zarr_export
-from llc_dask.images.files import image_file
 from llc_dask.storage.location import Location
 from llc_dask.storage.outputs import open_output
 from tests.support import publish

@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from llc_dask.images.files import ImageFile
-from llc_dask.images.relations import Relations
+from llc_dask.datasets.files import ImageFile
 from llc_dask.job import Job
 from llc_dask.method.model import Embedding, Head, Model
 from llc_dask.report.mistakes import pictured_images
@@ -13,6 +12,7 @@ from llc_dask.report.notebook import Result
 from llc_dask.report.outcome import Prediction, SplitOutcome, StageRecord
 from llc_dask.report.page import PAGE, page_bytes
 from llc_dask.report.pictures import THUMBNAIL_PX, Pictures, Vocabulary, Word, jpeg
+from llc_dask.splitting.relations import Relations
 from llc_dask.storage.location import Location
 
 

@@ -11,8 +11,8 @@ import pytest
 from aiobotocore.client import AioBaseClient
 from fsspec.implementations.memory import MemoryFileSystem
 
+from llc_dask.datasets.lookup import at_paths
 from llc_dask.errors import StorageError
-from llc_dask.images.lookup import at_paths
 from llc_dask.storage import connections, retries
 from llc_dask.storage.location import Location, write_many
 

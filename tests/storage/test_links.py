@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from llc_dask.cache.blocks import Block, Payload
+from llc_dask.datasets.lookup import at_paths
 from llc_dask.errors import StorageError, UserError
-from llc_dask.images.lookup import at_paths
 from llc_dask.storage import connections, remote
 from llc_dask.storage.location import Location
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...images.decoding import Decoding
+from ...decoding.pictures import Decoding
 from ...kernels.authors_sift import authors_sift
 from ...kernels.sift import BYTE_SCALE
 from .base import Grid

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from ...images.decoding import Decoding
+from ...decoding.pictures import Decoding
 from ...kernels.positions import with_positions
 from ...kernels.sift import BYTE_SCALE
 from ...kernels.symmetry import FLIP, MIRROR, TRANSPOSE, Poses, to_standard_pose

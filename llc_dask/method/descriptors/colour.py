@@ -5,7 +5,7 @@ from functools import cache
 import cv2
 import numpy as np
 
-from ...images.decoding import Decoding
+from ...decoding.pictures import Decoding
 from ...kernels.colour_statistics import BINS, DEVIATION_GAIN, VALUES, colour_statistics
 from ...kernels.patches import normalise_contrast, pixel_patches, weigh_tints
 from ...kernels.sift import BYTE_SCALE

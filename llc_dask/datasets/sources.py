@@ -1,0 +1,178 @@
+"""What IMAGES, --train and --test name, each alone and all together."""
+
+import posixpath
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
+
+from ..errors import UserError
+from ..storage.location import Location
+from . import named
+from .archives import ARCHIVE_SUFFIXES, archive_contents
+from .files import Contents, Delegate, OnProgress, Side, some_of, with_a_test_side
+from .folders import folder_contents
+from .labels import label
+from .layout import label_by_folder
+from .names import TABLE_SUFFIXES, UNREAD_FORMATS
+from .tables import table_contents
+
+WHAT_TO_GIVE = (
+    "Give a folder of class folders, a zip or tar archive of one, a CSV table, "
+    f"or one of the names {some_of(named.NAMES)}."
+)
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Lists sources, unpacking them below `scratch` and passing over the `exclude` folders."""
+
+    scratch: Location
+    exclude: Sequence[Location]
+    on_progress: OnProgress
+    delegate: Delegate | None = None  # has a worker do the unpacking
+
+    def contents(self, source: str) -> Contents | None:
+        """What a folder, archive, table or name holds; None for any other file, or for nothing."""
+        location = Location.of(source)
+        if _is_table(source):
+            return table_contents(location, self.on_progress, labelled=False, exclude=self.exclude)
+        if info := location.info():
+            if not location.name.lower().endswith(ARCHIVE_SUFFIXES):
+                return None
+            return archive_contents(
+                location, f"{location} {info}", self.scratch, self.on_progress, self.delegate
+            )
+        contents = folder_contents(location, self.exclude) if location.exists() else None
+        if source in named.NAMES:
+            # A folder that only `--out digits` made must not hide the name.
+            is_ours = any(folder.is_within(location) for folder in self.exclude)
+            if contents is None or (is_ours and not contents.images):
+                return named.dataset_contents(source, self.scratch, self.on_progress, self.delegate)
+        return contents
+
+    def job_images(
+        self, source: str, train_source: str | None, test_source: str | None
+    ) -> Contents:
+        """The labelled images of IMAGES, or of --train and --test."""
+        train_source = train_source or source
+        has_list = any(s and s != source and _is_table(s) for s in (train_source, test_source))
+        # Beside a table of training images, a table of test images needs no place to look in.
+        is_searched = has_list and not (train_source == source and _is_table(source))
+        among = self._required(source) if is_searched else None
+        if test_source is None:
+            return self._labelled(train_source, among)
+
+        apart = replace(self, exclude=[*self.exclude, Location.of(test_source)])
+        train = apart._labelled(train_source, among, "train")
+        classes = {image.label for image in train.images}
+        test = self._labelled(test_source, among, "test", classes)
+        if among and train_source == source:
+            tested = {image.location for image in test.images}
+            train.images = [image for image in train.images if image.location not in tested]
+        return _joined(train, test)
+
+    def _labelled(
+        self,
+        source: str,
+        among: Contents | None,
+        side: Side | None = None,
+        known_classes: Collection[str] = (),
+    ) -> Contents:
+        if not _is_table(source):
+            contents = self._required(source)
+            result = label(contents, known_classes)
+            result.notes[:0] = ignored_files(p for p in contents.others if p not in contents.tables)
+            return result
+        contents = table_contents(
+            Location.of(source),
+            self.on_progress,
+            labelled=True,
+            among=among,
+            exclude=self.exclude,
+            role=side,
+        )
+        require_images(source, contents)
+        if all(image.label for image in contents.images):
+            return contents
+        result = _label_list(contents, among, known_classes, keep_sides=side is None)
+        if side != "test" and len({image.label for image in result.images}) < 2:
+            raise UserError(f"{source} needs a column named label, or paths in class folders.")
+        return result
+
+    def _required(self, source: str) -> Contents:
+        contents = self.contents(source)
+        if contents is None:
+            location = Location.of(source)
+            fault = "is not a folder or an archive" if location.exists() else "does not exist"
+            raise UserError(f"{location} {fault}. {WHAT_TO_GIVE}")
+        require_images(source, contents)
+        return contents
+
+
+def require_images(source: str, contents: Contents) -> None:
+    """Refuse a source with no images, and say what it holds in their place."""
+    if contents.images:
+        return
+    sentences = [f"{source} holds no images.", *ignored_files(contents.others)]
+    remedies = (UNREAD_FORMATS.get(posixpath.splitext(p)[1].lower()) for p in contents.others)
+    sentences += sorted(set(filter(None, remedies)))
+    if any(path.lower().endswith(ARCHIVE_SUFFIXES) for path in contents.others):
+        sentences.append("Give one archive as IMAGES, or unpack them.")
+    raise UserError(" ".join([*sentences, *contents.notes]))
+
+
+def ignored_files(paths: Iterable[str]) -> list[str]:
+    """A sentence that counts them by extension, if there are any."""
+    kinds = Counter(posixpath.splitext(path)[1].lower() or "no extension" for path in paths)
+    counts = some_of((f"{kind} ({count:,})" for kind, count in kinds.most_common()), 12)
+    return [f"Ignored by their extension: {counts}."] if kinds else []
+
+
+def _is_table(source: str) -> bool:
+    return source.lower().endswith(TABLE_SUFFIXES) and bool(Location.of(source).info())
+
+
+def _label_list(
+    listed: Contents, among: Contents | None, known_classes: Collection[str], *, keep_sides: bool
+) -> Contents:
+    """Label a list of bare paths by their folders, or else as IMAGES labels the same files."""
+    known = Contents()
+    with suppress(UserError) if among else nullcontext():
+        found = [image for image in listed.images if not image.problem]
+        known = label_by_folder(replace(listed, images=found), known_classes)
+    classes = {image.label for image in known.images}
+    if among and (classes.isdisjoint(known_classes) if known_classes else len(classes) < 2):
+        known = among if all(image.label for image in among.images) else label(among)
+    labels, images = {image.location: image for image in known.images}, []
+    for image in listed.images:
+        if not (like := labels.get(image.location)) and not image.problem:
+            raise UserError(f"{image.path} is listed, but is in no class.")
+        name = like.label if like else posixpath.basename(posixpath.dirname(image.path))
+        side = image.side or (like.side if like and keep_sides else None)
+        images.append(
+            replace(image, label=name, side=side, group=image.group or (like or image).group)
+        )
+    return replace(listed, images=images, labels_from=known.labels_from)
+
+
+def _joined(train: Contents, test: Contents) -> Contents:
+    """One source's images as the training side, and another's as the test side."""
+    training = [
+        image if image.side else image.placed(f"train/{image.path}", image.label, "train")
+        for image in train.images
+        if image.side != "test"
+    ]
+    testing = [image for image in with_a_test_side(test.images) if image.side in (None, "test")]
+    tested = {image.location for image in testing}
+    training = [i for i in training if i.side == "train" or i.location not in tested]
+    paths_clash = not {image.path for image in training}.isdisjoint(i.path for i in testing)
+    prefix = "test/" if paths_clash else ""
+    images = training + [
+        image.placed(prefix + image.path, image.label, "test") for image in testing
+    ]
+    notes = list(dict.fromkeys([*train.notes, *test.notes, "The images of --test are held out."]))
+    if unused := len(train.images) + len(test.images) - len(images):
+        notes.append(f"Test images were given apart, so {unused} of that split are left out.")
+    origins = " and ".join({one.labels_from or "the folders": 0 for one in (train, test)})
+    return Contents(images, [], train.ignored + test.ignored + unused, notes, labels_from=origins)

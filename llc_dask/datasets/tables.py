@@ -1,0 +1,195 @@
+"""Images named, and labelled, by the rows of a table."""
+
+import posixpath
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+from itertools import compress
+from typing import NamedTuple, cast
+
+from ..decoding.regions import Region
+from ..errors import UserError
+from ..storage.location import Location
+from .columns import (
+    SEVERAL_LABELS,
+    Columns,
+    LabelKind,
+    check_single_labels,
+    column_key,
+    has_boxes,
+    path_column,
+    take_groups,
+    take_labels,
+    take_regions,
+    take_roles,
+)
+from .files import Contents, ImageFile, OnProgress, Side, has_image_suffix, image_file, some_of
+from .folders import folder_contents
+from .lookup import MISSING, PathIndex, at_paths
+from .names import Role, role_of_path
+from .records import Records, TableFault, read_records
+
+
+class Row(NamedTuple):
+    line: int
+    path: str
+    label: str
+    role: Role | None
+    group: str
+    region: Region | None
+
+
+class Table(NamedTuple):
+    name: str
+    rows: list[Row]
+    unused: list[str]  # headings
+    notes: list[str]
+    labels: LabelKind = ""
+    has_boxes: bool = False
+
+    @property
+    def is_about_images(self) -> bool:
+        """Whether it must name images. A list of classes, for one, only numbers things."""
+        first = self.rows[0]
+        has_ids = self.labels == "headed" and not first.path.isdigit()
+        return bool(self.labels or first.group) and (has_ids or has_image_suffix(first.path))
+
+    @property
+    def lack_of_labels(self) -> str:
+        return f"{self.name} needs a column named label, but has {some_of(self.unused, 10)}."
+
+    def fault(self, where_and_what: str) -> TableFault:
+        is_explicit = self.labels == "headed" or any(any(row[3:]) for row in self.rows)
+        return TableFault(f"{self.name}, {where_and_what}", ["label"] * is_explicit)
+
+
+def table_contents(
+    location: Location,
+    on_progress: OnProgress,
+    *,
+    labelled: bool,
+    among: Contents | None = None,
+    exclude: Sequence[Location] = (),
+    role: Role | None = None,
+) -> Contents:
+    """The images of a table's rows. Unless `labelled`, only their paths are needed.
+
+    If most paths lead nowhere from the table, they are sought `among` other images, or else
+    below the table's folder. `role` says which side is meant where an id is on both.
+    """
+    table = read_table(location, str(location), labelled=labelled)
+    folder = location.parent
+    images = at_paths([row.path for row in table.rows], folder, on_progress)
+    if 2 * sum(image.problem == MISSING for image in images) > len(images):
+        index = PathIndex((among or folder_contents(folder, exclude)).images)
+        role = role or role_of_path(posixpath.splitext(location.name)[0])
+        sought = find_rows(table, index, role, "", folder)
+        images = [b if a.problem == MISSING else a for a, b in zip(images, sought, strict=True)]
+    if not labelled:
+        pairs = zip(table.rows, images, strict=True)
+        parts = (image.placed(image.path, row.label).part(row.region) for row, image in pairs)
+        return Contents([*{image.path: image for image in parts}.values()])
+    if images and all(image.problem == MISSING for image in images):
+        raise UserError(
+            f"None of the images of {location} was found: {some_of((i.path for i in images), 3)}. "
+            "Give their folder as IMAGES, and the table as --train."
+        )
+    if table.unused and not table.labels and not among:
+        raise UserError(table.lack_of_labels)
+    return labelled_rows(table, images)
+
+
+def read_table(
+    location: Location, name: str, *, labelled: bool = True, may_guess: bool = True
+) -> Table:
+    """Unless `labelled`, doubts about labels and sides don't matter."""
+    records = read_records(location, name)
+    try:
+        return _table(name, records, labelled, may_guess)
+    except UserError as error:
+        raise TableFault(str(error), records.header) from None
+
+
+def _table(name: str, records: Records, labelled: bool, may_guess: bool) -> Table:
+    header, lines, cells = records
+    for key, count in Counter(map(column_key, header)).items():
+        if count > 1 and key in ("path", "label", "split", "group", "x", "y"):
+            raise UserError(f"{name} has {count} columns named {key}; keep one.")
+    if not cells:
+        raise UserError(f"{name} has no rows, and so no images.")
+    columns: Columns = dict(zip(header, zip(*cells, strict=True), strict=True))
+    paths = columns.pop(path_column(name, columns))
+    groups = take_groups(columns) or [""] * len(paths)
+    regions = take_regions(name, columns, lines) or [None] * len(paths)
+    notes = [f"The rows of {name} are regions, by its x, y, width and height."] * any(regions)
+    roles: Sequence[Role | None] = [None] * len(paths)
+    if labelled and (split := take_roles(name, columns, lines)):
+        heading, roles = split
+        notes.append(f"The table's column {heading} is taken as the split.")
+    kind: LabelKind = ""
+    labels: Sequence[str] = [""] * len(paths)
+    with nullcontext() if labelled else suppress(UserError):
+        kind, labels = take_labels(name, columns, lines, notes, may_guess)
+        check_single_labels(name, labels, lines)
+
+    rows = []
+    for line, path, label, *facts in zip(lines, paths, labels, roles, groups, regions, strict=True):
+        if "\n" in path + label:
+            raise UserError(f"{name}, line {line}: a cell spans lines. Is a quote left open?")
+        if not path:
+            raise UserError(f"{name}, line {line}: the path is missing.")
+        path = path.replace("\\", "/")
+        path = str(Location.of(path)) if "://" in path else posixpath.normpath(path)
+        rows.append(Row(line, path, label, *facts))
+    unused = [heading for heading, column in columns.items() if heading and any(column)]
+    return Table(name, rows, unused, notes, kind, has_boxes(columns))
+
+
+def find_rows(
+    table: Table, index: PathIndex, role: Role | None, folder: str, base: Location
+) -> list[ImageFile]:
+    """Each row's image, for a table that lies in the `folder` of an index, and at `base`."""
+    images = []
+    for row in table.rows:
+        found = index.matches(row.path, row.label, row.role or role, folder)
+        if len(found) > 1:
+            raise table.fault(
+                f"line {row.line}: {row.path} may be any of "
+                f"{some_of(sorted(image.path for image in found), 3)}. Write whole paths, or give "
+                "the right folder as IMAGES and the table as --train."
+            )
+        images.append(found[0] if found else image_file(row.path, base, MISSING))
+    return images
+
+
+def labelled_rows(table: Table, images: list[ImageFile]) -> Contents:
+    """Give each row's image its label, side and group. Rows with no label are left out."""
+    if table.has_boxes:
+        raise UserError(
+            f"{table.name} has boxes, which are not read yet. Remove their columns to use whole "
+            "images, or give regions as x, y, width and height."
+        )
+    contents = Contents(notes=list(table.notes), labels_from=table.name)
+    wanted = [bool(r.label or not table.labels) and r.role != "unlabelled" for r in table.rows]
+    # A contest's table has no labels on its test side, so its split is of no use.
+    is_split = all(wanted) or {row.role for row in compress(table.rows, wanted)} != {"train"}
+    seen: dict[str, Row] = {}
+    for row, file in compress(zip(table.rows, images, strict=True), wanted):
+        first = seen.setdefault((image := file.part(row.region)).path, row)
+        if first is row:
+            side, label = cast(Side, row.role) if is_split else None, row.label or image.label
+            contents.images.append(replace(image, label=label, side=side, group=row.group))
+        elif first[2:] != row[2:]:
+            raise table.fault(
+                f"lines {first.line} and {row.line}: {row.path} is given twice, with different "
+                f"labels, splits or groups. {SEVERAL_LABELS}"
+            )
+    if lines := [str(row.line) for row, kept in zip(table.rows, wanted, strict=True) if not kept]:
+        contents.notes.append(
+            f"Left out rows of {table.name} with no label ({len(lines)}): line {some_of(lines)}."
+        )
+    contents.ignored = len(lines)
+    if table.unused:
+        contents.notes.append(f"Columns of {table.name} not used: {', '.join(table.unused)}.")
+    return contents

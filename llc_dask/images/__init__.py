@@ -1,1 +1,0 @@
-"""The way in: finding, decoding and splitting images."""

@@ -1,0 +1,1 @@
+"""Which images train and which are tested: splits, folds, groups and copies."""
