@@ -13,11 +13,11 @@ from threadpoolctl import threadpool_limits
 from benchmarks import best_parts, usual_recipe
 from benchmarks.measuring import best_milliseconds, print_cpu, print_table
 from benchmarks.peer_job import read_grey
-from llc_dask.kernels import int8_product
-from llc_dask.kernels.int8_product import PANEL, ROWS, score_tile
-from llc_dask.kernels.jit import kernel
-from llc_dask.kernels.neighbours import WordIndex
-from llc_dask.kernels.simd import aligned_scratch
+from llc_dask.kernels.coding.neighbours import WordIndex
+from llc_dask.kernels.machine import int8_product
+from llc_dask.kernels.machine.int8_product import PANEL, ROWS, score_tile
+from llc_dask.kernels.machine.jit import kernel
+from llc_dask.kernels.machine.simd import aligned_scratch
 from llc_dask.method.encoder import ChannelEncoder
 from llc_dask.method.settings import Channel
 from llc_dask.method.vocabulary import learn_codebook

@@ -136,7 +136,7 @@ def _children_cpu() -> float:
 
 
 def print_cpu() -> None:
-    from llc_dask.kernels.cpu import PATH
+    from llc_dask.kernels.machine.cpu import PATH
 
     name = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     blas = {one["architecture"] for one in threadpool_info() if "architecture" in one}

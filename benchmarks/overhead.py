@@ -24,7 +24,7 @@ TIMED = {
     "llc_dask.stages.codebook": {"draw": "the method", "learn_codebook": "the method"},
     "llc_dask.method.rehearsal": {"rehearse": "start-up"},
     "llc_dask.method.normaliser": {"round_row": "the method", "Normaliser.write": "the method"},
-    "llc_dask.kernels.svm": {"DualSVM.partial_fit": "the method"},
+    "llc_dask.svm.stream": {"DualSVM.partial_fit": "the method"},
     "llc_dask.method.model": {"Head.scores": "the method"},
     "llc_dask.storage.local": {
         "read": "reading and writing files",

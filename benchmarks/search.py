@@ -23,7 +23,7 @@ from benchmarks.trust import images_in, rows_of
 from llc_dask import ImageIndex
 from llc_dask.datasets.files import ImageFile
 from llc_dask.formats.index_folder import BLOCK_ROWS, Draft, Index
-from llc_dask.kernels.reduction import unpacked
+from llc_dask.search.reduction import unpacked
 from llc_dask.storage.location import Location
 from llc_dask.storage.outputs import open_output
 

@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 import llc_dask
 from benchmarks.measuring import print_table
 from benchmarks.svm_optimum import exact_optimum, objective
-from llc_dask.kernels.svm import fit_stream
+from llc_dask.svm.stream import fit_stream
 
 
 def main(folder: Path, out: str, cache: str) -> None:

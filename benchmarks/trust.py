@@ -28,7 +28,6 @@ from llc_dask.cache.pictures import Described
 from llc_dask.cluster.crew import Threads
 from llc_dask.datasets.catalogue import catalogue
 from llc_dask.datasets.files import has_image_suffix
-from llc_dask.method.out_of_fold import mean_class_accuracy
 from llc_dask.overrides import resolve
 from llc_dask.progress import Progress
 from llc_dask.report.intervals import Answers
@@ -37,6 +36,7 @@ from llc_dask.stages.copies import find_relations
 from llc_dask.stages.describe import describe_images
 from llc_dask.storage.location import Location
 from llc_dask.storage.tables import csv_bytes
+from llc_dask.svm.out_of_fold import mean_class_accuracy
 
 PLANTED = 300
 PLANTED_COLUMNS = ["half the size", "quality 60", "WebP", "others taken for copies", "seconds"]

@@ -7,7 +7,7 @@ import pytest
 
 from llc_dask import machine
 from llc_dask.cluster.connection import default_workers
-from llc_dask.kernels.threads import default_threads
+from llc_dask.kernels.machine.threads import default_threads
 
 VERSION_1, VERSION_2 = "4:memory:/pod/job\n3:cpu,cpuacct:/pod/job", "0::/pod/job"
 
@@ -63,7 +63,7 @@ def test_without_control_groups_the_host_is_the_limit(confine):
 def test_threads_follow_affinity_without_importing_dask():
     script = """
 import os, sys
-from llc_dask.kernels.threads import default_threads
+from llc_dask.kernels.machine.threads import default_threads
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 print(default_threads(), "dask" in sys.modules)
 """

@@ -13,9 +13,9 @@ from llc_dask import ImageIndex, UserError
 from llc_dask.commands import index as index_command
 from llc_dask.commands.index import build_index
 from llc_dask.formats.index_folder import Index
-from llc_dask.kernels.ranking import Vectors, most_similar
-from llc_dask.kernels.reduction import BYTES, Reduction, unpacked
 from llc_dask.progress import Progress
+from llc_dask.search.ranking import Vectors, most_similar
+from llc_dask.search.reduction import BYTES, Reduction, unpacked
 from llc_dask.storage.location import Location, write_many
 from tests.support import llc_dask, stripes, table, write_images
 

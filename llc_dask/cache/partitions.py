@@ -11,7 +11,7 @@ from typing import Any, Self
 from ..datasets.files import SIDES, ImageFile
 from ..decoding.depth import Ranges
 from ..decoding.regions import Region
-from ..kernels.threads import map_on
+from ..kernels.machine.threads import map_on
 from ..method.augmentation import ORIGINAL, Transform
 from ..method.settings import Settings
 from ..storage.location import Location

@@ -11,9 +11,9 @@ from itertools import count
 
 import numpy as np
 
-from ..kernels.svm import Epoch
-from ..kernels.svm_rounds import Ascent
 from ..storage.location import Location
+from ..svm.rounds import Ascent
+from ..svm.stream import Epoch
 from .blocks import Block, Damaged, Payload, key_of
 
 VERSION = 1

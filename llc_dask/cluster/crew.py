@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from threadpoolctl import threadpool_limits
 
-from ..kernels.threads import default_threads, map_on
+from ..kernels.machine.threads import default_threads, map_on
 from ..progress import Progress, Update
 
 if TYPE_CHECKING:

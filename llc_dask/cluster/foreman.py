@@ -127,7 +127,7 @@ def _preload(modules: Sequence[str]) -> None:
     gc.disable()
     import numpy as np
 
-    from ..kernels.pooling import pyramid_cells
+    from ..kernels.pooling.pyramid import pyramid_cells
 
     for module in modules:
         import_module(module)

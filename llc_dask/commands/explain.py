@@ -10,7 +10,7 @@ from ..datasets.survey import is_blank
 from ..decoding.pictures import UnreadableImage, decode, read_whole
 from ..decoding.regions import Region, Tiling
 from ..errors import UserError
-from ..kernels.threads import default_threads
+from ..kernels.machine.threads import default_threads
 from ..method.evidence import explain
 from ..method.model import NO_PROBABILITIES, Model
 from ..options import suggestion

@@ -28,10 +28,10 @@ from ..formats.index_folder import (
     StoredBlock,
 )
 from ..formats.model_file import load_model
-from ..kernels.reduction import BYTES, Reduction
 from ..method.model import Embedding
 from ..overrides import resolve
 from ..progress import Progress
+from ..search.reduction import BYTES, Reduction
 from ..splitting.splits import check_losses
 from ..stages.apply import workspace_for
 from ..storage.caches import remove_cached

@@ -9,7 +9,7 @@ import numpy as np
 from ..datasets.survey import is_blank
 from ..decoding.depth import Ranges
 from ..decoding.pictures import read_pictures
-from ..kernels.threads import Map, map_on
+from ..kernels.machine.threads import Map, map_on
 from ..method.descriptors.base import Descriptors
 from ..method.model import Batch, Embedding
 from ..method.normaliser import Pooled

@@ -16,9 +16,9 @@ from ..errors import UserError
 from ..formats.model_file import load_model_and_labels, model_bytes
 from ..method.augmentation import ORIGINAL, copies_by_class
 from ..method.model import Head, Model
-from ..method.out_of_fold import OutOfFold
 from ..method.training import Training, candidates, folds_for, standardised
 from ..storage.location import Location
+from ..svm.out_of_fold import OutOfFold
 from .batches import EncodedExamples, KeptExamples, learn_embedding
 from .images import Images, examples_of
 from .parameters import RandomState, changes_for, seed_from, settings_of

@@ -10,8 +10,8 @@ from sklearn.utils import Tags, check_array, gen_batches
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..errors import UserError
-from ..kernels.llc import llc_codes
-from ..kernels.neighbours import WordIndex
+from ..kernels.coding.llc import llc_codes
+from ..kernels.coding.neighbours import WordIndex
 from ..method.settings import Channel
 from ..method.vocabulary import draw, learn_words
 from ..overrides import resolve

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from ..decoding.depth import Extent, Ranges, shared_ranges
 from ..decoding.pictures import Source, UnreadableImage, read_picture
 from ..errors import UserError
-from ..kernels.threads import default_threads, map_on
+from ..kernels.machine.threads import default_threads, map_on
 from ..method.augmentation import ORIGINAL, Transform
 from ..storage.location import Location
 

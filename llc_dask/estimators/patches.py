@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import UserError
-from ..kernels.positions import with_positions
+from ..kernels.describing.positions import with_positions
 from ..method.descriptors.base import Descriptor, Descriptors
 from ..method.descriptors.given import Given
 

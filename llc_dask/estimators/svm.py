@@ -14,10 +14,10 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from ..kernels.svm import TOLERANCE, DualSVM, LinearModel
-from ..method.out_of_fold import FOLDS, Folds
 from ..options import suggestion
 from ..splitting.folds import assign_folds
+from ..svm.out_of_fold import FOLDS, Folds
+from ..svm.stream import TOLERANCE, DualSVM, LinearModel
 
 BATCH_ROWS = 256
 FLOATS = [np.float32, np.float64]

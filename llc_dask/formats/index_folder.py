@@ -17,9 +17,9 @@ from pydantic import BaseModel, Field
 from ..datasets.files import ImageFile
 from ..decoding.regions import Region
 from ..errors import UserError
-from ..kernels.ranking import Vectors, most_similar
-from ..kernels.reduction import BYTES, Reduction, unpacked
 from ..method.model import Embedding, Model
+from ..search.ranking import Vectors, most_similar
+from ..search.reduction import BYTES, Reduction, unpacked
 from ..storage.location import Location
 from ..storage.markers import our_files
 from ..storage.outputs import Output

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .sift import grid_centres
+from .describing.sift import grid_centres
 
 # Contrast below this is noise, and is not stretched.
 _CONTRAST_FLOOR = 0.04

@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from ..kernels.byte_projection import ByteProjection
-from ..kernels.positions import with_weighted_positions
-from ..kernels.sift import BYTE_SCALE
-from ..kernels.whitening import Projection, to_unit_length
+from ..kernels.coding.byte_projection import ByteProjection
+from ..kernels.coding.whitening import Projection, to_unit_length
+from ..kernels.describing.positions import with_weighted_positions
+from ..kernels.describing.sift import BYTE_SCALE
 from .coding import Statistics
 from .settings import Channel
 

@@ -8,11 +8,11 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from ..kernels.exact_llc import exact_llc
-from ..kernels.llc import llc_weights
-from ..kernels.neighbours import WordIndex
-from ..kernels.simd import whole_lanes
-from ..kernels.sparse_coding import SparseCoder
+from ..kernels.coding.exact_llc import exact_llc
+from ..kernels.coding.llc import llc_weights
+from ..kernels.coding.neighbours import WordIndex
+from ..kernels.coding.sparse_coding import SparseCoder
+from ..kernels.machine.simd import whole_lanes
 from ..options import Section
 from .descriptors.base import Descriptors
 

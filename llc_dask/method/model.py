@@ -10,8 +10,8 @@ import numpy as np
 from ..decoding.depth import Ranges
 from ..decoding.pictures import Picture, Source, read_pictures
 from ..errors import UserError
-from ..kernels.threads import Map
-from .calibration import probabilities
+from ..kernels.machine.threads import Map
+from ..svm.calibration import probabilities
 from .codebook import Codebook
 from .descriptors.base import Descriptors
 from .encoder import ChannelEncoder

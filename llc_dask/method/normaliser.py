@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..kernels.features import normalise, round_row
+from ..kernels.pooling.rounding import normalise, round_row
 
 # No dimension is magnified more than ten times as much as a typical one.
 _LEAST_DEVIATION = 0.1

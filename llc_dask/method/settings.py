@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field, PositiveFloat, SerializeAsAny, model_validator
 
 from ..decoding.pictures import Decoding
-from ..kernels.threads import Map
+from ..kernels.machine.threads import Map
 from ..options import Section
 from .coding import Coding
 from .descriptors import DESCRIPTORS

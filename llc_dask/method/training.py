@@ -6,11 +6,11 @@ from typing import Protocol
 
 import numpy as np
 
-from ..kernels.svm import Epoch, LinearModel, balanced_weights, fit_stream
-from ..kernels.threads import Map
+from ..kernels.machine.threads import Map
 from ..splitting.folds import assign_folds
+from ..svm.out_of_fold import FOLDS, Folds
+from ..svm.stream import Epoch, LinearModel, balanced_weights, fit_stream
 from .model import Batch, Embedding
-from .out_of_fold import FOLDS, Folds
 from .settings import Svm
 
 _USUAL_C = 10.0

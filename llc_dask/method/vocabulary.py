@@ -10,11 +10,11 @@ import dask.array as da
 import numpy as np
 
 from ..errors import UserError
-from ..kernels.byte_projection import rounded_for_bytes
-from ..kernels.sparse_coding import learn_dictionary
-from ..kernels.threads import map_on
-from ..kernels.whitening import Projection, learn_whitening
-from ..kernels.words import race_starts, repair
+from ..kernels.coding.byte_projection import rounded_for_bytes
+from ..kernels.coding.sparse_coding import learn_dictionary
+from ..kernels.coding.whitening import Projection, learn_whitening
+from ..kernels.coding.words import race_starts, repair
+from ..kernels.machine.threads import map_on
 from ..progress import Update
 from .codebook import Codebook, Space, appearance
 from .coding import Coder

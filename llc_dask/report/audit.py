@@ -9,9 +9,9 @@ import numpy as np
 
 from ..datasets.files import ImageFile
 from ..job import Job
-from ..method.calibration import probabilities
-from ..method.out_of_fold import OutOfFold
 from ..storage.tables import csv_bytes, in_decimals
+from ..svm.calibration import probabilities
+from ..svm.out_of_fold import OutOfFold
 from .files import library_versions
 from .rendering import render
 

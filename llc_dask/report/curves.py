@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..kernels.svm import TOLERANCE
+from ..svm.stream import TOLERANCE
 from .charts import Axis, Chart, Point
 from .outcome import Outcome
 from .pictures import Vocabulary

@@ -14,11 +14,11 @@ from ..cache.pictures import Described, Surveyed
 from ..cluster.workers import Workers
 from ..datasets.files import ImageFile, some_of
 from ..errors import UserError
-from ..kernels.reduction import BYTES, Reduction
-from ..kernels.svm_sketch import SAMPLE_ROWS
 from ..method.model import Embedding
 from ..method.settings import Augment
+from ..search.reduction import BYTES, Reduction
 from ..splitting.splits import Split
+from ..svm.sketch import SAMPLE_ROWS
 from .apply import blocks_of
 from .codebook import learn_codebooks
 from .describe import describe_images

@@ -18,8 +18,8 @@ from dask.delayed import Delayed, delayed
 
 from ..cache.blocks import Block, Payload
 from ..cluster.workers import Workers
-from ..kernels.whitening import Projection
-from ..kernels.words import distinct_rows, distortion, race, repair
+from ..kernels.coding.whitening import Projection
+from ..kernels.coding.words import distinct_rows, distortion, race, repair
 from ..method.codebook import Codebook
 from ..method.settings import Channel
 from ..method.vocabulary import completed, k_means, learn_space

@@ -1,4 +1,4 @@
-"""Training spread over workers: each round of `kernels/svm_rounds.py` as a Dask graph.
+"""Training spread over workers: each round of `svm/rounds.py` as a Dask graph.
 
     load_state  ─  score_rows  ─  propose  ─  sum_rows  ─  add_up  ─  advance
     by classes     by rows        by classes  by rows      a tree     by classes
@@ -22,9 +22,9 @@ from ..cache.features import Features, key_of_embedding
 from ..cache.rounds import VERSION, Checkpoints
 from ..cluster.crew import Crew
 from ..cluster.graph import Graph
-from ..kernels.svm import Epoch, has_ended, progress_of
-from ..kernels.svm_rounds import Problem
 from ..progress import Update
+from ..svm.rounds import Problem
+from ..svm.stream import Epoch, has_ended, progress_of
 from . import shards, steps
 from .memory import KEPT_BYTES
 from .shards import Shard

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..cache.rounds import Checkpoints
-from ..kernels.svm import TOLERANCE, Epoch, LinearModel
-from ..kernels.svm_rounds import Ascent, Problem, Proposal
-from ..kernels.svm_sketch import Sketch
+from ..svm.rounds import Ascent, Problem, Proposal
+from ..svm.sketch import Sketch
+from ..svm.stream import TOLERANCE, Epoch, LinearModel
 
 # Given the model, and the scores (rows, classes) of the rows that it left out.
 Finish = Callable[[LinearModel, np.ndarray], Any]

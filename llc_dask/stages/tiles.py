@@ -13,7 +13,7 @@ from ..datasets.survey import is_blank
 from ..decoding.pictures import UnreadableImage, decoder_versions, read_whole
 from ..decoding.raster import Raster
 from ..decoding.regions import Region, Tiling
-from ..kernels.threads import map_on
+from ..kernels.machine.threads import map_on
 from ..method.model import Model
 from .apply import Best
 

@@ -18,15 +18,15 @@ from ..cache.partitions import Workspace
 from ..cache.rounds import Checkpoints
 from ..cluster.crew import Threads
 from ..cluster.workers import Workers
-from ..kernels.svm import LinearModel, progress_of
-from ..kernels.svm_rounds import Problem
-from ..kernels.threads import Map, map_on
+from ..kernels.machine.threads import Map, map_on
 from ..method import training
 from ..method.augmentation import ORIGINAL
 from ..method.model import Batch, Embedding, Head
-from ..method.out_of_fold import Folds
 from ..progress import Progress, Update
 from ..splitting.relations import Relations
+from ..svm.out_of_fold import Folds
+from ..svm.rounds import Problem
+from ..svm.stream import LinearModel, progress_of
 from .memory import KEPT_BYTES
 from .rounds import Goal, Rounds
 from .shards import shard_count

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..cluster.workers import Workers
-from ..method.out_of_fold import OutOfFold
 from ..method.training import candidates
+from ..svm.out_of_fold import OutOfFold
 from .evaluate import validation_accuracy
 from .split import Experiment
 from .train import Trainer, train_all

@@ -11,8 +11,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from benchmarks.svm_optimum import exact_optimum, objective
 from llc_dask.estimators.svm import StreamingSVC
-from llc_dask.kernels import svm as kernel
-from llc_dask.kernels.svm import balanced_weights
+from llc_dask.svm import stream as kernel
+from llc_dask.svm.stream import balanced_weights
 
 PIXELS, LABELS = (part[:900] for part in load_digits(return_X_y=True))
 UNIT_ROWS = normalize(PIXELS)

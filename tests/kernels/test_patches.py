@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from llc_dask.kernels.describing.sift import DenseSift
 from llc_dask.kernels.patches import group_neighbours, normalise_contrast, pixel_patches
-from llc_dask.kernels.residuals import damp_residuals, pool_residuals
-from llc_dask.kernels.sift import DenseSift
+from llc_dask.kernels.pooling.residuals import damp_residuals, pool_residuals
 
 
 @pytest.mark.parametrize("bin_px", [1, 2, 3])

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.io import loadmat
 
-from llc_dask.kernels.authors_sift import authors_sift
-from llc_dask.kernels.residuals import damp_residuals
+from llc_dask.kernels.describing.authors_sift import authors_sift
+from llc_dask.kernels.pooling.residuals import damp_residuals
 from llc_dask.method.codebook import Codebook
 from llc_dask.method.descriptors.base import Descriptors
 from llc_dask.method.encoder import ChannelEncoder

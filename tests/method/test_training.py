@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from llc_dask.method.augmentation import Transform, copies_by_class
-from llc_dask.method.calibration import calibrate, probabilities
 from llc_dask.method.codebook import Codebook
 from llc_dask.method.model import Embedding
 from llc_dask.method.normaliser import Pooled
@@ -12,6 +11,7 @@ from llc_dask.method.settings import Augment, Svm
 from llc_dask.method.training import Training, folds_for, row_weights
 from llc_dask.overrides import resolve
 from llc_dask.splitting.folds import assign_folds
+from llc_dask.svm.calibration import calibrate, probabilities
 
 
 def test_an_image_and_its_copies_share_a_fold_and_a_lone_image_always_trains():

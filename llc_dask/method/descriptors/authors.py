@@ -3,8 +3,8 @@
 import numpy as np
 
 from ...decoding.pictures import Decoding
-from ...kernels.authors_sift import authors_sift
-from ...kernels.sift import BYTE_SCALE
+from ...kernels.describing.authors_sift import authors_sift
+from ...kernels.describing.sift import BYTE_SCALE
 from .base import Grid
 from .sift import Gradients, as_fractions
 

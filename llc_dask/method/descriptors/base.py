@@ -10,9 +10,9 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from ...decoding.pictures import Decoding
-from ...kernels.positions import with_positions
-from ...kernels.sift import BYTE_SCALE
-from ...kernels.symmetry import FLIP, MIRROR, TRANSPOSE, Poses, to_standard_pose
+from ...kernels.describing.positions import with_positions
+from ...kernels.describing.sift import BYTE_SCALE
+from ...kernels.describing.symmetry import FLIP, MIRROR, TRANSPOSE, Poses, to_standard_pose
 from ...options import Section, as_list
 
 Sizes = Annotated[

@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 
 from ...decoding.pictures import Decoding
-from ...kernels.colour_statistics import BINS, DEVIATION_GAIN, VALUES, colour_statistics
+from ...kernels.describing.colour_statistics import BINS, DEVIATION_GAIN, VALUES, colour_statistics
+from ...kernels.describing.sift import BYTE_SCALE
+from ...kernels.describing.symmetry import Poses, poses_of
 from ...kernels.patches import normalise_contrast, pixel_patches, weigh_tints
-from ...kernels.sift import BYTE_SCALE
-from ...kernels.symmetry import Poses, poses_of
 from .base import Descriptor, Grid
 
 # Brightness changes with the light more than hue does, and a deviation is smaller than a mean.

@@ -7,9 +7,16 @@ from typing import Any, Self
 import numpy as np
 from pydantic import model_validator
 
+from ...kernels.describing.sift import (
+    BINS,
+    BYTE_SCALE,
+    ORIENTATIONS,
+    DenseSift,
+    root_sift,
+    tonal_range,
+)
+from ...kernels.describing.symmetry import FLIP, MIRROR, TRANSPOSE, Poses, poses_of
 from ...kernels.patches import group_neighbours
-from ...kernels.sift import BINS, BYTE_SCALE, ORIENTATIONS, DenseSift, root_sift, tonal_range
-from ...kernels.symmetry import FLIP, MIRROR, TRANSPOSE, Poses, poses_of
 from .base import Descriptor, Descriptors, Grid, Packed
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from ...kernels.pooling import pyramid_cells
+from ...kernels.pooling.pyramid import pyramid_cells
 from ...options import Section, as_list
 from ..coding import Coded, CodedImage, Coder, Statistics
 

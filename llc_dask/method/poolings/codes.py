@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...kernels.pooling import pool_maximum, pool_sum
+from ...kernels.pooling.pyramid import pool_maximum, pool_sum
 from ..coding import Coded, CodedImage, Codes
 from .base import Entries, Pooling
 

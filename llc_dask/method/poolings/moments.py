@@ -5,9 +5,9 @@ from collections.abc import Hashable, Iterator
 import numpy as np
 from pydantic import Field
 
-from ...kernels.moments import moment_of, pool_powers, word_statistics
-from ...kernels.residuals import damp_residuals
-from ...kernels.simd import aligned_zeros
+from ...kernels.machine.simd import aligned_zeros
+from ...kernels.pooling.moments import moment_of, pool_powers, word_statistics
+from ...kernels.pooling.residuals import damp_residuals
 from ...options import Section
 from ..coding import Coded, CodedImage, Coder, Statistics
 from .base import Entries, Levels, Pool

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...kernels.residuals import damp_residuals, pool_residuals
+from ...kernels.pooling.residuals import damp_residuals, pool_residuals
 from ..coding import Coded, CodedImage
 from .base import Entries, Pooling
 

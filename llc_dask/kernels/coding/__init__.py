@@ -1,0 +1,1 @@
+"""From descriptors to codes: whitening, the search for neighbours, and the solvers."""

@@ -1,0 +1,1 @@
+"""What is particular to a CPU: compiling, vector instructions and threads."""

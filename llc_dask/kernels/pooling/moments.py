@@ -1,0 +1,90 @@
+"""First and second moments of the patches about their words: the Fisher vector's statistics.
+
+A Fisher vector (Perronnin et al., ECCV 2010) tells how an image would move the means and variances
+of a mixture of Gaussians. Here each word is a Gaussian, and a patch belongs wholly to each of its
+few nearest, so the search that LLC makes is all that it takes. With r = x − b, and the word's own
+mean m and mean square v of r in training, a cell sums, element by element,
+
+    first:  (r − m) / √v          second:  r² / v − 1.
+
+Both are 0 on average over the training images, so they say how this image differs. Both follow from
+the sums of 1, r and r², so one pass over the patches serves them.
+"""
+
+import numpy as np
+
+from ..machine.jit import kernel
+from ..machine.simd import LANES, load, store
+
+# No element's spread counts as less than this share of the typical one.
+_LEAST_MEAN_SQUARE = 0.01
+
+
+def word_statistics(
+    sample: np.ndarray, words: np.ndarray, nearest: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each word's m and 1 / √v, (M, d), over the rows (n, d) that have it among their `nearest`."""
+    sums, squares = _sums(sample, words, nearest)
+    counts = np.bincount(nearest.ravel(), minlength=len(words))[:, None]
+    typical = max(squares.sum() / counts.sum() / words.shape[1], 1e-6)
+    # One made-up patch of typical spread steadies a word that has few.
+    mean_squares = np.maximum((squares + typical) / (counts + 1), _LEAST_MEAN_SQUARE * typical)
+    return (sums / (counts + 1)).astype(np.float32), (mean_squares**-0.5).astype(np.float32)
+
+
+@kernel
+def _sums(
+    sample: np.ndarray, words: np.ndarray, nearest: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    sums, squares = np.zeros(words.shape), np.zeros(words.shape)
+    for row in range(len(sample)):
+        for word in nearest[row]:
+            for i in range(words.shape[1]):
+                residual = sample[row, i] - words[word, i]
+                sums[word, i] += residual
+                squares[word, i] += residual * residual
+    return sums, squares
+
+
+@kernel
+def pool_powers(
+    rows: np.ndarray,
+    nearest: np.ndarray,
+    neighbours: int,
+    words: np.ndarray,
+    cells: np.ndarray,
+    powers: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """Add r and r² to `powers` (cells, M, 2, d), for the `rows`' first few `nearest` words.
+
+    `counts` (cells, M) go up with them. Rows, words and powers are whole lanes wide.
+    """
+    count, width = words.shape
+    for patch in range(len(rows)):
+        for level in range(cells.shape[1]):
+            for neighbour in range(neighbours):
+                cell, word = np.uint32(cells[patch, level]), np.uint32(nearest[patch, neighbour])
+                counts[cell, word] += 1
+                first = 2 * width * (np.int64(cell) * count + word)
+                for i in range(0, width, LANES):
+                    residual = load(rows, patch * width + i) - load(words, word * width + i)
+                    store(powers, first + i, load(powers, first + i) + residual)
+                    second = first + width + i
+                    store(powers, second, load(powers, second) + residual * residual)
+
+
+@kernel
+def moment_of(
+    order: int, powers: np.ndarray, counts: np.ndarray, means: np.ndarray, gains: np.ndarray
+) -> np.ndarray:
+    """One moment's sums (cells, M, d), from those of `pool_powers` and each word's m and 1 / √v."""
+    sums = np.empty((len(powers), *means.shape), np.float32)
+    for cell in range(len(sums)):
+        for word in range(len(means)):
+            count = np.float32(counts[cell, word])
+            for i in range(means.shape[1]):
+                power, gain = powers[cell, word, order - 1, i], gains[word, i]
+                first, second = (power - count * means[word, i]) * gain, power * gain * gain - count
+                sums[cell, word, i] = first if order == 1 else second
+    return sums

@@ -1,0 +1,1 @@
+"""Finding similar images: short vectors, and their ranking."""

@@ -1,0 +1,1 @@
+"""The linear SVM: its two solvers, and its calibration."""

@@ -1,0 +1,94 @@
+"""A narrow stand-in for the SVM's wide rows, on which steps of all rows can be tried together.
+
+Rows interact through their products, xᵢ·xⱼ, and most of that lies in a few strong directions that
+all of them share. A row's *sketch* is its coordinates u along those, which are the principal axes
+of a sample, and its *rest* ρ = ‖x‖² − ‖u‖². What is left is nearly orthogonal from row to row, so
+
+    ‖Σ aᵢxᵢ‖² ≈ ‖Σ aᵢuᵢ‖² + σ·Σ ρᵢaᵢ²,
+
+where the *caution* σ ≥ 1 makes up for the "nearly".
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..kernels.machine.jit import summing_kernel
+
+SAMPLE_ROWS = 1024
+_MOST_AXES, _LEAST_AXES = 256, 32
+_SKETCH_BYTES = 2**28  # of all rows together
+
+
+class Basis(NamedTuple):
+    origin: np.ndarray  # (dimension,), which rows are centred on
+    axes: np.ndarray  # (k, dimension), orthonormal
+
+    @classmethod
+    def of(cls, sample: np.ndarray, rows: int) -> Self:
+        """For so many `rows`, from a `sample` of them, which is centred in place."""
+        origin = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
+        sample -= origin
+        energies, mixes = np.linalg.eigh((sample @ sample.T).astype(np.float64))
+        count = min(max(_SKETCH_BYTES // rows, _LEAST_AXES), _MOST_AXES)
+        strong = np.flatnonzero(energies > 1e-4 * energies[-1] + 1e-9)[-count:]
+        mixes = (mixes[:, strong] / np.sqrt(energies[strong])).astype(np.float32)
+        return cls(origin, mixes.T @ sample)
+
+
+class Sketch(NamedTuple):
+    """A row's u is its `levels` times its step."""
+
+    levels: np.ndarray  # int8 (n, k)
+    steps: np.ndarray
+    rests: np.ndarray
+
+    @classmethod
+    def of(cls, features: np.ndarray, basis: Basis) -> Self:
+        """`features` are centred in place."""
+        features -= basis.origin
+        along = features @ basis.axes.T
+        rests = np.einsum("nd,nd->n", features, features) - np.square(along).sum(axis=1)
+        steps = np.abs(along).max(axis=1, initial=1e-30) / 127
+        # A little rest stands for the rounding of u.
+        return cls(np.rint(along / steps[:, None]).astype(np.int8), steps, rests.clip(1e-3))
+
+
+@summing_kernel
+def ascend_sketch(
+    sketch: tuple[np.ndarray, np.ndarray, np.ndarray],
+    visits: np.ndarray,
+    softness: np.ndarray,
+    signs: np.ndarray,
+    slopes: np.ndarray,
+    least: np.ndarray,
+    caution: np.ndarray,
+    bias_step: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Take the best step at each visited row, for each class, as the sketch foretells it.
+
+    `signs`, the dual's `slopes` at the start and the `least` changes are (rows, classes).
+    Returns the changes of the duals, and of each class's weights along the axes.
+    """
+    levels, steps, rests = sketch
+    changes = np.zeros_like(slopes)
+    moved = np.zeros((len(caution), levels.shape[1]), np.float32)
+    biases, along = np.zeros(len(caution)), np.empty(levels.shape[1], np.float32)
+    for row in visits:
+        energy = np.float32(bias_step)
+        for i in range(len(along)):
+            along[i] = steps[row] * np.float32(levels[row, i])
+            energy += along[i] * along[i]
+        for label in range(len(caution)):
+            score = np.float32(biases[label])
+            for i in range(len(along)):
+                score += along[i] * moved[label, i]
+            own, change = caution[label] * rests[row] + softness[row], changes[row, label]
+            slope = slopes[row, label] - signs[row, label] * score - own * change
+            changes[row, label] = max(change + slope / (energy + own), least[row, label])
+            amount = signs[row, label] * (changes[row, label] - change)
+            if amount != 0:
+                biases[label] += bias_step * amount
+                for i in range(len(along)):
+                    moved[label, i] += amount * along[i]
+    return changes, moved

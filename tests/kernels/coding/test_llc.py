@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+
+from llc_dask.kernels.coding.llc import llc_codes
+from llc_dask.kernels.coding.neighbours import WordIndex
+
+
+def points(count, dimension=20, seed=0):
+    return np.random.default_rng(seed).random((count, dimension), np.float32)
+
+
+@pytest.mark.parametrize(("k", "beta"), [(1, 0.03), (2, 1e-4), (5, 0.03), (5, 1e-4), (30, 0.01)])
+def test_matches_the_obvious_solve(k, beta):
+    words, rows = points(60), points(150, seed=1)
+    nearest, weights = llc_codes(rows, WordIndex(words), neighbours=k, beta=beta)
+    for row, chosen, found in zip(rows, nearest, weights, strict=True):
+        offsets = words[chosen].astype(float) - row
+        covariance = offsets @ offsets.T
+        expected = np.linalg.solve(covariance + beta * np.trace(covariance) * np.eye(k), np.ones(k))
+        np.testing.assert_allclose(found, expected / expected.sum(), atol=1e-4)
+
+
+def test_minimises_its_objective():
+    words, row = points(60).astype(float), points(1, seed=1)
+    (nearest,), (weights,) = llc_codes(row, WordIndex(words), neighbours=5, beta=0.03)
+    ridge = 0.03 * np.square(words[nearest] - row).sum()
+    best = minimize(
+        lambda w: np.square(row - w @ words[nearest]).sum() + ridge * w @ w,
+        np.full(5, 0.2),
+        constraints={"type": "eq", "fun": lambda w: w.sum() - 1},
+        tol=1e-12,
+    )
+    np.testing.assert_allclose(weights, best.x, atol=1e-4)
+
+
+@pytest.mark.parametrize("beta", [1e-6, 0.03])
+@pytest.mark.parametrize("twins", [1, 2, 5, 8])
+def test_a_descriptor_on_twin_words_or_at_zero_has_a_finite_code(twins, beta):
+    words = points(8).repeat(twins, axis=0)
+    rows = np.vstack([words, np.zeros((1, 20))])
+    _, weights = llc_codes(rows, WordIndex(words), neighbours=5, beta=beta)
+    np.testing.assert_allclose(weights.sum(axis=1), 1, atol=1e-4)
