@@ -10,9 +10,9 @@ import cv2
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks import best_parts, usual_recipe
 from benchmarks.measuring import best_milliseconds, print_cpu, print_table
-from benchmarks.peer_job import read_grey
+from benchmarks.peers import best_parts, usual_recipe
+from benchmarks.peers.job import read_grey
 from llc_dask.kernels.coding.neighbours import WordIndex
 from llc_dask.kernels.machine import int8_product
 from llc_dask.kernels.machine.int8_product import PANEL, ROWS, score_tile

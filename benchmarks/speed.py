@@ -23,7 +23,7 @@ CLASSES_APART = 5  # in the sample for the slowest peers
 # Our preset, the peer's name and module, and whether they run on the sample.
 RACES = {
     "best_parts": ("llc", "the best parts", "best_parts", False),
-    "fisher": ("default", "VLFeat's Fisher vectors", "fisher_peer", True),
+    "fisher": ("default", "VLFeat's Fisher vectors", "fisher", True),
     "usual": ("llc", "the usual recipe", "usual_recipe", True),
 }
 
@@ -35,7 +35,7 @@ def ours(preset: str, folder: Path, scratch: Path) -> Run:
 
 
 def peer(module: str, folder: Path) -> Run:
-    usage = measure([sys.executable, "-m", f"benchmarks.{module}", folder])
+    usage = measure([sys.executable, "-m", f"benchmarks.peers.{module}", folder])
     return usage, json.loads(usage.output)
 
 

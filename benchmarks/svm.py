@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 import llc_dask
 from benchmarks.measuring import print_table
-from benchmarks.svm_optimum import exact_optimum, objective
+from benchmarks.peers.svm_optimum import exact_optimum, objective
 from llc_dask.svm.stream import fit_stream
 
 

@@ -28,10 +28,10 @@ from llc_dask.cache.pictures import Described
 from llc_dask.cluster.crew import Threads
 from llc_dask.datasets.catalogue import catalogue
 from llc_dask.datasets.files import has_image_suffix
+from llc_dask.evaluation.intervals import Answers
+from llc_dask.evaluation.metrics import Detection
 from llc_dask.overrides import resolve
 from llc_dask.progress import Progress
-from llc_dask.report.intervals import Answers
-from llc_dask.report.metrics import Detection
 from llc_dask.stages.copies import find_relations
 from llc_dask.stages.describe import describe_images
 from llc_dask.storage.location import Location

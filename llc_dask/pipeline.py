@@ -9,10 +9,10 @@ from .cache.pictures import Described
 from .cluster.workers import Workers
 from .datasets.catalogue import Catalogue
 from .datasets.survey import remarks, shrinking
+from .evaluation.outcome import Outcome, SplitOutcome, StageRecord
 from .job import Job
 from .method.codebook import Codebook
 from .method.model import Embedding, Model
-from .report.outcome import Outcome, SplitOutcome, StageRecord
 from .splitting.relations import Relations
 from .splitting.splits import Split
 from .stages.codebook import get_ready_to_learn, learn_codebooks

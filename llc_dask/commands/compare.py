@@ -50,8 +50,9 @@ def compare(job: Job, vary: dict[str, list[str]], progress: Progress) -> "Compar
     jobs = [job.changed(change) for change in changes]
 
     with cluster_for(job.workers, job.scheduler, preload=TASK_MODULES) as connect:
+        from ..evaluation.variants import Variant
         from ..pipeline import run_stages
-        from ..report.comparison import NAMES, Comparison, Variant
+        from ..report.comparison import NAMES, Comparison
         from ..report.comparison_page import PAGE, comparison_page
         from .session import open_session
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ..cluster.connection import cluster_for
@@ -72,11 +71,11 @@ def run_job(job: Job, progress: Progress, client: Client | None = None) -> Resul
         names = (*files.NAMES, *page.FIGURES, page.PAGE)
         with open_session([job], names, connect, progress) as (output, (start,)):
             outcome = run_stages(start)
-            outcome = replace(outcome, pictures=illustrate(start.workers, start.cache, outcome))
+            pictures = illustrate(start.workers, start.cache, outcome)
             results = files.result_files(outcome) | page.figure_files(outcome)
             # Filled in place, since a copy of the outcome would work out its figures again.
             outcome.timing.work, outcome.timing.span = start.workers.stopwatch.read()
-            results[page.PAGE] = page.page_bytes(outcome)
+            results[page.PAGE] = page.page_bytes(outcome, pictures)
             results[files.REPORT] = files.json_bytes(files.report(outcome))
             output.publish(results)
     return Result.of(outcome)

@@ -1,118 +1,22 @@
-"""Variants that ran on the same splits, each set beside the first."""
+"""A comparison of variants that ran on the same splits, as files and as a summary."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from ..datasets.files import some_of
+from ..evaluation.intervals import LEVEL, holm
+from ..evaluation.outcome import deviation_of
+from ..evaluation.variants import Variant
 from ..job import Job
-from ..options import as_typed, flatten
 from ..storage.tables import csv_bytes
 from .files import json_bytes, library_versions
-from .intervals import LEVEL, Answers, Interval, holm, paired_p_value
-from .outcome import Outcome, StageRecord, deviation_of
 from .rendering import bounds, shell_line
 
 FORMAT_VERSION = 1
 NAMES = ("comparison.json", "comparison.csv", "skipped.csv")
-
-
-class Tested(NamedTuple):
-    """A variant's answers, and for each its split and image."""
-
-    answers: Answers
-    splits: np.ndarray
-    paths: list[str]
-
-
-@dataclass(frozen=True)
-class Variant:
-    """What a comparison keeps of one run."""
-
-    changes: dict[str, str]  # the varied keys, with their values as typed
-    scores: list[float]  # each split's mean per-class accuracy
-    mean: float
-    interval: Interval
-    validation_accuracy: float | None
-    accuracy: float
-    per_class_accuracy: dict[str, float | None]
-    train_images: int
-    test_images: int
-    stages: list[StageRecord]
-    settings: dict[str, Any]
-    repeats: str  # what the `scores` are of
-    tested: Tested = field(repr=False)
-    notes: tuple[str, ...] = ()
-    skipped: Sequence[tuple[str, str]] = ()  # path and reason
-    ignored: int = 0
-
-    @classmethod
-    def of(cls, changes: dict[str, str], outcome: Outcome) -> "Variant":
-        return cls(
-            changes,
-            [split.mean_class_accuracy or 0.0 for split in outcome.splits],
-            outcome.mean_class_accuracy or 0.0,
-            outcome.interval or (0.0, 1.0),
-            outcome.validation_accuracy,
-            outcome.accuracy or 0.0,
-            outcome.per_class_accuracy,
-            len(outcome.splits[0].train),
-            len(outcome.splits[0].test),
-            outcome.stages,
-            outcome.model.settings.model_dump(mode="json"),
-            outcome.repeats,
-            Tested(
-                outcome.answers,
-                np.repeat(range(len(outcome.splits)), [len(one.test) for one in outcome.splits]),
-                [one.image.path for one in outcome.tested],
-            ),
-            (*outcome.warnings, *outcome.notes),
-            outcome.skipped,
-            outcome.ignored,
-        )
-
-    @property
-    def name(self) -> str:
-        return " ".join(f"{key}={value}" for key, value in self.changes.items())
-
-    @property
-    def deviation(self) -> float:
-        return deviation_of(self.scores) or 0.0
-
-    def differences(self, first: "Variant") -> list[float]:
-        """From `first`, split by split."""
-        return [mine - theirs for mine, theirs in zip(self.scores, first.scores, strict=True)]
-
-    def other_changes(self, first: "Variant") -> dict[str, str]:
-        """Its settings that differ from those of `first`, beside the keys that were varied."""
-        mine, theirs = flatten(self.settings), flatten(first.settings)
-        channels = list(self.settings["channels"])
-        changed = {}
-        if channels != list(first.settings["channels"]):
-            changed["channels"] = "+".join(channels)
-        for key in [key for key in mine if mine[key] != theirs.get(key, mine[key])]:
-            # A key that is the same in every channel is named once, as it would be typed.
-            plain = key.split(".", 2)[-1] if key.startswith("channels.") else key
-            is_shared = all(mine.get(f"channels.{name}.{plain}") == mine[key] for name in channels)
-            if not {key, plain} & self.changes.keys():
-                changed[plain if is_shared else key] = as_typed(mine[key])
-        return {key: value for key, value in changed.items() if key not in self.changes}
-
-    def paired(self, first: "Variant") -> tuple[float, float]:
-        """Its gain over `first` on the images that both tested, and the p-value of that."""
-        rows = {key: row for row, key in enumerate(zip(*self.tested[1:], strict=True))}
-        mine = np.array([rows.get(key, -1) for key in zip(*first.tested[1:], strict=True)])
-        if not (shared := mine >= 0).any():
-            return self.mean - first.mean, 1.0
-        answers, right = first.tested.answers, self.tested.answers.right[mine[shared]]
-        columns = answers.right, answers.labels, answers.rounds, answers.units
-        theirs = Answers(*(column[shared] for column in columns))
-        gain = theirs.weights(by_class=True) @ (1.0 * right - theirs.right)
-        return float(gain), paired_p_value(right, theirs)
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from ..evaluation.outcome import Outcome
 from ..svm.stream import TOLERANCE
 from .charts import Axis, Chart, Point
-from .outcome import Outcome
 from .pictures import Vocabulary
 
 _CURVE_POINTS = 256

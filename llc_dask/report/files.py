@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from ..decoding.regions import Region
+from ..evaluation.metrics import class_figures
+from ..evaluation.outcome import Outcome, SplitOutcome
 from ..formats.model_file import model_bytes
 from ..storage.tables import csv_bytes, in_decimals
 from ..version import __version__
 from .confusion import cells_of
-from .metrics import class_figures
-from .outcome import Outcome, SplitOutcome
 
 FORMAT_VERSION = 1
 REPORT = "report.json"

@@ -3,8 +3,8 @@
 from dataclasses import fields
 from typing import Self
 
+from ..evaluation.outcome import Outcome
 from . import confusion
-from .outcome import Outcome
 from .page import class_rows, protocol_in_words
 from .rendering import render
 

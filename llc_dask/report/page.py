@@ -3,14 +3,15 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from ..evaluation.metrics import class_figures
+from ..evaluation.mistakes import confident_mistakes, confused_pairs
+from ..evaluation.outcome import Outcome
 from ..options import as_typed, flatten
 from ..splitting.splits import DEFAULT_TEST_FRACTION
 from . import confusion
 from .curves import coverage_charts, detection_charts, svm_charts, use_chart
 from .files import library_versions
-from .metrics import class_figures
-from .mistakes import confident_mistakes, confused_pairs
-from .outcome import Outcome
+from .pictures import Pictures
 from .rendering import render
 from .summary import repeats_in_words
 
@@ -42,9 +43,7 @@ def figure_files(outcome: Outcome) -> dict[str, bytes]:
     return dict(zip(FIGURES, [*matrices, curves], strict=True))
 
 
-def page_bytes(outcome: Outcome) -> bytes:
-    pictures = outcome.pictures
-    assert pictures is not None
+def page_bytes(outcome: Outcome, pictures: Pictures) -> bytes:
     settings = outcome.model.settings
     return render(
         PAGE,

@@ -1,6 +1,6 @@
 """A run's results in a few lines, for the terminal."""
 
-from .outcome import Outcome
+from ..evaluation.outcome import Outcome
 from .rendering import bounds
 
 _WEAKEST = 5

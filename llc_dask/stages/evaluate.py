@@ -12,7 +12,7 @@ from ..cache.blocks import key_of
 from ..cache.features import Features, descriptor_blocks
 from ..cache.scores import Scores
 from ..cluster.workers import Workers
-from ..report.outcome import Prediction, SplitOutcome, StoredSplit
+from ..evaluation.outcome import Prediction, SplitOutcome, StoredSplit
 from ..svm.calibration import probabilities
 from ..svm.out_of_fold import mean_class_accuracy
 from .split import Experiment, Group, images_in, rows_in

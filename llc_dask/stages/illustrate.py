@@ -17,10 +17,10 @@ from ..datasets.files import ImageFile
 from ..datasets.opening import Opened, open_images
 from ..decoding.depth import Ranges
 from ..decoding.pictures import UnreadableImage, decode
+from ..evaluation.mistakes import pictured_images
+from ..evaluation.outcome import Outcome
 from ..method.encoder import ChannelEncoder
 from ..method.model import Embedding
-from ..report.mistakes import pictured_images
-from ..report.outcome import Outcome
 from ..report.pictures import PATCH_PX, THUMBNAIL_PX, Pictures, Vocabulary, Word, jpeg
 from ..storage.location import Location
 

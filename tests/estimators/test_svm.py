@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer, normalize
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from benchmarks.svm_optimum import exact_optimum, objective
+from benchmarks.peers.svm_optimum import exact_optimum, objective
 from llc_dask.estimators.svm import StreamingSVC
 from llc_dask.svm import stream as kernel
 from llc_dask.svm.stream import balanced_weights

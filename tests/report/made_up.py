@@ -1,15 +1,13 @@
 """Results that no run made, with whatever names and mistakes a test needs."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from llc_dask.datasets.files import ImageFile
+from llc_dask.evaluation.mistakes import pictured_images
+from llc_dask.evaluation.outcome import Prediction, SplitOutcome, StageRecord
 from llc_dask.job import Job
 from llc_dask.method.model import Embedding, Head, Model
-from llc_dask.report.mistakes import pictured_images
 from llc_dask.report.notebook import Result
-from llc_dask.report.outcome import Prediction, SplitOutcome, StageRecord
 from llc_dask.report.page import PAGE, page_bytes
 from llc_dask.report.pictures import THUMBNAIL_PX, Pictures, Vocabulary, Word, jpeg
 from llc_dask.splitting.relations import Relations
@@ -46,5 +44,5 @@ def write_page(outcome, folder):
     thumbnails = dict.fromkeys((image.path for image in pictured_images(outcome)), jpeg(noise))
     words = [Word(number, jpeg(noise[:32]), 5) for number in range(24)]
     pictures = Pictures(thumbnails, [Vocabulary(np.arange(4096), words)], 64)
-    (folder / PAGE).write_bytes(page_bytes(replace(outcome, pictures=pictures)))
+    (folder / PAGE).write_bytes(page_bytes(outcome, pictures))
     return folder / "report.html"

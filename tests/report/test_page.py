@@ -4,7 +4,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from llc_dask.report.mistakes import confident_mistakes, confused_pairs
+from llc_dask.evaluation.mistakes import confident_mistakes, confused_pairs
 from llc_dask.report.page import protocol_in_words
 from tests.report.made_up import outcome_of, write_page
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.svm_optimum import exact_optimum, objective
+from benchmarks.peers.svm_optimum import exact_optimum, objective
 from llc_dask.svm.rounds import Ascent, Problem
 from llc_dask.svm.sketch import Basis, Sketch, ascend_sketch
 from llc_dask.svm.stream import balanced_weights

@@ -5,7 +5,7 @@ import pytest
 from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.svm import LinearSVC
 
-from benchmarks.svm_optimum import exact_optimum, objective
+from benchmarks.peers.svm_optimum import exact_optimum, objective
 from llc_dask.kernels.machine.threads import map_on
 from llc_dask.svm import stream as svm
 from llc_dask.svm.batch import CentredBatch, add_rows

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.fault_site import Site
+from tests.faults.site import Site
 
 SECONDS_FOR_A_RIVAL = 20
 SECONDS_TO_LEAVE = 10  # for the other processes, once the client has ended
@@ -128,7 +128,7 @@ class Run:
 
     def _environment(self, address: Path) -> dict[str, str]:
         inherited = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-        search_path = [Path(__file__).with_name("fault_hook"), *inherited]
+        search_path = [Path(__file__).with_name("hook"), *inherited]
         return self.site.environment | {
             "PYTHONPATH": os.pathsep.join(map(os.path.abspath, search_path)),
             "FAULTS_SOCKET": str(address),

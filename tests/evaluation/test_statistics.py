@@ -4,8 +4,8 @@ from scipy import sparse, stats
 from sklearn import metrics
 
 from benchmarks.trust import coverage, coverage_beside_60
-from llc_dask.report.intervals import Answers, paired_p_value
-from llc_dask.report.metrics import Confidence, Detection, among_the_top, class_figures
+from llc_dask.evaluation.intervals import Answers, paired_p_value
+from llc_dask.evaluation.metrics import Confidence, Detection, among_the_top, class_figures
 
 
 def answers(right, units=None, rounds=None):

@@ -22,7 +22,7 @@ from llc_dask.report.summary import summary
 from llc_dask.storage.location import Location
 from tests.support import SMALL_JOB, read_report, stripes, table, write_images
 
-OLD_MODEL = Path(__file__).with_name("formats") / "released/default.npz"
+OLD_MODEL = Path(__file__).parents[1] / "formats/released/default.npz"
 
 
 def rows_in(path):

@@ -10,11 +10,11 @@ from PIL import Image, ImageDraw, ImageOps
 
 from llc_dask import LLCClassifier
 from llc_dask.commands.audit import audit
+from llc_dask.evaluation.mistakes import confident_mistakes
+from llc_dask.evaluation.outcome import Prediction
 from llc_dask.job import Job
 from llc_dask.progress import Progress
 from llc_dask.report.files import report
-from llc_dask.report.mistakes import confident_mistakes
-from llc_dask.report.outcome import Prediction
 from llc_dask.report.summary import summary
 from tests.report.made_up import outcome_of, write_page
 from tests.splitting.test_copies import PHOTOS

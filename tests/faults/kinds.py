@@ -10,7 +10,7 @@ from random import Random
 
 import psutil
 
-from benchmarks.fault_run import Run
+from tests.faults.run import Run
 
 BEFORE_THE_RUN = "before the run"
 MISSED = None

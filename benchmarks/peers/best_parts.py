@@ -4,7 +4,7 @@ VLFeat's `vl_dsift` in fast mode, faiss for k-means and search, batched NumPy fo
 and LIBLINEAR. It skips weak patches, describes each image once, and keeps everything in memory.
 Needs Debian's libvlfeat-dev and `faiss-cpu`.
 
-    python -m benchmarks.best_parts IMAGES
+    python -m benchmarks.peers.best_parts IMAGES
 """
 
 import ctypes
@@ -20,7 +20,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.svm import LinearSVC
 
-from benchmarks.peer_job import (
+from benchmarks.peers.job import (
     CORES,
     NEIGHBOURS,
     WORDS,

@@ -86,7 +86,7 @@ def test_keys_that_suit_only_some_channels_can_be_set_for_all():
 
 
 def test_the_baselines_in_the_docs_learn(run, images):
-    page = (Path(__file__).parents[1] / "docs/settings.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/settings.md").read_text("utf-8")
     (block,) = re.findall(r"## Baselines.*?```sh\n(.*?)```", page, re.DOTALL)
     dimensions = []
     for line in block.replace("\\\n", "").splitlines():

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
-from benchmarks.fault_commands import Result
-from benchmarks.fault_kinds import BEFORE_THE_RUN, CLIENT_KILLED, MISSED, Kind
-from benchmarks.fault_run import Operation, Run
-from benchmarks.fault_site import Site
+from tests.faults.commands import Result
+from tests.faults.kinds import BEFORE_THE_RUN, CLIENT_KILLED, MISSED, Kind
+from tests.faults.run import Operation, Run
+from tests.faults.site import Site
 
 SURVIVED, RESUMED, FAILED = OUTCOMES = ("survived", "clear error, then resumed", "failed")
 SECONDS_FOR_A_RUN = 60

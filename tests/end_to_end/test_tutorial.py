@@ -15,7 +15,7 @@ from PIL import Image
 
 from tests.support import llc_dask, read_report, stripes, table
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.fixture(autouse=True)

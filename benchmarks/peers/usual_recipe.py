@@ -1,6 +1,6 @@
 """The `llc` job as tutorials build it: `cv2.SIFT` on a grid, and scikit-learn for the rest.
 
-python -m benchmarks.usual_recipe IMAGES
+python -m benchmarks.peers.usual_recipe IMAGES
 """
 
 import sys
@@ -12,7 +12,7 @@ from sklearn.cluster import MiniBatchKMeans
 from sklearn.neighbors import NearestNeighbors
 from sklearn.svm import LinearSVC
 
-from benchmarks.peer_job import NEIGHBOURS, WORDS, Encoder, Patches, finest_cells, run
+from benchmarks.peers.job import NEIGHBOURS, WORDS, Encoder, Patches, finest_cells, run
 
 
 def describe(pixels: np.ndarray) -> Patches:

@@ -1,6 +1,6 @@
 """Seeded random faults on tiny jobs, through the real `run`, `encode`, `predict --out` and `index`.
 
-    python -m benchmarks.faults [--faults 1000] [--seed 0] [--only NUMBERS]
+    python -m tests.faults [--faults 1000] [--seed 0] [--only NUMBERS]
 
 A fault strikes at a random one of the job's file operations, and is drawn again if the run ends
 first. Cache files, compiled code and images are damaged just as they are about to be read; a cache
@@ -35,12 +35,12 @@ from collections.abc import Iterator
 from itertools import cycle, repeat
 from random import Random
 
-from benchmarks.fault_chain import FAILED, OUTCOMES, Chain, Clean, Trial, problem_of
-from benchmarks.fault_commands import COMMANDS, Command
-from benchmarks.fault_kinds import KINDS
-from benchmarks.fault_run import Operation, Run
-from benchmarks.fault_site import Site, temporary_site
 from benchmarks.measuring import print_table
+from tests.faults.chain import FAILED, OUTCOMES, Chain, Clean, Trial, problem_of
+from tests.faults.commands import COMMANDS, Command
+from tests.faults.kinds import KINDS
+from tests.faults.run import Operation, Run
+from tests.faults.site import Site, temporary_site
 
 CHAIN_OF_KINDS = [kind for kind in KINDS for _ in range(kind.per_chain)]
 SECONDS_FOR_A_CLEAN_RUN = 600  # it may have every kernel to compile

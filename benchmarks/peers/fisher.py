@@ -4,7 +4,7 @@
 `vl_gmm` with 256 Gaussians, from 1,000 patches for each; the improved `vl_fisher`; and LIBLINEAR.
 Needs Debian's libvlfeat-dev and `faiss-cpu`.
 
-    python -m benchmarks.fisher_peer IMAGES
+    python -m benchmarks.peers.fisher IMAGES
 """
 
 import ctypes
@@ -15,8 +15,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from benchmarks.best_parts import train, vl, vl_dsift
-from benchmarks.peer_job import first_split, in_parallel, print_result
+from benchmarks.peers.best_parts import train, vl, vl_dsift
+from benchmarks.peers.job import first_split, in_parallel, print_result
 
 SCALES = 2 ** -np.arange(0, 3.5, 0.5)
 COMPONENTS, GAUSSIANS, SAMPLE, ITERATIONS = 80, 256, 256_000, 100

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from benchmarks.fault_commands import COMMANDS, Command, Result
 from benchmarks.measuring import LLC_DASK
 from llc_dask.storage.leases import LEASES
+from tests.faults.commands import COMMANDS, Command, Result
 from tests.support import write_images
 
 # Files of the user's own in OUT, with names like ours.

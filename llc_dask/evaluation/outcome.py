@@ -20,7 +20,6 @@ from ..method.model import Model
 from ..splitting.relations import Relations
 from .intervals import Answers, Interval, answers_of
 from .metrics import LEAST_CLASSES_FOR_TOP, Confidence, Detection, among_the_top, class_figures
-from .pictures import Pictures
 
 _LEAST_TESTED = 10  # of a class; with fewer, its accuracy's interval may be over 50 points wide
 
@@ -146,7 +145,6 @@ class Outcome:
     ignored: int
     notes: tuple[str, ...]
     relations: Relations
-    pictures: Pictures | None = None
     timing: Timing = field(default_factory=Timing)
 
     def __repr__(self) -> str:
