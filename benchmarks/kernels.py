@@ -18,7 +18,7 @@ from llc_dask.kernels.machine import int8_product
 from llc_dask.kernels.machine.int8_product import PANEL, ROWS, score_tile
 from llc_dask.kernels.machine.jit import kernel
 from llc_dask.kernels.machine.simd import aligned_scratch
-from llc_dask.method.encoder import ChannelEncoder
+from llc_dask.method.encoder import ChannelEncoder, encode_image
 from llc_dask.method.settings import Channel
 from llc_dask.method.vocabulary import learn_codebook
 
@@ -66,7 +66,7 @@ def main(folder: Path) -> None:
         "`cv2.SIFT` on a grid": over(usual_recipe.describe, images),
     }
     coding = {
-        "llc-dask": over(encoder.encode, ours),
+        "llc-dask": over(lambda image: encode_image(image, encoder), ours),
         "faiss and NumPy": over(best, theirs),
         "scikit-learn and NumPy, no patch skipped": over(usual, unskipped),
         "bare float32 product": over(lambda x: np.matmul(x, columns, products[: len(x)]), every),
@@ -87,7 +87,7 @@ def main(folder: Path) -> None:
         [(name, ms, ms / times["llc-dask"], ms / limit) for name, ms in times.items()],
     )
 
-    rows = encoder.prepare(sample)
+    rows = encoder.project(sample)
     same = index.nearest(rows, 5)[0] == WordIndex(words, int8=False).nearest(rows, 5)[0]
     count = sum(map(len, every))
     print(

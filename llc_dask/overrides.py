@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from .errors import UserError
+from .method.codings import CODINGS
 from .method.descriptors import DESCRIPTORS
 from .method.poolings import POOLINGS
 from .method.presets import PRESETS
@@ -52,8 +53,12 @@ def resolve(preset: str = "default", changes: Mapping[str, Any] | None = None) -
 
 
 def keys_of(section: type[BaseModel]) -> list[str]:
-    """Its settings, with those that only some kinds of descriptor or pooling have."""
-    variants: dict[str, Mapping] = {"descriptor": DESCRIPTORS, "pooling": POOLINGS}
+    """Its settings, with those that only some kinds of descriptor, coding or pooling have."""
+    variants: dict[str, Mapping] = {
+        "descriptor": DESCRIPTORS,
+        "coding": CODINGS,
+        "pooling": POOLINGS,
+    }
     keys: list[str] = []
     for name, field in section.model_fields.items():
         if isinstance(field.default, BaseModel):

@@ -80,7 +80,7 @@ class DescriptorBlock:
 
         def make() -> Payload:
             wanted = span.rows.positions[part]
-            pooled = encoder.pool(source.read(span.rows, channel, wanted), len(wanted))
+            pooled = encoder.encode(source.read(span.rows, channel, wanted), len(wanted))
             facts = {"steps": pooled.steps.tolist()}
             return Payload(facts, {"levels": pooled.levels}, compressed=True)
 

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .describing.sift import grid_centres
+from .machine.jit import kernel
 
 # Contrast below this is noise, and is not stretched.
 _CONTRAST_FLOOR = 0.04
@@ -79,3 +79,14 @@ def group_neighbours(
         (centres[corners[0]] + centres[corners[-1]]) / 2,
         np.logical_or.reduce([strong[corner] for corner in corners]),
     )
+
+
+@kernel
+def grid_centres(rows: int, columns: int, x: float, y: float, step_px: float) -> np.ndarray:
+    """The points (rows, columns, 2) of a grid that starts at x, y."""
+    centres = np.empty((rows, columns, 2), np.float32)
+    for row in range(rows):
+        for column in range(columns):
+            centres[row, column, 0] = x + step_px * column
+            centres[row, column, 1] = y + step_px * row
+    return centres

@@ -10,7 +10,7 @@ from ..kernels.coding.byte_projection import ByteProjection
 from ..kernels.coding.whitening import Projection, to_unit_length
 from ..kernels.describing.positions import with_weighted_positions
 from ..kernels.describing.sift import BYTE_SCALE
-from .coding import Statistics
+from .codings.base import Statistics
 from .settings import Channel
 
 
@@ -53,7 +53,7 @@ def appearance(values: np.ndarray, channel: Channel) -> np.ndarray:
     return channel.descriptor.appearance(values[:, : channel.descriptor.dimension])
 
 
-class Space:
+class Projector:
     """From a channel's stored descriptors to points in the space of its words."""
 
     def __init__(self, channel: Channel, projection: Projection | None) -> None:

@@ -1,4 +1,4 @@
-"""One channel, from an image's descriptors to its pooled vector."""
+"""One channel, from an image to its vector. `encode_image` is the method, from top to bottom."""
 
 import hashlib
 import json
@@ -8,16 +8,72 @@ from functools import cached_property
 
 import numpy as np
 
-from .codebook import Codebook, Space
-from .coding import Coded, CodedImage, Coder
+from ..kernels.pooling.pyramid import pyramid_cells
+from .codebook import Codebook, Projector
+from .codings.base import NO_CODES, Coder, Codes, Neighbours
 from .descriptors.base import Descriptors
 from .normaliser import Pooled
-from .poolings.base import Pool, pool_together
+from .poolings.base import Pool
 from .settings import Channel
+
+Image = np.ndarray | Descriptors  # its pixels, or its descriptors where they were stored
+_BLOCK = 1024  # patches in flight: few enough to stay in the CPU's cache from search to pooling
+
+
+def encode_image(image: Image, encoder: "ChannelEncoder") -> np.ndarray:
+    """Describe, project, code, pool and normalise one image.
+
+    Parameters
+    ----------
+    image : uint8 array (height, width[, 3]), or Descriptors
+    encoder : ChannelEncoder
+        A channel's settings, and the codebook that was learned for them.
+
+    Returns
+    -------
+    float32 array (encoder.dimension,)
+        It is stored at this scale. A `Normaliser` gives it its length among the other channels.
+    """
+    coder = encoder.coder
+    pools = {pool.accumulator: pool for pool, _ in encoder.pools}
+
+    # Describe: a grid of patches, each with its descriptor and its cells in the pyramid.
+    patches = encoder.describe(image)
+    cells = {key: pyramid_cells(patches.centres, patches.size, pools[key].levels) for key in pools}
+    pooled = {key: pool.start(coder) for key, pool in pools.items()}
+
+    for block in in_blocks(0, len(patches.values)):
+        # Project: whiten the descriptors, and append their positions if those count.
+        points = encoder.project(patches.values[block])
+        # Code: find each point's nearest words, and the weights with which they reconstruct it.
+        found = coder.search(points)
+        codes = coder.solve(found) if encoder.needs_codes else NO_CODES
+        # Pool: take the codes into their cells.
+        for key, pool in pools.items():
+            pool.add(coder, found, codes, cells[key][block], pooled[key])
+
+    # Patches without contrast all count as the zero vector, so they share one code.
+    for key, pool in pools.items():
+        for block in in_blocks(len(patches.values), len(patches.centres) * pool.POOLS_CODES):
+            pool.add(coder, *encoder.weak_patches(block), cells[key][block], pooled[key])
+
+    # Normalise: where there are several pools, each gets its weight as its length.
+    parts = []
+    for pool, weight in encoder.pools:
+        parts.append(pool.finish(coder, cells[pool.accumulator], pooled[pool.accumulator]).ravel())
+        if len(encoder.pools) > 1:
+            parts[-1] *= weight / (np.linalg.norm(parts[-1]) or 1)
+    return np.concatenate(parts)
+
+
+def in_blocks(start: int, stop: int) -> list[slice]:
+    return [slice(first, min(first + _BLOCK, stop)) for first in range(start, stop, _BLOCK)]
 
 
 @dataclass(frozen=True)
 class ChannelEncoder:
+    """A channel's settings and codebook, with what `encode_image` prepares from them once."""
+
     settings: Channel
     codebook: Codebook
 
@@ -25,39 +81,40 @@ class ChannelEncoder:
     def dimension(self) -> int:
         return self.settings.feature_count(len(self.codebook.words))
 
-    def encode(self, descriptors: Descriptors) -> np.ndarray:
-        """The pooled vector, not yet normalised; several parts have their weights as lengths."""
-        pools, weights = zip(*self._pools, strict=True)
-        parts = pool_together(pools, self.coded(descriptors))
-        if len(parts) == 1:
-            return parts[0]
-        for part, weight in zip(parts, weights, strict=True):
-            part *= weight / (np.linalg.norm(part) or 1)
-        return np.concatenate(parts)
+    def describe(self, image: Image) -> Descriptors:
+        return image if isinstance(image, Descriptors) else self.settings.descriptor.describe(image)
 
-    def credit(self, descriptors: Descriptors, worth: np.ndarray) -> np.ndarray:
-        """Divide the `worth` of each value of `encode` among the patches that made it."""
-        image, pools = self.coded(descriptors), [pool for pool, _ in self._pools]
-        ends = np.cumsum([pool.dimension(*self.codebook.words.shape) for pool in pools])
-        parts = zip(pools, np.split(worth, ends[:-1]), strict=True)
-        return np.sum([pool.credit(image, its_worth) for pool, its_worth in parts], axis=0)
-
-    def pool(self, images: Iterable[Descriptors], count: int) -> Pooled:
+    def encode(self, images: Iterable[Image], count: int) -> Pooled:
         """The vectors of `count` images, rounded as they are stored."""
-        shape = count, self.dimension
-        return Pooled.of(map(self.encode, images), shape, self.settings.pooling.bits)
-
-    def coded(self, descriptors: Descriptors) -> CodedImage:
-        return CodedImage(self.coder, descriptors, self.prepare, self._weak)
+        vectors = (encode_image(image, self) for image in images)
+        return Pooled.of(vectors, (count, self.dimension), self.settings.pooling.bits)
 
     @cached_property
-    def prepare(self) -> Space:
-        """Takes stored descriptors (n, d) to the space of the words."""
-        return Space(self.settings, self.codebook.projection)
+    def project(self) -> Projector:
+        return Projector(self.settings, self.codebook.projection)
+
+    @cached_property
+    def coder(self) -> Coder:
+        searched = max(pool.words_needed for pool, _ in self.pools)
+        return Coder(self.settings.coding, self.codebook.words, self.codebook.statistics, searched)
+
+    @cached_property
+    def pools(self) -> list[tuple[Pool, float]]:
+        return self.settings.pools
+
+    @cached_property
+    def needs_codes(self) -> bool:
+        return any(pool.NEEDS_CODES for pool, _ in self.pools)
+
+    def weak_patches(self, block: slice) -> tuple[Neighbours, Codes]:
+        """The search for one patch without contrast, and its code for each patch of a `block`."""
+        found, codes = self._weak
+        words, weights = (part.repeat(block.stop - block.start, axis=0) for part in codes)
+        return found, (words, weights)
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of all that `encode` and its rounding depend on."""
+        """A hash of all that `encode` depends on."""
         unused: dict = {"codebook": True, "weight": True, "pooling": {"sqrt", "standardise"}}
         settings = self.settings.model_dump(exclude=unused)
         digest = hashlib.sha256(json.dumps([settings, self.settings.descriptor.VERSION]).encode())
@@ -66,18 +123,10 @@ class ChannelEncoder:
         return digest.hexdigest()
 
     @cached_property
-    def coder(self) -> Coder:
-        searched = max(pool.words_needed for pool, _ in self._pools)
-        return Coder(self.settings.coding, self.codebook.words, self.codebook.statistics, searched)
-
-    @cached_property
-    def _pools(self) -> list[tuple[Pool, float]]:
-        return self.settings.pools
-
-    @cached_property
-    def _weak(self) -> Coded:
+    def _weak(self) -> tuple[Neighbours, Codes]:
         zero = np.zeros((1, self.settings.descriptor.dimension + 2), np.uint8)  # with a position
-        return Coded(self.coder, slice(0, 1), self.prepare(zero))
+        found = self.coder.search(self.project(zero))
+        return found, self.coder.solve(found)
 
     def __getstate__(self) -> dict:
         # The coder suits this CPU, and is quicker to rebuild than to send.

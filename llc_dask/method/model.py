@@ -77,7 +77,7 @@ class Embedding:
 
     def pool(self, image: Sequence[Descriptors], each: Map = map) -> list[Pooled]:
         """One row for each channel, from its descriptors of an image."""
-        return list(each(lambda encoder, one: encoder.pool([one], 1), self.encoders, image))
+        return list(each(lambda encoder, one: encoder.encode([one], 1), self.encoders, image))
 
     def join(self, batch: Batch, each: Map = map) -> np.ndarray:
         """The rows (n, dimension), normalised and with their channels side by side."""

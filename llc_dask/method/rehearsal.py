@@ -18,4 +18,4 @@ def rehearse(settings: Settings) -> None:
         pixels = noise if channel.descriptor.IN_COLOUR else noise[..., 0].copy()
         descriptors = channel.descriptor.describe(pixels)
         codebook = learn_codebook(descriptors.values, channel, seed=0)
-        ChannelEncoder(channel, codebook).pool([descriptors], 1)
+        ChannelEncoder(channel, codebook).encode([descriptors], 1)

@@ -11,7 +11,9 @@ from pydantic import BeforeValidator, Field, PositiveFloat, SerializeAsAny, mode
 from ..decoding.pictures import Decoding
 from ..kernels.machine.threads import Map
 from ..options import Section
-from .coding import Coding
+from .codings import CODINGS
+from .codings.base import Coding
+from .codings.llc import Llc
 from .descriptors import DESCRIPTORS
 from .descriptors.base import Descriptor, Descriptors
 from .descriptors.sift import Sift
@@ -41,6 +43,9 @@ def _variant(table: Mapping[str, type[Section]], key: str, given: Any) -> Any:
 AnyDescriptor = Annotated[
     SerializeAsAny[Descriptor], BeforeValidator(partial(_variant, DESCRIPTORS, "descriptor.kind"))
 ]
+AnyCoding = Annotated[
+    SerializeAsAny[Coding], BeforeValidator(partial(_variant, CODINGS, "coding.method"))
+]
 AnyPooling = Annotated[
     SerializeAsAny[Pooling], BeforeValidator(partial(_variant, POOLINGS, "pooling.method"))
 ]
@@ -68,7 +73,7 @@ class Channel(Section):
     descriptor: AnyDescriptor = Sift()
     whitening: Whitening = Whitening()
     codebook: CodebookSettings = CodebookSettings()
-    coding: Coding = Coding()
+    coding: AnyCoding = Llc()
     pooling: AnyPooling = MaxPooling()
     moments: Moments = Moments()
     weight: PositiveFloat = 1.0
@@ -76,9 +81,14 @@ class Channel(Section):
     @property
     def learned_settings(self) -> list:
         """All that decides its codebook, beside the sample."""
-        sparsity = self.coding.sparsity if self.coding.method == "sparse" else None
         learners = [pool for pool, _ in self.pools if pool.learned_shapes(1, 1)]
-        return [self.descriptor, self.whitening, self.codebook, sparsity, learners]
+        return [
+            self.descriptor,
+            self.whitening,
+            self.codebook,
+            self.coding.refining_settings,
+            learners,
+        ]
 
     @property
     def pools(self) -> list[tuple[Pool, float]]:
@@ -99,20 +109,20 @@ class Channel(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _count_hard_assignments(cls, given: Any) -> Any:
-        """Hard assignment is at its best as the root of counts, so that is its default."""
+    def _suit_the_pooling_to_the_coding(cls, given: Any) -> Any:
         if isinstance(given, dict) and isinstance(coding := given.get("coding"), dict):
+            suited = CODINGS.get(str(coding.get("method")), Llc).POOLING
             pooling = given.get("pooling", {})
-            if coding.get("method") != "vq" or not isinstance(pooling, dict):
+            if not isinstance(pooling, dict):
                 return given
             if POOLINGS.get(str(pooling.get("method")), MaxPooling).POOLS_CODES:
-                return given | {"pooling": {"method": "mean", "sqrt": True} | pooling}
+                return given | {"pooling": suited | pooling}
         return given
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         words, dimension = self.codebook.words, self.descriptor.dimension
-        if self.coding.method == "llc" and self.coding.neighbours > words:
+        if self.coding.words_needed > words:
             raise ValueError(f"coding.neighbours cannot exceed codebook.words ({words})")
         if self.codebook.sample < words:
             raise ValueError(f"codebook.sample cannot be less than codebook.words ({words})")

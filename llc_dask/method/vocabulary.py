@@ -11,13 +11,12 @@ import numpy as np
 
 from ..errors import UserError
 from ..kernels.coding.byte_projection import rounded_for_bytes
-from ..kernels.coding.sparse_coding import learn_dictionary
 from ..kernels.coding.whitening import Projection, learn_whitening
 from ..kernels.coding.words import race_starts, repair
 from ..kernels.machine.threads import map_on
 from ..progress import Update
-from .codebook import Codebook, Space, appearance
-from .coding import Coder
+from .codebook import Codebook, Projector, appearance
+from .codings.base import Coder
 from .settings import Channel, CodebookSettings
 
 # Fixed, so that the order of the sums does not depend on the number of threads.
@@ -90,11 +89,11 @@ def learn_space(values: np.ndarray, channel: Channel) -> tuple[Projection | None
         )
         if (gains := channel.descriptor.gains) is not None:
             projection = rounded_for_bytes(projection, gains)
-    space = Space(channel, projection)
+    project = Projector(channel, projection)
     # Filled in place: the sample is a task's largest array.
     sample = np.empty((len(values), channel.word_width), np.float32)
     for part, place in zip(parts, np.array_split(sample, len(parts)), strict=True):
-        place[:] = space(part)
+        place[:] = project(part)
     return projection, sample
 
 
@@ -106,8 +105,7 @@ def completed(
     seed: int,
 ) -> Codebook:
     """k-means's `words`, with all that the channel's coding and pooling need of them."""
-    if channel.coding.method == "sparse":
-        words = learn_dictionary(sample, words, penalty=channel.coding.sparsity, seed=seed)
+    words = channel.coding.refine(words, sample, seed)
     coder, statistics = Coder(channel.coding, words, {}), dict[str, np.ndarray]()
     for pool, _ in channel.pools:
         if pool.learned_shapes(*words.shape).keys() - statistics.keys():

@@ -122,7 +122,7 @@ def _sight(path: str, pixels: np.ndarray, encoder: ChannelEncoder) -> Iterator[_
     for bin_px in descriptor.bins:
         described = descriptor.model_copy(update={"bins": (bin_px,), "enlarge": 1}).describe(pixels)
         searched = np.random.default_rng(0).permutation(len(described.values))[:share]
-        rows = encoder.prepare(described.values[searched])
+        rows = encoder.project(described.values[searched])
         words, distances = (column[:, 0] for column in encoder.coder.index.nearest(rows, 1))
         best = {}
         for word in shown:

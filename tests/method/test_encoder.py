@@ -6,7 +6,7 @@ from llc_dask.kernels.describing.authors_sift import authors_sift
 from llc_dask.kernels.pooling.residuals import damp_residuals
 from llc_dask.method.codebook import Codebook
 from llc_dask.method.descriptors.base import Descriptors
-from llc_dask.method.encoder import ChannelEncoder
+from llc_dask.method.encoder import ChannelEncoder, encode_image
 from llc_dask.method.normaliser import Normaliser, Pooled
 from llc_dask.method.vocabulary import learn_codebook
 from llc_dask.overrides import resolve
@@ -32,15 +32,17 @@ def trained(**changes):
     return ChannelEncoder(settings, codebook), descriptors
 
 
+def codes_of(encoder, values):
+    return encoder.coder.solve(encoder.coder.search(encoder.project(values)))
+
+
 def dense_codes(encoder, descriptors):
     """Every patch's code over all words, the weak ones as explicit zero descriptors."""
     values = np.zeros((len(descriptors.centres), descriptors.values.shape[1]), np.uint8)
     values[: len(descriptors.values)] = descriptors.values
     codes = np.zeros((len(values), len(encoder.codebook.words)))
-    explicit = Descriptors(values, descriptors.centres, descriptors.size)
-    for block in encoder.coded(explicit).blocks():
-        words, weights = block.codes
-        np.add.at(codes, (np.arange(len(codes))[block.patches, None], words), weights)
+    words, weights = codes_of(encoder, values)
+    np.add.at(codes, (np.arange(len(codes))[:, None], words), weights)
     return codes
 
 
@@ -59,7 +61,7 @@ def test_fused_pooling_matches_the_obvious_version(coding, pooling):
         for cell in range(rows * columns):
             inside = codes[row * columns + column == cell]
             expected.append(inside.max(axis=0).clip(0) if pooling == "max" else inside.mean(axis=0))
-    np.testing.assert_allclose(encoder.encode(descriptors), np.ravel(expected), atol=1e-4)
+    np.testing.assert_allclose(encode_image(descriptors, encoder), np.ravel(expected), atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -80,7 +82,7 @@ def test_residuals_go_to_the_words_that_a_code_weighs_most(coding, count):
         for word in chosen + [nearest] * (count - len(chosen)):
             expected[0, word] += row - words[word]
     damp_residuals(expected)
-    np.testing.assert_allclose(encoder.encode(descriptors), expected.ravel(), atol=1e-3)
+    np.testing.assert_allclose(encode_image(descriptors, encoder), expected.ravel(), atol=1e-3)
     assert not encoder.settings.pooling.sqrt
 
 
@@ -105,21 +107,21 @@ def test_unit_length_scales_the_whitened_look_and_not_the_position():
     looks, places = np.split(descriptors.values / 255, [128], axis=1)
     whitened = (looks - encoder.codebook.projection.mean) @ encoder.codebook.projection.axes
     expected = np.hstack([whitened / np.linalg.norm(whitened, axis=1, keepdims=True), 2 * places])
-    rows = encoder.prepare(descriptors.values)
+    rows = encoder.project(descriptors.values)
     np.testing.assert_allclose(rows, expected, atol=1e-4)
 
 
 def test_root_sift_is_the_root_of_each_share():
     encoder, descriptors = trained(descriptor={"root": True})
     shares = descriptors.values / descriptors.values.sum(axis=1, keepdims=True)
-    np.testing.assert_allclose(encoder.prepare(descriptors.values), np.sqrt(shares), atol=1e-6)
+    np.testing.assert_allclose(encoder.project(descriptors.values), np.sqrt(shares), atol=1e-6)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (30, 30)])
 @pytest.mark.parametrize("coding", ["llc", "llc-exact", "vq", "sparse"])
 def test_a_blank_image_has_a_finite_feature(coding, shape):
     encoder, _ = trained(coding={"method": coding}, pooling={"method": "mean"})
-    pooled = encoder.encode(encoder.settings.descriptor.describe(np.zeros(shape, np.uint8)))
+    pooled = encode_image(np.zeros(shape, np.uint8), encoder)
     assert np.isfinite(normalised(Normaliser(False, 1), pooled[None])).all()
 
 
@@ -173,9 +175,7 @@ def test_codes_and_feature_match_the_authors_release(shared_data, authors_encode
     reference = np.load(shared_data / f"reference/authors_{name}.npz")
     values, centres = reference["descriptors"], np.c_[reference["x"], reference["y"]]
     descriptors = Descriptors(255 * values, centres, reference["image"].shape)
-    words, weights = map(
-        np.vstack, zip(*(b.codes for b in authors_encoder.coded(descriptors).blocks()), strict=True)
-    )
+    words, weights = codes_of(authors_encoder, descriptors.values)
     order = words.argsort(axis=1)
     words, weights = (np.take_along_axis(part, order, 1) for part in (words, weights))
 
@@ -186,7 +186,7 @@ def test_codes_and_feature_match_the_authors_release(shared_data, authors_encode
         for chosen in (words, reference["words"])
     )
     np.testing.assert_allclose(ours, theirs, atol=1e-6)  # any other choice is a tie
-    feature = unit(authors_encoder.encode(descriptors))
+    feature = unit(encode_image(descriptors, authors_encoder))
     np.testing.assert_allclose(feature, reference["feature"], atol=1e-3)
 
 
@@ -198,8 +198,8 @@ def test_the_preset_meets_the_authors_release_from_pixels(shared_data, authors_e
     stored[: len(rounded.values)] = rounded.values / 255
     by_position = np.lexsort(rounded.centres.T[::-1])
     np.testing.assert_allclose(stored[by_position], reference["descriptors"], atol=0.51 / 255)
-    assert unit(authors_encoder.encode(rounded)) @ reference["feature"] >= 0.99
+    assert unit(encode_image(rounded, authors_encoder)) @ reference["feature"] >= 0.99
 
     values, centres = authors_sift(reference["image"] / np.float32(255))
     unrounded = Descriptors(255 * values, centres, rounded.size)
-    assert unit(authors_encoder.encode(unrounded)) @ reference["feature"] >= 0.9999
+    assert unit(encode_image(unrounded, authors_encoder)) @ reference["feature"] >= 0.9999

@@ -11,8 +11,7 @@ import cv2
 import numpy as np
 
 from ..machine.jit import kernel
-from ..patches import padded_for_patches
-from .sift import grid_centres
+from ..patches import grid_centres, padded_for_patches
 
 BINS, VALUES = 4, 6
 DEVIATION_GAIN = 4  # or the small deviations of Cr and Cb would round to nothing

@@ -35,6 +35,7 @@ from ..machine.simd import (
     store_bytes,
     total,
 )
+from ..patches import grid_centres
 
 ORIENTATIONS = 8
 BINS = 4
@@ -123,17 +124,6 @@ class DenseSift:
     def _padding(self, size: Sequence[int]) -> list[int]:
         """At the top and the left: more than was asked if the image is smaller than a patch."""
         return [max(self.padding_px, -((side - self._span) // 2)) for side in size]
-
-
-@kernel
-def grid_centres(rows: int, columns: int, x: float, y: float, step_px: float) -> np.ndarray:
-    """The points (rows, columns, 2) of a grid that starts at x, y."""
-    centres = np.empty((rows, columns, 2), np.float32)
-    for row in range(rows):
-        for column in range(columns):
-            centres[row, column, 0] = x + step_px * column
-            centres[row, column, 1] = y + step_px * row
-    return centres
 
 
 @summing_kernel

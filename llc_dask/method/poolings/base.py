@@ -2,15 +2,14 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from ...kernels.pooling.pyramid import pyramid_cells
 from ...options import Section, as_list
-from ..coding import Coded, CodedImage, Coder, Statistics
+from ..codings.base import Coder, Codes, Neighbours, Statistics
 
 Entries = tuple[np.ndarray, np.ndarray]  # for each patch (n, e), columns of a cell and amounts
 
@@ -38,6 +37,10 @@ Levels = Annotated[
 class Pool(Section):
     """One way of summing up an image's patches: a part of a channel's vector."""
 
+    POOLS_CODES: ClassVar[bool] = False  # if so, weak patches count too
+    NEEDS_CODES: ClassVar[bool] = True  # or else only the search
+    TAKES_MAXIMUM: ClassVar[bool] = False  # or else a sum
+
     levels: Levels = ((1, 1), (2, 2), (4, 4))
 
     @abstractmethod
@@ -45,24 +48,26 @@ class Pool(Section):
         """In one cell, for words of `width` dimensions."""
 
     @abstractmethod
-    def add(self, block: Coded, cells: np.ndarray, pooled: Any) -> None:
+    def add(
+        self, coder: Coder, found: Neighbours, codes: Codes, cells: np.ndarray, pooled: Any
+    ) -> None:
         """Take some patches, which lie in `cells` (n, levels), into `pooled`."""
 
     @abstractmethod
-    def entries(self, image: CodedImage) -> Iterator[tuple[slice, Entries]]:
-        """What patches put into a cell, so that `credit` can trace it back."""
+    def entries(self, coder: Coder, found: Neighbours, codes: Codes) -> Entries:
+        """What those patches put into a cell, so that `explain` can trace it back."""
 
     def start(self, coder: Coder) -> Any:
         """What `add` adds to: by default, zeros (cells, M, values for each word)."""
         count, width = coder.words.shape
         return np.zeros((self.cells, count, self.values_per_word(width)), np.float32)
 
-    def finish(self, image: CodedImage, cells: np.ndarray, pooled: Any) -> np.ndarray:
-        """The values, cell by cell and word by word, once all strong patches are in `pooled`."""
+    def finish(self, coder: Coder, cells: np.ndarray, pooled: Any) -> np.ndarray:
+        """The values, cell by cell and word by word, once all patches are in `pooled`."""
         return pooled
 
     @property
-    def tally(self) -> Hashable:
+    def accumulator(self) -> Hashable:
         """Pools that give the same value here share one `start`, and one `add` of each patch."""
         return id(self)
 
@@ -70,10 +75,6 @@ class Pool(Section):
     def words_needed(self) -> int:
         """How many of each patch's nearest words it uses, beside those of the code."""
         return 0
-
-    def claims(self, amounts: np.ndarray, pooled: np.ndarray) -> np.ndarray:
-        """How far each amount made the `pooled` value that it went into."""
-        return amounts
 
     def learn(self, sample: np.ndarray, coder: Coder) -> Statistics:
         """What it needs to know of the words, from the `sample` (n, d) that they come from."""
@@ -90,34 +91,9 @@ class Pool(Section):
     def dimension(self, words: int, width: int) -> int:
         return self.cells * words * self.values_per_word(width)
 
-    def cells_of(self, image: CodedImage) -> np.ndarray:
-        """Each patch's cell (patches, levels)."""
-        return pyramid_cells(image.descriptors.centres, image.descriptors.size, self.levels)
-
-    def credit(self, image: CodedImage, worth: np.ndarray) -> np.ndarray:
-        """Divide each pooled value's `worth` among the patches, as they contributed to it."""
-        (pooled,), cells = pool_together([self], image), self.cells_of(image)
-
-        def claims() -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-            for patches, (columns, amounts) in self.entries(image):
-                for level in cells[patches].T:
-                    at = level[:, None] * (len(pooled) // self.cells) + columns
-                    yield patches, at, self.claims(amounts, pooled[at]).astype(np.float64)
-
-        totals = np.zeros(len(pooled))
-        for _, at, amounts in claims():
-            np.add.at(totals, at, amounts)
-        rates = np.divide(worth, totals, out=np.zeros_like(totals), where=totals != 0)
-        credit = np.zeros(len(cells))
-        for patches, at, amounts in claims():
-            credit[patches] += (rates[at] * amounts).sum(axis=1)
-        return credit
-
 
 class Pooling(Pool):
     """The `pooling.*` settings: a channel's main pool, and how its whole vector is treated."""
-
-    POOLS_CODES: ClassVar[bool] = False
 
     method: str
     sqrt: bool = False
@@ -125,11 +101,8 @@ class Pooling(Pool):
     bits: Annotated[Literal[8, 16, 32], BeforeValidator(_as_number)] = 8
 
 
-def pool_together(pools: Sequence[Pool], image: CodedImage) -> list[np.ndarray]:
-    """Each pool's vector, from one search of each patch."""
-    sharing = {pool.tally: pool for pool in pools}
-    work = {key: (pool.cells_of(image), pool.start(image.coder)) for key, pool in sharing.items()}
-    for block in image.blocks():
-        for key, (cells, pooled) in work.items():
-            sharing[key].add(block, cells[block.patches], pooled)
-    return [pool.finish(image, *work[pool.tally]).ravel() for pool in pools]
+def by_word(words: np.ndarray, amounts: np.ndarray) -> Entries:
+    """The entries of patches that add `amounts` (n, k, width) to their `words` (n, k)."""
+    count, _, width = amounts.shape
+    columns = words[..., None] * width + np.arange(width)
+    return columns.reshape(count, -1), amounts.reshape(count, -1)

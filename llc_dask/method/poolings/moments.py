@@ -1,6 +1,6 @@
 """Pooling the Fisher vector's statistics, beside a channel's own pooling or in its place."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 
 import numpy as np
 from pydantic import Field
@@ -9,8 +9,8 @@ from ...kernels.machine.simd import aligned_zeros
 from ...kernels.pooling.moments import moment_of, pool_powers, word_statistics
 from ...kernels.pooling.residuals import damp_residuals
 from ...options import Section
-from ..coding import Coded, CodedImage, Coder, Statistics
-from .base import Entries, Levels, Pool
+from ..codings.base import Coder, Codes, Neighbours, Statistics
+from .base import Entries, Levels, Pool, by_word
 
 Powers = tuple[np.ndarray, np.ndarray]  # the sums of r and r², and their counts
 
@@ -34,6 +34,8 @@ class Moments(Section):
 class MomentPool(Pool):
     """One moment. Weak patches are left out."""
 
+    NEEDS_CODES = False
+
     order: int
     neighbours: int
 
@@ -53,7 +55,7 @@ class MomentPool(Pool):
         return dict.fromkeys(["shift", "precision"], (words, width))
 
     @property
-    def tally(self) -> Hashable:
+    def accumulator(self) -> Hashable:
         return self.neighbours, self.levels
 
     def start(self, coder: Coder) -> Powers:
@@ -61,27 +63,22 @@ class MomentPool(Pool):
         powers = aligned_zeros((self.cells, count, 2, width), np.float32)
         return powers, np.zeros((self.cells, count), np.int32)
 
-    def add(self, block: Coded, cells: np.ndarray, pooled: Powers) -> None:
-        words = block.coder.index.words
-        pool_powers(
-            block.lanes, block.nearest, min(self.neighbours, len(words)), words, cells, *pooled
-        )
+    def add(
+        self, coder: Coder, found: Neighbours, codes: Codes, cells: np.ndarray, pooled: Powers
+    ) -> None:
+        count = min(self.neighbours, len(coder.words))
+        pool_powers(found.lanes, found.words, count, coder.index.words, cells, *pooled)
 
-    def finish(self, image: CodedImage, cells: np.ndarray, pooled: Powers) -> np.ndarray:
-        statistics = image.coder.statistics
+    def finish(self, coder: Coder, cells: np.ndarray, pooled: Powers) -> np.ndarray:
+        statistics = coder.statistics
         sums = moment_of(self.order, *pooled, statistics["shift"], statistics["precision"])
         damp_residuals(sums)
         return sums
 
-    def entries(self, image: CodedImage) -> Iterator[tuple[slice, Entries]]:
-        coder, width = image.coder, image.coder.words.shape[1]
-        shift, precision = coder.statistics["shift"], coder.statistics["precision"]
-        for block in image.blocks():
-            near = block.nearest[:, : self.neighbours]
-            residuals = (block.rows[:, None] - coder.words[near]).astype(np.float64)
-            if self.order == 1:
-                terms = (residuals - shift[near]) * precision[near]
-            else:
-                terms = np.square(residuals * precision[near]) - 1
-            columns, flat = near[..., None] * width + np.arange(width), (len(near), -1)
-            yield block.patches, (columns.reshape(flat), terms.reshape(flat))
+    def entries(self, coder: Coder, found: Neighbours, codes: Codes) -> Entries:
+        near = found.words[:, : self.neighbours]
+        shift, precision = coder.statistics["shift"][near], coder.statistics["precision"][near]
+        residuals = (found.points[:, None] - coder.words[near]).astype(np.float64)
+        if self.order == 1:
+            return by_word(near, (residuals - shift) * precision)
+        return by_word(near, np.square(residuals * precision) - 1)

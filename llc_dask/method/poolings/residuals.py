@@ -1,28 +1,26 @@
 """Pooling how the patches differ from their words, as VLAD does. Weak patches are left out."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from ...kernels.pooling.residuals import damp_residuals, pool_residuals
-from ..coding import Coded, CodedImage
-from .base import Entries, Pooling
+from ..codings.base import Coder, Codes, Neighbours
+from .base import Entries, Pooling, by_word
 
 
 class ResidualPooling(Pooling):
     def values_per_word(self, width: int) -> int:
         return width
 
-    def add(self, block: Coded, cells: np.ndarray, pooled: np.ndarray) -> None:
-        pool_residuals(block.rows, block.coder.words, block.main_words, cells, pooled)
+    def add(
+        self, coder: Coder, found: Neighbours, codes: Codes, cells: np.ndarray, pooled: np.ndarray
+    ) -> None:
+        words = coder.coding.main_words(found, codes)
+        pool_residuals(found.points, coder.words, words, cells, pooled)
 
-    def finish(self, image: CodedImage, cells: np.ndarray, pooled: np.ndarray) -> np.ndarray:
+    def finish(self, coder: Coder, cells: np.ndarray, pooled: np.ndarray) -> np.ndarray:
         damp_residuals(pooled)
         return pooled
 
-    def entries(self, image: CodedImage) -> Iterator[tuple[slice, Entries]]:
-        for block in image.blocks():
-            residuals = block.rows[:, None] - image.coder.words[block.main_words]
-            width, flat = residuals.shape[2], (len(residuals), -1)
-            columns = block.main_words[..., None] * width + np.arange(width)
-            yield block.patches, (columns.reshape(flat), residuals.reshape(flat))
+    def entries(self, coder: Coder, found: Neighbours, codes: Codes) -> Entries:
+        words = coder.coding.main_words(found, codes)
+        return by_word(words, found.points[:, None] - coder.words[words])
