@@ -16,7 +16,7 @@ from ..svm.rounds import Ascent
 from ..svm.stream import Epoch
 from .blocks import Block, Damaged, Payload, key_of
 
-VERSION = 1
+VERSION = 2
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from ..splitting.splits import DEFAULT_TEST_FRACTION
 from . import confusion
 from .curves import coverage_charts, detection_charts, svm_charts, use_chart
 from .files import library_versions
-from .pictures import Pictures
+from .pictures import Illustrations
 from .rendering import render
 from .summary import repeats_in_words
 
@@ -43,7 +43,7 @@ def figure_files(outcome: Outcome) -> dict[str, bytes]:
     return dict(zip(FIGURES, [*matrices, curves], strict=True))
 
 
-def page_bytes(outcome: Outcome, pictures: Pictures) -> bytes:
+def page_bytes(outcome: Outcome, pictures: Illustrations) -> bytes:
     settings = outcome.model.settings
     return render(
         PAGE,

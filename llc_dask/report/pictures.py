@@ -37,7 +37,7 @@ class Vocabulary:
 
 
 @dataclass(frozen=True)
-class Pictures:
+class Illustrations:
     thumbnails: dict[str, bytes]  # JPEGs, by the image's path
     vocabularies: list[Vocabulary]  # one for each channel
     sampled_images: int
@@ -53,7 +53,7 @@ class Pictures:
         }
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Pictures":
+    def from_json(cls, stored: dict[str, Any]) -> "Illustrations":
         return cls(
             {path: bytes.fromhex(data) for path, data in stored["thumbnails"].items()},
             [

@@ -21,7 +21,7 @@ from ..evaluation.mistakes import pictured_images
 from ..evaluation.outcome import Outcome
 from ..method.encoder import ChannelEncoder
 from ..method.model import Embedding
-from ..report.pictures import PATCH_PX, THUMBNAIL_PX, Pictures, Vocabulary, Word, jpeg
+from ..report.pictures import PATCH_PX, THUMBNAIL_PX, Illustrations, Vocabulary, Word, jpeg
 from ..storage.location import Location
 
 VERSION = 1
@@ -41,7 +41,7 @@ class _Sighting:
     best: dict[int, tuple[float, np.ndarray]]  # by shown word: its nearest patch, and how far
 
 
-def illustrate(workers: Workers, cache: Location, outcome: Outcome) -> Pictures:
+def illustrate(workers: Workers, cache: Location, outcome: Outcome) -> Illustrations:
     """Cached like any stage, so that a repeated run reads no image."""
     sample = _across_classes([one.image for one in outcome.splits[0].train])
     pictured, embedding = pictured_images(outcome), outcome.model.embedding
@@ -51,7 +51,7 @@ def illustrate(workers: Workers, cache: Location, outcome: Outcome) -> Pictures:
     )
     block = Block(cache, "report", key)
     with suppress(Damaged):
-        return Pictures.from_json(block.read().facts)
+        return Illustrations.from_json(block.read().facts)
     pictures = _draw(workers, sample, pictured, embedding)
     # An image that was away may be back for the next run.
     if (len(pictures.thumbnails), pictures.sampled_images) == (len(pictured), len(sample)):
@@ -64,7 +64,7 @@ def _draw(
     sample: Sequence[ImageFile],
     pictured: Sequence[ImageFile],
     embedding: Embedding,
-) -> Pictures:
+) -> Illustrations:
     with workers.stage("report"):
         sighted = workers.map(sight_words, _bundles(sample), workers.held(embedding))
         thumbnails = thumbnails_of(workers, pictured, embedding.ranges)
@@ -73,7 +73,7 @@ def _draw(
         for number, encoder in enumerate(embedding.encoders)
     ]
     seen = {sighting.image for task in sighted for channel in task for sighting in channel}
-    return Pictures(thumbnails, vocabularies, len(seen))
+    return Illustrations(thumbnails, vocabularies, len(seen))
 
 
 def thumbnails_of(crew: Crew, images: Sequence[ImageFile], ranges: Ranges) -> dict[str, bytes]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 _MEMBER = re.compile(r"(.*[0-9a-f]{32}\.pack)[/\\](\d+)\+(\d+)", re.DOTALL)
 
 
-class Member(NamedTuple):
+class PackRange(NamedTuple):
     pack: str
     start: int
     size: int
@@ -19,6 +19,6 @@ def member_name(start: int, size: int) -> str:
     return f"{start}+{size}"
 
 
-def member_at(url: str) -> Member | None:
+def member_at(url: str) -> PackRange | None:
     found = url[-1:].isdigit() and _MEMBER.fullmatch(url)
-    return Member(found[1], int(found[2]), int(found[3])) if found else None
+    return PackRange(found[1], int(found[2]), int(found[3])) if found else None

@@ -1,20 +1,20 @@
-"""The SVM of `svm.py` in rounds, whose products with the wide rows any number of workers can share.
+"""The SVM of `stream.py` in rounds, whose products with the wide rows any number of workers can share.
 
 Classes are independent, so this is the work for some of them. In a round:
 
 1. Shards of rows give their scores, x·w.
 2. `propose` takes the same stochastic steps as a single stream, over all rows in random order. It
-   sees how steps change other rows' scores only through the narrow sketch of `svm_sketch`. So the
+   sees how steps change other rows' scores only through the narrow sketch of `sketch.py`. So the
    strong directions, which would make shards overshoot together, are minded exactly.
 3. Shards sum their rows, times those steps, into the change of the weights Δw.
 4. `advance` finds the best share of the whole change, as Lee and Roth (2015) do. With slopes g,
 
        t = g·δ / (‖Δw‖² + B·(Σ yᵢδᵢ)² + Σ δᵢ² / 2cᵢ),    at most 1.
 
-So the dual never falls, however poor the sketch. ‖Δw‖² also tells the caution that the sketch
+So the dual never falls, however poor the sketch. ‖Δw‖² also tells the damping that the sketch
 should have had, which the next round uses. Steps start ahead of the duals, by Nesterov's momentum,
 and since scores are linear in the duals, that needs no further product. The bias and the gap are
-as in `svm.py`, but the gap is of one model, and so exact.
+as in `stream.py`, but the gap is of one model, and so exact.
 """
 
 from dataclasses import dataclass
@@ -26,9 +26,9 @@ from .sketch import Sketch, ascend_sketch
 from .stream import BIAS_SHARE
 
 _SWEEPS = 3
-_FIRST_CAUTION = 2.0
-# Directions that caution has damped stop asking for it, and grow back if it falls fast.
-_CAUTION_KEPT = 0.9
+_FIRST_DAMPING = 2.0
+# Directions that have been damped stop asking for it, and grow back if it falls fast.
+_DAMPING_KEPT = 0.9
 _MOST_MOMENTUM = 0.95
 _LEAST_SHARE = 0.1  # of a change; with less taken, momentum starts again
 
@@ -49,8 +49,8 @@ class Proposal(NamedTuple):
     amounts: np.ndarray  # of each row, to add to each class's weights
     rise: np.ndarray  # g·δ
     curvature: np.ndarray  # all but ‖Δw‖²
-    foretold: np.ndarray  # ‖Δw‖², but for the rests
-    rests: np.ndarray  # their part of it, at a caution of 1
+    estimated: np.ndarray  # ‖Δw‖², but for the rests
+    rests: np.ndarray  # their part of it, at a damping of 1
     turned: np.ndarray  # whether the steps went against the momentum
     bias_step: float
     objective: float  # of the model that was scored, as is the gap
@@ -67,7 +67,7 @@ class Ascent:
     amounts: np.ndarray  # (rows, classes): duals times signs, whose sum of rows is the weights
     last_change: np.ndarray  # of the amounts
     last_scores: np.ndarray  # from before that change
-    caution: np.ndarray
+    damping: np.ndarray
     rounds_uphill: np.ndarray
 
     @classmethod
@@ -75,8 +75,8 @@ class Ascent:
         count = len(classes)
         zeros = (np.zeros((rows, count), np.float32) for _ in range(3))
         weights, bias = np.zeros((count, dimension), np.float32), np.full(count, 2 / of - 1)
-        caution, uphill = np.full(count, _FIRST_CAUTION), np.zeros(count)
-        return cls(classes, weights, bias, next(zeros), next(zeros), next(zeros), caution, uphill)
+        damping, uphill = np.full(count, _FIRST_DAMPING), np.zeros(count)
+        return cls(classes, weights, bias, next(zeros), next(zeros), next(zeros), damping, uphill)
 
     def propose(
         self, problem: Problem, sketch: Sketch, scores: np.ndarray, number: int
@@ -103,7 +103,7 @@ class Ascent:
         random = np.random.default_rng([problem.seed, number])
         visits = np.concatenate([random.permutation(used) for _ in range(_SWEEPS)])
         narrow = tuple(map(_read_only, sketch)), visits, softness, signs, ahead, least
-        steps, moved = ascend_sketch(*narrow, self.caution.copy(), bias_step)  # type: ignore[arg-type]
+        steps, moved = ascend_sketch(*narrow, self.damping.copy(), bias_step)  # type: ignore[arg-type]
 
         # A dual that met its bound becomes exactly 0, so that its row soon drops out of step 3.
         amounts = np.where(steps > least, lead + signs * steps, -self.amounts)
@@ -112,7 +112,7 @@ class Ascent:
             amounts,
             rise=_sums(slopes * signs * amounts),
             curvature=_sums(softness[:, None] * amounts**2) + bias_step * _sums(amounts) ** 2,
-            foretold=_sums(np.square(moved).T) + _sums((2 * amounts - lead) * lead_scores),
+            estimated=_sums(np.square(moved).T) + _sums((2 * amounts - lead) * lead_scores),
             rests=_sums(sketch.rests[:, None] * steps**2),
             turned=_sums(signs * steps * amounts) < 0,
             bias_step=bias_step,
@@ -124,13 +124,13 @@ class Ascent:
         """Step 4, given the `change` (classes, dimension) of the weights that was proposed."""
         squares = np.einsum("kd,kd->k", change, change, dtype=np.float64)
         share = (proposal.rise / (squares + proposal.curvature + 1e-30)).clip(0, 1)
-        needed = ((squares - proposal.foretold) / (proposal.rests + 1e-30)).clip(
+        needed = ((squares - proposal.estimated) / (proposal.rests + 1e-30)).clip(
             1, len(self.amounts)
         )
         taken = share.astype(np.float32) * proposal.amounts
         amounts = self.amounts + taken
         now, before = (np.count_nonzero(one, axis=0) for one in (taken, self.last_change))
-        fewer = (now / before.clip(1)).clip(0.5, 1)  # the caution needed follows the rows that move
+        fewer = (now / before.clip(1)).clip(0.5, 1)  # the damping needed follows the rows that move
         return Ascent(
             self.classes,
             self.weights + share.astype(np.float32)[:, None] * change,
@@ -138,7 +138,7 @@ class Ascent:
             amounts,
             taken,
             proposal.scores,
-            caution=np.maximum(_CAUTION_KEPT * fewer * self.caution, 0.8 * needed).clip(1),
+            damping=np.maximum(_DAMPING_KEPT * fewer * self.damping, 0.8 * needed).clip(1),
             rounds_uphill=np.where(
                 proposal.turned | (share < _LEAST_SHARE), 0, self.rounds_uphill + 1
             ),

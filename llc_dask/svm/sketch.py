@@ -6,7 +6,7 @@ of a sample, and its *rest* ρ = ‖x‖² − ‖u‖². What is left is nearly
 
     ‖Σ aᵢxᵢ‖² ≈ ‖Σ aᵢuᵢ‖² + σ·Σ ρᵢaᵢ²,
 
-where the *caution* σ ≥ 1 makes up for the "nearly".
+where the *damping* σ ≥ 1 makes up for the "nearly".
 """
 
 from typing import NamedTuple, Self
@@ -62,7 +62,7 @@ def ascend_sketch(
     signs: np.ndarray,
     slopes: np.ndarray,
     least: np.ndarray,
-    caution: np.ndarray,
+    damping: np.ndarray,
     bias_step: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Take the best step at each visited row, for each class, as the sketch foretells it.
@@ -72,18 +72,18 @@ def ascend_sketch(
     """
     levels, steps, rests = sketch
     changes = np.zeros_like(slopes)
-    moved = np.zeros((len(caution), levels.shape[1]), np.float32)
-    biases, along = np.zeros(len(caution)), np.empty(levels.shape[1], np.float32)
+    moved = np.zeros((len(damping), levels.shape[1]), np.float32)
+    biases, along = np.zeros(len(damping)), np.empty(levels.shape[1], np.float32)
     for row in visits:
         energy = np.float32(bias_step)
         for i in range(len(along)):
             along[i] = steps[row] * np.float32(levels[row, i])
             energy += along[i] * along[i]
-        for label in range(len(caution)):
+        for label in range(len(damping)):
             score = np.float32(biases[label])
             for i in range(len(along)):
                 score += along[i] * moved[label, i]
-            own, change = caution[label] * rests[row] + softness[row], changes[row, label]
+            own, change = damping[label] * rests[row] + softness[row], changes[row, label]
             slope = slopes[row, label] - signs[row, label] * score - own * change
             changes[row, label] = max(change + slope / (energy + own), least[row, label])
             amount = signs[row, label] * (changes[row, label] - change)

@@ -9,7 +9,7 @@ from llc_dask.job import Job
 from llc_dask.method.model import Embedding, Head, Model
 from llc_dask.report.notebook import Result
 from llc_dask.report.page import PAGE, page_bytes
-from llc_dask.report.pictures import THUMBNAIL_PX, Pictures, Vocabulary, Word, jpeg
+from llc_dask.report.pictures import THUMBNAIL_PX, Illustrations, Vocabulary, Word, jpeg
 from llc_dask.splitting.relations import Relations
 from llc_dask.storage.location import Location
 
@@ -43,6 +43,6 @@ def write_page(outcome, folder):
     noise = np.random.default_rng(0).integers(0, 256, (THUMBNAIL_PX, THUMBNAIL_PX, 3), np.uint8)
     thumbnails = dict.fromkeys((image.path for image in pictured_images(outcome)), jpeg(noise))
     words = [Word(number, jpeg(noise[:32]), 5) for number in range(24)]
-    pictures = Pictures(thumbnails, [Vocabulary(np.arange(4096), words)], 64)
+    pictures = Illustrations(thumbnails, [Vocabulary(np.arange(4096), words)], 64)
     (folder / PAGE).write_bytes(page_bytes(outcome, pictures))
     return folder / "report.html"

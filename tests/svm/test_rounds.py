@@ -75,14 +75,14 @@ def test_steps_on_the_sketch_are_those_on_its_gram_matrix():
     sketch = Sketch.of(rows[:count].copy(), Basis.of(rows[-20:].copy(), ROWS))
     signs, slopes = random.choice([-1, 1], (count, 2)), random.normal(size=(count, 2))
     least, softness = -random.random((count, 2)), np.full(count, 0.05)
-    caution, visits = np.array([1.0, 3.0]), random.integers(count, size=200)
+    damping, visits = np.array([1.0, 3.0]), random.integers(count, size=200)
     arrays = (one.astype(np.float32) for one in (softness, signs, slopes, least))
-    found, _ = ascend_sketch(tuple(sketch), visits, *arrays, caution, 0.04)
+    found, _ = ascend_sketch(tuple(sketch), visits, *arrays, damping, 0.04)
 
     along = sketch.levels * sketch.steps[:, None].astype(np.float64)
     for label in range(2):
         gram = np.outer(signs[:, label], signs[:, label]) * (along @ along.T + 0.04)
-        gram += np.diag(caution[label] * sketch.rests + softness)
+        gram += np.diag(damping[label] * sketch.rests + softness)
         changes = np.zeros(count)
         for row in visits:
             step = (slopes[row, label] - gram[row] @ changes) / gram[row, row]
