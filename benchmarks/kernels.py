@@ -19,8 +19,8 @@ from llc_dask.kernels.machine.int8_product import PANEL, ROWS, score_tile
 from llc_dask.kernels.machine.jit import kernel
 from llc_dask.kernels.machine.simd import aligned_scratch
 from llc_dask.method.encoder import ChannelEncoder, encode_image
+from llc_dask.method.sampling import learn_codebook
 from llc_dask.method.settings import Channel
-from llc_dask.method.vocabulary import learn_codebook
 
 IMAGES = 100
 

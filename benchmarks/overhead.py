@@ -18,7 +18,7 @@ from llc_dask.cluster.connection import cluster_for
 from llc_dask.commands import TASK_MODULES
 
 TIMED = {
-    "llc_dask.cache.pictures": {"read_pictures": "the method"},
+    "llc_dask.partitioned.reader": {"read_pictures": "the method"},
     "llc_dask.method.descriptors.sift": {"Sift.pack": "the method", "Sift.unpack": "the method"},
     "llc_dask.method.encoder": {"ChannelEncoder.encode": "the method"},
     "llc_dask.stages.codebook": {"draw": "the method", "learn_codebook": "the method"},

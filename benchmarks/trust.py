@@ -23,17 +23,17 @@ from PIL import Image, ImageDraw
 from scipy.stats import binom
 
 from benchmarks.measuring import LLC_DASK, measure, print_table, run_job
-from llc_dask.cache.partitions import Workspace, by_path_hash, store_partitions
-from llc_dask.cache.pictures import Described
-from llc_dask.cluster.crew import Threads
+from llc_dask.cluster.workers import Threads
 from llc_dask.datasets.catalogue import catalogue
 from llc_dask.datasets.files import has_image_suffix
 from llc_dask.evaluation.intervals import Answers
 from llc_dask.evaluation.metrics import Detection
 from llc_dask.overrides import resolve
+from llc_dask.partitioned.partitions import Workspace, by_path_hash, store_partitions
+from llc_dask.partitioned.reader import Described
 from llc_dask.progress import Progress
 from llc_dask.stages.copies import find_relations
-from llc_dask.stages.describe import describe_images
+from llc_dask.stages.describing import describe_images
 from llc_dask.storage.location import Location
 from llc_dask.storage.tables import csv_bytes
 from llc_dask.svm.out_of_fold import mean_class_accuracy

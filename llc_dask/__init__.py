@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from .estimators.coder import LLCCoder
     from .estimators.encoder import LLCEncoder
     from .estimators.index import ImageIndex
-    from .estimators.patches import Patches
     from .estimators.sift import DenseSIFT
     from .estimators.svm import StreamingSVC
+    from .method.descriptors.patches import Patches
 
 __all__ = [
     "DenseSIFT",

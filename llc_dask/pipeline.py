@@ -4,27 +4,27 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-from .cache.partitions import Workspace, by_path_hash, store_partitions
-from .cache.pictures import Described
-from .cluster.workers import Workers
+from .cluster.on_cluster import Workers
 from .datasets.catalogue import Catalogue
 from .datasets.survey import remarks, shrinking
 from .evaluation.outcome import Outcome, SplitOutcome, StageRecord
 from .job import Job
 from .method.codebook import Codebook
 from .method.model import Embedding, Model
+from .partitioned.partitions import Workspace, by_path_hash, store_partitions
+from .partitioned.reader import Described
+from .sizing.disk import check_room, check_room_to_encode
 from .splitting.relations import Relations
 from .splitting.splits import Split
 from .stages.codebook import get_ready_to_learn, learn_codebooks
 from .stages.copies import find_relations
-from .stages.describe import describe_images
-from .stages.encode import encode_images, features_of
-from .stages.evaluate import evaluate_split
-from .stages.sizing import check_room, check_room_to_encode
-from .stages.split import Experiment, draw_experiments
-from .stages.train import Trainer, trainers_for
-from .stages.validate import train_and_validate
+from .stages.describing import describe_images
+from .stages.encoding import encode_images, features_of
+from .stages.evaluating import evaluate_split
+from .stages.splitting import Experiment, draw_experiments
 from .storage.location import Location
+from .svm.head_fitting import train_and_validate
+from .svm.trainer import Trainer, trainers_for
 
 STAGES = ("catalogue", "describe", "split", "codebook", "encode", "train", "evaluate")
 

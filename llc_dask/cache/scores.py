@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..method.model import Embedding, Head
+from ..partitioned.descriptors import DescriptorSource
+from ..partitioned.features import DescriptorBlock, Features, Wrap
 from .blocks import Block, Payload, key_of
-from .descriptors import DescriptorSource
-from .features import DescriptorBlock, Features, Wrap
 
 if TYPE_CHECKING:
     import dask.array as da

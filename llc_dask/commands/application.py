@@ -8,21 +8,21 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from ..cache.partitions import Partition, store_partitions
-from ..cache.pictures import Described, Surveyed
-from ..cluster.crew import Crew, Threads
+from ..cluster.workers import Crew, Threads
 from ..datasets.catalogue import find_images
 from ..datasets.files import ImageFile
 from ..datasets.survey import remarks
 from ..errors import UserError
+from ..partitioned.partitions import Partition, store_partitions
+from ..partitioned.reader import Described, Surveyed
 from ..progress import Progress
-from ..stages.apply import in_runs
+from ..stages.applying import in_runs
 from ..storage.location import Location
 from ..storage.outputs import Output, open_scratch
 from . import TASK_MODULES
 
 if TYPE_CHECKING:
-    from ..cluster.workers import Workers
+    from ..cluster.on_cluster import Workers
 
 _MOST_IMAGES_FOR_THREADS = 1000  # a job on more repays the start of a local cluster
 
@@ -88,7 +88,7 @@ def open_application(
             from ..cluster.connection import cluster_for  # late, like Dask: few images need neither
 
             connect = stack.enter_context(cluster_for(workers, scheduler, preload=TASK_MODULES))
-            from ..cluster.workers import open_workers
+            from ..cluster.on_cluster import open_workers
 
             return stack.enter_context(open_workers(connect(), folder, progress))
 

@@ -19,9 +19,9 @@ def audit(job: Job, progress: Progress) -> "Audit":
         from ..method.training import candidates
         from ..pipeline import encode_stages
         from ..report.audit import NAMES, Audit, suspects_in
-        from ..stages.illustrate import thumbnails_of
-        from ..stages.split import images_in
-        from ..stages.validate import out_of_fold
+        from ..report.illustrate import thumbnails_of
+        from ..stages.splitting import images_in
+        from ..svm.head_fitting import out_of_fold
         from .session import open_session
 
         with open_session([job], NAMES, connect, progress) as (output, (start,)):

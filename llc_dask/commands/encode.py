@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from ..cache.features import Features
-from ..cache.partitions import Partition
-from ..cluster.crew import Crew
+from ..cluster.workers import Crew
 from ..datasets.files import ImageFile
 from ..errors import JobError, UserError
 from ..formats import matlab, zarr_export
 from ..method.model import Embedding
+from ..partitioned.features import Features
+from ..partitioned.partitions import Partition
 from ..progress import Progress
-from ..stages.apply import blocks_of, encode_partition, workspace_for
+from ..stages.applying import blocks_of, encode_partition, workspace_for
 from ..storage.location import Location
 from ..storage.outputs import Output
 from .application import open_application, tell_unread

@@ -17,9 +17,9 @@ from ..options import suggestion
 from ..report.explanation import SIDE_PX, SIGNATURE, evidence_figure
 from ..report.figures import FORMATS
 from ..report.tile_map import class_map, probability_map
-from ..stages.tiles import score_tiles
 from ..storage.location import Location
 from ..storage.outputs import check_replaceable
+from .tiles import score_tiles
 
 
 def write_explanation(

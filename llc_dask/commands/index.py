@@ -11,8 +11,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..cache.features import key_of_embedding
-from ..cache.partitions import Workspace
 from ..cluster.connection import cluster_for
 from ..datasets.catalogue import check_apart, check_exists, find_images
 from ..datasets.files import ImageFile
@@ -30,10 +28,12 @@ from ..formats.index_folder import (
 from ..formats.model_file import load_model
 from ..method.model import Embedding
 from ..overrides import resolve
+from ..partitioned.features import key_of_embedding
+from ..partitioned.partitions import Workspace
 from ..progress import Progress
 from ..search.reduction import BYTES, Reduction
 from ..splitting.splits import check_losses
-from ..stages.apply import workspace_for
+from ..stages.applying import workspace_for
 from ..storage.caches import remove_cached
 from ..storage.location import Location
 from ..storage.outputs import open_cache, open_output
@@ -42,7 +42,7 @@ from . import TASK_MODULES
 if TYPE_CHECKING:
     from distributed import Client
 
-    from ..cluster.workers import Workers
+    from ..cluster.on_cluster import Workers
 
 _Rows = tuple[Sequence[ImageFile], np.ndarray]  # and their vectors
 
@@ -92,8 +92,8 @@ def build_index(
         earlier = Index.open(folder) if (folder / MANIFEST).info() else None
         known = _what_is_known(earlier, given, preset)
         connect = stack.enter_context(cluster_for(workers, scheduler, client, preload=TASK_MODULES))
-        from ..cluster.workers import open_workers  # while the local workers import the same
-        from ..stages.index import learn_from_sample
+        from ..cluster.on_cluster import open_workers  # while the local workers import the same
+        from .indexing import learn_from_sample
 
         @cache
         def crew() -> Workers:
@@ -205,7 +205,7 @@ def _encoded(
     lost: dict[str, str],
 ) -> Iterator[_Rows]:
     """The images that cannot be read are added to `lost`."""
-    from ..stages.index import reduce_images
+    from .indexing import reduce_images
 
     space = workspace_for(learned[0], cache, keeps_features=False)
     key = manifest.model + manifest.reduction

@@ -6,20 +6,20 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from ..cluster.crew import Threads
+from ..cluster.workers import Threads
 from ..datasets.files import ImageFile
 from ..datasets.survey import BLANK
 from ..decoding.regions import Region, Tiling
 from ..errors import UserError
 from ..method.model import NO_PROBABILITIES, Model
 from ..progress import Progress
-from ..stages.apply import Scored, key_of_model, score_partition, workspace_for
-from ..stages.tiles import Tiled, tile_partition
+from ..stages.applying import Scored, key_of_model, score_partition, workspace_for
 from ..storage.location import Location
 from ..storage.outputs import check_replaceable, check_suffix
 from ..storage.tables import csv_bytes, in_decimals
 from .application import Application, open_application, tell_unread
 from .sorting import Sorter
+from .tiles import Tiled, tile_partition
 
 HEADER = ("path", "predicted", "score", "error", "probability")
 _SIGNATURE = b"path,predicted,score,error"

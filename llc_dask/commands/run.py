@@ -64,8 +64,8 @@ def run_job(job: Job, progress: Progress, client: Client | None = None) -> Resul
         # Imported only now, while the local workers import the same.
         from ..pipeline import run_stages
         from ..report import files, page
+        from ..report.illustrate import illustrate
         from ..report.notebook import Result
-        from ..stages.illustrate import illustrate
         from .session import open_session
 
         names = (*files.NAMES, *page.FIGURES, page.PAGE)

@@ -7,16 +7,16 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from ..cluster.connection import Cluster
-from ..cluster.workers import Workers, open_workers
+from ..cluster.on_cluster import Workers, open_workers
 from ..datasets.catalogue import Catalogue, catalogue, check_apart, check_exists
 from ..datasets.files import Delegate, some_of
 from ..formats.codebook_file import load_codebooks
 from ..job import Job
 from ..pipeline import Start
 from ..progress import Progress
+from ..sizing.memory import check_model_fits
 from ..splitting.relations import Relations, given_groups, joined, variant_groups
 from ..splitting.splits import draw_split
-from ..stages.memory import check_model_fits
 from ..storage.location import Location
 from ..storage.outputs import Output, open_cache, open_output
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from ..cluster.crew import Threads
+from ..cluster.workers import Threads
 from ..datasets.catalogue import find_images
 from ..datasets.files import ImageFile
 from ..datasets.opening import open_images
@@ -101,8 +101,8 @@ def _page(
     command: Sequence[str],
 ) -> bytes:
     from ..report.files import library_versions  # slow to import
+    from ..report.illustrate import thumbnails_of
     from ..report.rendering import render
-    from ..stages.illustrate import thumbnails_of
 
     matched = {match.image.path: match.image for _, matches in shown for match in matches}
     ranges = index.embedding.ranges

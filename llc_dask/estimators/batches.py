@@ -11,13 +11,13 @@ from ..decoding.depth import Ranges
 from ..decoding.pictures import read_pictures
 from ..kernels.machine.threads import Map, map_on
 from ..method.descriptors.base import Descriptors
+from ..method.descriptors.patches import Patches
 from ..method.model import Batch, Embedding
 from ..method.normaliser import Pooled
+from ..method.sampling import draw, learn_codebook, quotas, seed_of
 from ..method.settings import Settings
 from ..method.training import BATCH_ROWS, rows_in_budget
-from ..method.vocabulary import draw, learn_codebook, quotas, seed_of
 from .images import Example, on_threads, opened, ranges_of, thread_count
-from .patches import Patches
 
 
 def describe(

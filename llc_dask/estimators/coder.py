@@ -12,8 +12,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ..errors import UserError
 from ..kernels.coding.llc import llc_codes
 from ..kernels.coding.neighbours import WordIndex
+from ..method.sampling import draw, learn_words
 from ..method.settings import Channel
-from ..method.vocabulary import draw, learn_words
 from ..overrides import resolve
 from .parameters import RandomState, seed_from
 from .svm import FLOATS

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from ..formats.model_file import load_model, model_bytes
+from ..method.descriptors.patches import Patches
 from ..method.encoder import ChannelEncoder
 from ..method.model import Model
 from ..method.settings import Settings
@@ -18,7 +19,6 @@ from ..storage.location import Location
 from .batches import EncodedExamples, learn_embedding
 from .images import Images, examples_of
 from .parameters import RandomState, changes_for, seed_from, settings_of
-from .patches import Patches
 
 
 class LLCEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):

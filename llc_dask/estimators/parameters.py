@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from ..method.sampling import seed_of
 from ..method.settings import Settings
-from ..method.vocabulary import seed_of
 from ..options import flatten
 from ..overrides import resolve
 

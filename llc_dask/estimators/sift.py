@@ -7,9 +7,9 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
 from ..decoding.pictures import read_pictures
+from ..method.descriptors.patches import DensePatches, Patches
 from .images import Example, Images, examples_of, on_threads, opened
 from .parameters import settings_of
-from .patches import DensePatches, Patches
 
 
 class DenseSIFT(TransformerMixin, BaseEstimator):

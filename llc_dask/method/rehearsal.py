@@ -3,8 +3,8 @@
 import numpy as np
 
 from .encoder import ChannelEncoder
+from .sampling import learn_codebook
 from .settings import CodebookSettings, Settings
-from .vocabulary import learn_codebook
 
 _SIDE_PX = 48
 _FEW_WORDS = CodebookSettings(words=8, restarts=1, passes=1)

@@ -13,17 +13,17 @@ from typing import Any
 import numpy as np
 from distributed import Future
 
-from ..cache import descriptors
 from ..cache.blocks import Block, Damaged, Payload, key_of
-from ..cache.descriptors import DescriptorSource
-from ..cache.partitions import Rows, Workspace
-from ..cluster.workers import Workers
+from ..cluster.on_cluster import Workers
+from ..method import k_means
 from ..method.codebook import Codebook
 from ..method.rehearsal import rehearse
+from ..method.sampling import draw, learn_codebook, quotas, seed_of
 from ..method.settings import Channel
-from ..method.vocabulary import draw, learn_codebook, quotas, seed_of
-from . import k_means
-from .split import Experiment, images_in
+from ..partitioned import descriptors
+from ..partitioned.descriptors import DescriptorSource
+from ..partitioned.partitions import Rows, Workspace
+from .splitting import Experiment, images_in
 
 VERSION = 2
 _PARTITIONS_PER_TASK = 4  # one partition's training images are too little work for a task

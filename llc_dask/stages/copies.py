@@ -8,13 +8,13 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ..cache.blocks import Block, Payload, key_of
-from ..cache.pictures import Described, changed
-from ..cluster.workers import Workers
+from ..cluster.on_cluster import Workers
 from ..datasets.files import ImageFile, read_images
 from ..datasets.opening import HASH_BYTES, hash_of
 from ..datasets.survey import Survey
 from ..decoding.pictures import decoder_versions
 from ..decoding.saving import LOSSLESS
+from ..partitioned.reader import Described, changed
 from ..splitting.copies import are_copies
 from ..splitting.fingerprints import Candidate, Fingerprints, as_array, candidates_in, leaves_of
 from ..splitting.folds import numbered

@@ -10,7 +10,7 @@ import llc_dask
 from llc_dask.cluster import foreman
 from llc_dask.cluster.checks import Expectation
 from llc_dask.cluster.connection import Cluster, _local_client, cluster_for
-from llc_dask.cluster.workers import Workers
+from llc_dask.cluster.on_cluster import Workers
 from llc_dask.errors import JobError
 from llc_dask.progress import Progress
 from tests.cluster.stagehand import wait_for

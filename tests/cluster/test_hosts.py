@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from llc_dask.method.k_means import is_large
 from llc_dask.overrides import resolve
-from llc_dask.stages.k_means import is_large
 from tests.cluster.test_spread import SPREAD, SPREAD_FLAGS
 from tests.support import write_images
 

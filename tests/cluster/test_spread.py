@@ -10,7 +10,7 @@ from distributed import get_task_stream
 
 import llc_dask
 from llc_dask.method.settings import Svm
-from llc_dask.stages.shards import class_bands, shard_count
+from llc_dask.svm.shards import class_bands, shard_count
 from tests.cluster.conftest import Reference
 from tests.support import SMALL, computed, read_report, write_images
 

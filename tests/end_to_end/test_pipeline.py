@@ -9,7 +9,7 @@ from PIL import Image
 import llc_dask
 from llc_dask.errors import UserError
 from llc_dask.formats.model_file import load_model
-from llc_dask.stages import train
+from llc_dask.svm import trainer as train
 from tests.support import SMALL, computed, read_report, stripes, table, write_images
 
 CACHED_STAGES = {"describe", "codebook", "encode", "train", "evaluate"}
@@ -160,7 +160,7 @@ def test_only_training_images_of_small_classes_are_copied(run, tmp_path):
 
 def test_features_that_do_not_fit_in_memory_train_alike(run, client, images, tmp_path):
     def keep(size):
-        from llc_dask.stages import train
+        from llc_dask.svm import trainer as train
 
         train.KEPT_BYTES = size
 

@@ -8,7 +8,7 @@ from llc_dask.method.codebook import Codebook
 from llc_dask.method.descriptors.base import Descriptors
 from llc_dask.method.encoder import ChannelEncoder, encode_image
 from llc_dask.method.normaliser import Normaliser, Pooled
-from llc_dask.method.vocabulary import learn_codebook
+from llc_dask.method.sampling import learn_codebook
 from llc_dask.overrides import resolve
 from tests.support import SMALL, stripes
 

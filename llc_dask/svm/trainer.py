@@ -13,24 +13,24 @@ from functools import cached_property, partial
 import numpy as np
 
 from ..cache.blocks import Block, Damaged, Payload, key_of
-from ..cache.features import Features, descriptor_blocks, key_of_embedding
-from ..cache.partitions import Workspace
-from ..cache.rounds import Checkpoints
-from ..cluster.crew import Threads
-from ..cluster.workers import Workers
+from ..cluster.on_cluster import Workers
+from ..cluster.workers import Threads
 from ..kernels.machine.threads import Map, map_on
 from ..method import training
 from ..method.augmentation import ORIGINAL
 from ..method.model import Batch, Embedding, Head
+from ..partitioned.features import Features, descriptor_blocks, key_of_embedding
+from ..partitioned.partitions import Workspace
 from ..progress import Progress, Update
+from ..sizing.memory import KEPT_BYTES
 from ..splitting.relations import Relations
-from ..svm.out_of_fold import Folds
-from ..svm.rounds import Problem
-from ..svm.stream import LinearModel, progress_of
-from .memory import KEPT_BYTES
-from .rounds import Goal, Rounds
+from ..stages.splitting import Experiment, images_in, rows_in
+from .checkpoints import Checkpoints
+from .out_of_fold import Folds
+from .rounds import Problem
 from .shards import shard_count
-from .split import Experiment, images_in, rows_in
+from .spread import Goal, Rounds
+from .stream import LinearModel, progress_of
 
 VERSION = 4
 

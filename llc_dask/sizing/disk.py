@@ -8,15 +8,15 @@ from itertools import product
 
 from ..cache.arrays import METADATA
 from ..cache.blocks import Block, Payload, key_of
-from ..cache.features import Features, block_of
-from ..cache.partitions import Partition, Workspace
-from ..cluster.workers import Workers
+from ..cluster.on_cluster import Workers
 from ..datasets.opening import Opened, open_images
 from ..decoding.pictures import Source, UnreadableImage, read_pictures
 from ..errors import UserError
 from ..job import Job
 from ..machine import memory_limit
 from ..method.augmentation import copies_by_class
+from ..partitioned.features import Features, block_of
+from ..partitioned.partitions import Partition, Workspace
 from ..progress import in_units
 from ..splitting.splits import Split
 from ..storage.caches import cached_files

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
+from ..cache.blocks import Block, Payload, key_of
 from ..datasets.files import SIDES, ImageFile
 from ..decoding.depth import Ranges
 from ..decoding.regions import Region
@@ -15,7 +16,6 @@ from ..kernels.machine.threads import map_on
 from ..method.augmentation import ORIGINAL, Transform
 from ..method.settings import Settings
 from ..storage.location import Location
-from .blocks import Block, Payload, key_of
 
 VERSION = 2
 MOST_IMAGES = 192

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ..cache.blocks import Block, Payload, key_of
-from ..cache.partitions import Partition, Workspace
 from ..datasets.crashes import crashing
 from ..datasets.files import read_images
 from ..datasets.survey import is_blank
@@ -15,7 +14,8 @@ from ..decoding.raster import Raster
 from ..decoding.regions import Region, Tiling
 from ..kernels.machine.threads import map_on
 from ..method.model import Model
-from .apply import Best
+from ..partitioned.partitions import Partition, Workspace
+from ..stages.applying import Best
 
 VERSION = 1
 _TILES_AT_ONCE = 256

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from functools import partial
 
-from ..cache.descriptors import DescriptorSource
-from ..cache.partitions import Partition, Workspace
-from ..cache.pictures import Surveyed
-from ..cluster.workers import Workers
+from ..cluster.on_cluster import Workers
+from ..partitioned.descriptors import DescriptorSource
+from ..partitioned.partitions import Partition, Workspace
+from ..partitioned.reader import Surveyed
 
 
 def describe_images(

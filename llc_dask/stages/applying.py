@@ -11,13 +11,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..cache.blocks import key_of
-from ..cache.descriptors import DescriptorSource
-from ..cache.features import DescriptorBlock, descriptor_blocks, key_of_embedding
-from ..cache.partitions import Partition, Workspace
-from ..cache.pictures import Surveyed
 from ..cache.scores import scores_of
 from ..datasets.files import ImageFile
 from ..method.model import Embedding, Head, Model
+from ..partitioned.descriptors import DescriptorSource
+from ..partitioned.features import DescriptorBlock, descriptor_blocks, key_of_embedding
+from ..partitioned.partitions import Partition, Workspace
+from ..partitioned.reader import Surveyed
 from ..storage.location import Location
 
 _LEAST_IMAGES, _MOST_IMAGES, _PARTITIONS_WANTED = 32, 128, 64

@@ -17,12 +17,12 @@ import numpy as np
 from dask.delayed import Delayed, delayed
 
 from ..cache.blocks import Block, Payload
-from ..cluster.workers import Workers
+from ..cluster.on_cluster import Workers
 from ..kernels.coding.whitening import Projection
 from ..kernels.coding.words import distinct_rows, distortion, race, repair
-from ..method.codebook import Codebook
-from ..method.settings import Channel
-from ..method.vocabulary import completed, k_means, learn_space
+from .codebook import Codebook
+from .sampling import completed, k_means, learn_space
+from .settings import Channel
 
 # Multiplications in a pass. Under this, all passes take one core a few seconds.
 LEAST_PRODUCTS = 5e10

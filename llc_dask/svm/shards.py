@@ -12,12 +12,12 @@ from typing import Self
 import numpy as np
 
 from ..cache.blocks import Block, Payload
-from ..cache.features import Features
 from ..method.model import Batch
 from ..method.normaliser import Pooled
 from ..method.settings import Svm
-from ..svm.batch import add_rows
-from ..svm.sketch import SAMPLE_ROWS, Basis, Sketch
+from ..partitioned.features import Features
+from .batch import add_rows
+from .sketch import SAMPLE_ROWS, Basis, Sketch
 
 # Reading a value takes as long as its products with this many classes.
 _READING = 64

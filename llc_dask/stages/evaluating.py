@@ -9,14 +9,14 @@ import numpy as np
 from dask.delayed import delayed
 
 from ..cache.blocks import key_of
-from ..cache.features import Features, descriptor_blocks
 from ..cache.scores import Scores
-from ..cluster.workers import Workers
+from ..cluster.on_cluster import Workers
 from ..evaluation.outcome import Prediction, SplitOutcome, StoredSplit
+from ..partitioned.features import Features, descriptor_blocks
 from ..svm.calibration import probabilities
 from ..svm.out_of_fold import mean_class_accuracy
-from .split import Experiment, Group, images_in, rows_in
-from .train import Trainer
+from ..svm.trainer import Trainer
+from .splitting import Experiment, Group, images_in, rows_in
 
 _IMAGES_PER_TASK = 256  # scoring one partition is too little work for a task
 

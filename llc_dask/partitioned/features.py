@@ -15,11 +15,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ..cache.blocks import Block, Payload, key_of
 from ..method.encoder import ChannelEncoder
 from ..method.model import Batch, Embedding
 from ..method.normaliser import Pooled
 from ..method.training import rows_in_budget
-from .blocks import Block, Payload, key_of
 from .descriptors import VERSION as DESCRIPTORS_VERSION
 from .descriptors import DescriptorSource
 from .partitions import Rows, Workspace

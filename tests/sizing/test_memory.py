@@ -5,9 +5,9 @@ import pytest
 
 from llc_dask.errors import UserError
 from llc_dask.method.rehearsal import rehearse
-from llc_dask.method.vocabulary import learn_codebook
+from llc_dask.method.sampling import learn_codebook
 from llc_dask.overrides import resolve
-from llc_dask.stages import memory
+from llc_dask.sizing import memory
 from tests.support import write_images
 
 

@@ -10,11 +10,11 @@ from functools import partial
 
 import numpy as np
 
+from ..cache.blocks import Block, Payload, key_of
 from ..method.augmentation import ORIGINAL
 from ..method.descriptors.base import Descriptor, Descriptors, Packed
-from .blocks import Block, Payload, key_of
 from .partitions import Partition, Rows, Workspace
-from .pictures import Pictures
+from .reader import Pictures
 
 VERSION = 2
 BLOCK_BYTES = 160 * 2**20

@@ -11,10 +11,10 @@ from itertools import count
 
 import numpy as np
 
+from ..cache.blocks import Block, Damaged, Payload, key_of
 from ..storage.location import Location
-from ..svm.rounds import Ascent
-from ..svm.stream import Epoch
-from .blocks import Block, Damaged, Payload, key_of
+from .rounds import Ascent
+from .stream import Epoch
 
 VERSION = 2
 

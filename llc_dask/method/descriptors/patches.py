@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..errors import UserError
-from ..kernels.describing.positions import with_positions
-from ..method.descriptors.base import Descriptor, Descriptors
-from ..method.descriptors.given import Given
+from ...errors import UserError
+from ...kernels.describing.positions import with_positions
+from .base import Descriptor, Descriptors
+from .given import Given
 
 _ROWS_TO_MEASURE = 100  # of each image
 

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..cache.partitions import Rows
-from ..cache.pictures import Described
 from ..datasets.files import ImageFile
 from ..decoding.depth import Ranges, shared_ranges
 from ..job import Job
 from ..method.augmentation import ORIGINAL, Transform, copies_by_class
+from ..method.sampling import seed_of
 from ..method.settings import Augment
-from ..method.vocabulary import seed_of
+from ..partitioned.partitions import Rows
+from ..partitioned.reader import Described
 from ..splitting.relations import Relations
 from ..splitting.splits import Split, draw_split
 

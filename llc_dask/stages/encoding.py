@@ -4,12 +4,12 @@ from collections import defaultdict
 
 import numpy as np
 
-from ..cache.features import Features, descriptor_blocks
-from ..cache.partitions import Workspace
-from ..cluster.workers import Workers
+from ..cluster.on_cluster import Workers
 from ..errors import JobError
 from ..method.model import Embedding
-from .split import Experiment, rows_in
+from ..partitioned.features import Features, descriptor_blocks
+from ..partitioned.partitions import Workspace
+from .splitting import Experiment, rows_in
 
 
 def features_of(space: Workspace, experiment: Experiment, embedding: Embedding) -> Features:

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..cache.rounds import Checkpoints
-from ..svm.rounds import Ascent, Problem, Proposal
-from ..svm.sketch import Sketch
-from ..svm.stream import TOLERANCE, Epoch, LinearModel
+from .checkpoints import Checkpoints
+from .rounds import Ascent, Problem, Proposal
+from .sketch import Sketch
+from .stream import TOLERANCE, Epoch, LinearModel
 
 # Given the model, and the scores (rows, classes) of the rows that it left out.
 Finish = Callable[[LinearModel, np.ndarray], Any]

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from llc_dask.cache.blocks import Block
-from llc_dask.cache.descriptors import pack_images, unpack_image
 from llc_dask.method.settings import Channel
+from llc_dask.partitioned.descriptors import pack_images, unpack_image
 from llc_dask.storage.location import Location
 from tests.support import stripes
 

@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 
 from ..cache.blocks import Block, Damaged, Payload, key_of
-from ..cluster.crew import Crew
-from ..cluster.workers import Workers
+from ..cluster.on_cluster import Workers
+from ..cluster.workers import Crew
 from ..datasets.files import ImageFile
 from ..datasets.opening import Opened, open_images
 from ..decoding.depth import Ranges
@@ -21,8 +21,8 @@ from ..evaluation.mistakes import pictured_images
 from ..evaluation.outcome import Outcome
 from ..method.encoder import ChannelEncoder
 from ..method.model import Embedding
-from ..report.pictures import PATCH_PX, THUMBNAIL_PX, Illustrations, Vocabulary, Word, jpeg
 from ..storage.location import Location
+from .pictures import PATCH_PX, THUMBNAIL_PX, Illustrations, Vocabulary, Word, jpeg
 
 VERSION = 1
 _SAMPLED_IMAGES = 64

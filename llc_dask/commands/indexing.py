@@ -7,24 +7,24 @@ from itertools import accumulate, takewhile
 import numpy as np
 
 from ..cache.blocks import Block, Payload, key_of
-from ..cache.descriptors import DescriptorSource
-from ..cache.features import Features
-from ..cache.partitions import Partition, Workspace, by_path_hash, store_partitions
-from ..cache.pictures import Described, Surveyed
-from ..cluster.workers import Workers
+from ..cluster.on_cluster import Workers
 from ..datasets.files import ImageFile, some_of
 from ..errors import UserError
 from ..method.model import Embedding
 from ..method.settings import Augment
+from ..partitioned.descriptors import DescriptorSource
+from ..partitioned.features import Features
+from ..partitioned.partitions import Partition, Workspace, by_path_hash, store_partitions
+from ..partitioned.reader import Described, Surveyed
 from ..search.reduction import BYTES, Reduction
 from ..splitting.splits import Split
+from ..stages.applying import blocks_of
+from ..stages.codebook import learn_codebooks
+from ..stages.describing import describe_images
+from ..stages.encoding import encode_images, features_of
+from ..stages.splitting import lay_out
+from ..svm.shards import first_rows
 from ..svm.sketch import SAMPLE_ROWS
-from .apply import blocks_of
-from .codebook import learn_codebooks
-from .describe import describe_images
-from .encode import encode_images, features_of
-from .shards import first_rows
-from .split import lay_out
 
 VERSION = 1
 _PARTITIONS_IN_A_WAVE = 64  # for each worker; the client holds a wave's vectors

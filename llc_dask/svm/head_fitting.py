@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ..cluster.workers import Workers
+from ..cluster.on_cluster import Workers
 from ..method.training import candidates
-from ..svm.out_of_fold import OutOfFold
-from .evaluate import validation_accuracy
-from .split import Experiment
-from .train import Trainer, train_all
+from ..stages.evaluating import validation_accuracy
+from ..stages.splitting import Experiment
+from .out_of_fold import OutOfFold
+from .trainer import Trainer, train_all
 
 
 class Trained(NamedTuple):

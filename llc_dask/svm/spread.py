@@ -18,16 +18,16 @@ import numpy as np
 from dask.task_spec import TaskRef
 
 from ..cache.blocks import Block, Damaged, key_of
-from ..cache.features import Features, key_of_embedding
-from ..cache.rounds import VERSION, Checkpoints
-from ..cluster.crew import Crew
 from ..cluster.graph import Graph
+from ..cluster.workers import Crew
+from ..partitioned.features import Features, key_of_embedding
 from ..progress import Update
-from ..svm.rounds import Problem
-from ..svm.stream import Epoch, has_ended, progress_of
+from ..sizing.memory import KEPT_BYTES
 from . import shards, steps
-from .memory import KEPT_BYTES
+from .checkpoints import VERSION, Checkpoints
+from .rounds import Problem
 from .shards import Shard
+from .stream import Epoch, has_ended, progress_of
 
 _RESTARTS = 2  # after a state is found damaged
 

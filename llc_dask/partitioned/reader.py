@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..cache.blocks import Block, Damaged, Payload, key_of
 from ..datasets.crashes import crashing
 from ..datasets.files import ImageFile, Withheld
 from ..datasets.opening import HASH_BYTES, Opened, open_images
@@ -18,7 +19,6 @@ from ..decoding.pictures import UnreadableImage, decoder_versions, read_pictures
 from ..errors import JobError
 from ..method.augmentation import ORIGINAL, Transform
 from ..splitting.fingerprints import FINGERPRINT, FINGERPRINT_BYTES, fingerprint_of
-from .blocks import Block, Damaged, Payload, key_of
 from .partitions import Partition, Rows, Workspace
 
 VERSION = 4

@@ -1,0 +1,1 @@
+"""The disk and memory that a job will need, checked before it starts."""
