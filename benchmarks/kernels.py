@@ -19,7 +19,7 @@ from llc_dask.kernels.machine.int8_product import PANEL, ROWS, score_tile
 from llc_dask.kernels.machine.jit import kernel
 from llc_dask.kernels.machine.simd import aligned_scratch
 from llc_dask.method.encoder import ChannelEncoder, encode_image
-from llc_dask.method.sampling import learn_codebook
+from llc_dask.method.k_means import learn_channel
 from llc_dask.method.settings import Channel
 
 IMAGES = 100
@@ -45,7 +45,7 @@ def main(folder: Path) -> None:
     channel = Channel()
     ours = [channel.descriptor.describe(image) for image in images]
     sample = np.vstack([one.values[::5] for one in ours])
-    codebook = learn_codebook(sample, channel, seed=0)
+    codebook = learn_channel(sample, channel, seed=0)
     encoder, words = ChannelEncoder(channel, codebook), codebook.words
 
     prepared = [best_parts.padded_and_smoothed(image) for image in images]

@@ -21,17 +21,17 @@ TIMED = {
     "llc_dask.partitioned.reader": {"read_pictures": "the method"},
     "llc_dask.method.descriptors.sift": {"Sift.pack": "the method", "Sift.unpack": "the method"},
     "llc_dask.method.encoder": {"ChannelEncoder.encode": "the method"},
-    "llc_dask.stages.codebook": {"draw": "the method", "learn_codebook": "the method"},
-    "llc_dask.method.rehearsal": {"rehearse": "start-up"},
-    "llc_dask.method.normaliser": {"round_row": "the method", "Normaliser.write": "the method"},
+    "llc_dask.stages.codebook": {"draw": "the method"},
+    "sklearn.metrics._pairwise_distances_reduction": {"ArgKmin.compute": "the method"},
+    "llc_dask.method.normaliser": {"Normaliser.write": "the method"},
     "llc_dask.svm.stream": {"DualSVM.partial_fit": "the method"},
-    "llc_dask.method.model": {"Head.scores": "the method"},
+    "llc_dask.svm.head": {"Head.scores": "the method"},
     "llc_dask.storage.local": {
         "read": "reading and writing files",
         "write": "reading and writing files",
     },
 }
-THREADED = ("rehearse", "learn_codebook", "partial_fit")
+THREADED = ("partial_fit",)
 
 
 def start_clocks() -> None:

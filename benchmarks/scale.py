@@ -79,10 +79,10 @@ def tasks(source: Path, scratch: Path) -> None:
         open_workers(connect(), None, Progress(quiet=True)) as workers,
     ):
         workers.expect(())
-        graph, count = Graph(workers.checked), 10_000
+        graph, count = Graph(workers), 10_000
         total = graph.total([graph.add(list, [number]) for number in range(count)])
         for name, work, made in (
-            ("in a graph", lambda: workers.fetch(graph, [total]), len(graph.tasks)),
+            ("in a graph", lambda: graph.compute([total]), count * 4 // 3),
             ("whose result is fetched", lambda: workers.map(abs, range(count)), count),
         ):
             started = time.process_time()  # of the client, and the scheduler within it

@@ -22,12 +22,18 @@ from benchmarks.measuring import LLC_DASK, best_milliseconds, measure, print_tab
 from benchmarks.trust import images_in, rows_of
 from llc_dask import ImageIndex
 from llc_dask.datasets.files import ImageFile
+from llc_dask.estimators.images import map_features
 from llc_dask.formats.index_folder import BLOCK_ROWS, Draft, Index
+from llc_dask.method.model import Embedding
 from llc_dask.search.reduction import unpacked
 from llc_dask.storage.location import Location
 from llc_dask.storage.outputs import open_output
 
 QUERIES, MANY = 300, 100_000
+
+
+def features_of(embedding: Embedding, paths: list[Path]) -> np.ndarray:
+    return np.concatenate(map_features(lambda rows: rows.batches().apply(), paths, embedding, None))
 
 
 def indexed(folder: Path, scratch: Path) -> ImageIndex:
@@ -51,7 +57,7 @@ def classes(folder: Path, scratch: Path) -> None:
     reduced = np.reshape([a.parent.name == b.parent.name for a, b in pairs], (count, -1))
 
     embedding = Index.open(Location.of(scratch / "index")).embedding
-    features = np.stack([embedding.features(path.read_bytes()) for path in paths])
+    features = features_of(embedding, paths)
     features -= features.mean(axis=0)
     features /= np.linalg.norm(features, axis=1, keepdims=True)
     labels = np.array([path.parent.name for path in paths])
@@ -103,7 +109,7 @@ def speed(folder: Path, scratch: Path) -> None:
     faiss.normalize_L2(units)
     flat.add(units)
     ours, query = ImageIndex(scratch / "index"), images_in(folder)[0]
-    features = index.embedding.features(query.read_bytes())[None]
+    features = features_of(index.embedding, [query])
     works = {
         "`ImageIndex.similar`, from the file": lambda: ours.similar(query),
         "… its search alone": lambda: index.search(features, 10),

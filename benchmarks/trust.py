@@ -23,17 +23,11 @@ from PIL import Image, ImageDraw
 from scipy.stats import binom
 
 from benchmarks.measuring import LLC_DASK, measure, print_table, run_job
+from llc_dask import stages
 from llc_dask.cluster.workers import Threads
-from llc_dask.datasets.catalogue import catalogue
 from llc_dask.datasets.files import has_image_suffix
 from llc_dask.evaluation.intervals import Answers
 from llc_dask.evaluation.metrics import Detection
-from llc_dask.overrides import resolve
-from llc_dask.partitioned.partitions import Workspace, by_path_hash, store_partitions
-from llc_dask.partitioned.reader import Described
-from llc_dask.progress import Progress
-from llc_dask.stages.copies import find_relations
-from llc_dask.stages.describing import describe_images
 from llc_dask.storage.location import Location
 from llc_dask.storage.tables import csv_bytes
 from llc_dask.svm.out_of_fold import mean_class_accuracy
@@ -114,11 +108,11 @@ def copy_of(data: bytes, kind: int) -> bytes:
 
 def copies_in(folder: Path, cache: Location) -> tuple[Sequence[Sequence[str]], float]:
     """The sets of copies that a job finds in class folders, and the seconds that it takes."""
-    groups = by_path_hash(catalogue(str(folder), scratch=cache).images)
-    space, crew = Workspace(cache, resolve("llc"), False), Threads(Progress(quiet=True))
-    described = Described(groups, describe_images(crew, space, store_partitions(groups, cache)))
-    started = time.perf_counter()
-    return find_relations(crew, cache, described, []).copies, time.perf_counter() - started
+    with Threads().as_current():
+        images = stages.read_images(folder, cache)
+        descriptors = stages.describe(images, cache, "llc", {"cache.descriptors": "recompute"})
+        started = time.perf_counter()
+        return stages.group_copies(descriptors).relations.copies, time.perf_counter() - started
 
 
 def planted(scratch: Path, files: Iterable[tuple[str, bytes]]) -> list:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from .version import __version__
 
 if TYPE_CHECKING:
+    from . import stages
     from .commands.run import run
     from .errors import JobError, UserError
     from .estimators.classifier import LLCClassifier
@@ -28,6 +29,7 @@ __all__ = [
     "UserError",
     "__version__",
     "run",
+    "stages",
 ]
 
 # Imported on first use: the command must not wait for libraries that it will not need.
@@ -38,7 +40,7 @@ _MODULES = {
     "LLCClassifier": "estimators.classifier",
     "LLCCoder": "estimators.coder",
     "LLCEncoder": "estimators.encoder",
-    "Patches": "estimators.patches",
+    "Patches": "method.descriptors.patches",
     "StreamingSVC": "estimators.svm",
     "UserError": "errors",
     "run": "commands.run",
@@ -46,6 +48,8 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "stages":
+        return import_module(".stages", __name__)
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f".{_MODULES[name]}", __name__), name)

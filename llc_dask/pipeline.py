@@ -1,30 +1,26 @@
 """The job: its stages, in order."""
 
-from collections.abc import Sequence
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-from .cluster.on_cluster import Workers
+from .cluster.on_cluster import ClusterWorkers
 from .datasets.catalogue import Catalogue
 from .datasets.survey import remarks, shrinking
 from .evaluation.outcome import Outcome, SplitOutcome, StageRecord
 from .job import Job
-from .method.codebook import Codebook
-from .method.model import Embedding, Model
-from .partitioned.partitions import Workspace, by_path_hash, store_partitions
-from .partitioned.reader import Described
-from .sizing.disk import check_room, check_room_to_encode
+from .method.model import Embedding
+from .partitioned.features import Features
+from .partitioned.partitions import by_path_hash, to_bag
+from .partitioned.surveys import ImageSet
+from .sizing.job import check_room
 from .splitting.relations import Relations
 from .splitting.splits import Split
-from .stages.codebook import get_ready_to_learn, learn_codebooks
-from .stages.copies import find_relations
-from .stages.describing import describe_images
-from .stages.encoding import encode_images, features_of
-from .stages.evaluating import evaluate_split
-from .stages.splitting import Experiment, draw_experiments
+from .stages import describe, encode, group_copies, learn_codebook, train
+from .stages.evaluating import evaluate
+from .stages.splitting import TRAIN, VALIDATION, Experiment, draw_experiments
+from .stages.training import Classifier
 from .storage.location import Location
-from .svm.head_fitting import train_and_validate
-from .svm.trainer import Trainer, trainers_for
 
 STAGES = ("catalogue", "describe", "split", "codebook", "encode", "train", "evaluate")
 
@@ -35,78 +31,69 @@ class Start(NamedTuple):
     job: Job
     images: Catalogue
     groups: Sequence[Sequence[str]]  # the paths of those that the user groups
-    rehearsal: Split  # of the listing alone
-    given: Sequence[Codebook]  # one for each channel, to replace learned ones
+    draft_split: Split  # of the listing alone
     cache: Location
-    workers: Workers
+    workers: ClusterWorkers
 
 
-class Encoded(NamedTuple):
-    """The stages up to the features, done."""
-
-    described: Described
-    relations: Relations
-    experiments: list[Experiment]
-    trainers: list[Trainer]
-
-
-def encode_stages(start: Start) -> Encoded:
-    job, images, given_groups, rehearsal, given, cache, workers = start
-    settings = job.settings
-    space = Workspace(cache, settings, keeps_descriptors=settings.cache.descriptors == "store")
-    if not given:
-        get_ready_to_learn(workers, space)
-    groups = by_path_hash(images.images)
-    partitions = store_partitions(groups, cache)
-    check_room(workers, space, job, rehearsal, len(images.images), partitions[0])
+def encode_stages(start: Start) -> tuple[list[Experiment], list[Features]]:
+    """Each split of the job, and its features."""
+    job, images, given_groups, draft_split, cache, workers = start
+    check_room(workers, cache, job, draft_split, partitions := by_path_hash(images.images))
 
     with workers.stage("describe"):
-        described = Described(groups, describe_images(workers, space, partitions))
+        descriptors = describe(to_bag(partitions, cache), cache, settings=job.settings)
+
     with workers.stage("split"):
-        relations = Relations(given_groups)
-        if not job.ignore_copies:
-            relations = find_relations(workers, cache, described, given_groups)
-        experiments = draw_experiments(job, [*images.images, *images.lost], described, relations)
-    with workers.stage("codebook"):
-        learned = [] if given else learn_codebooks(workers, space, experiments)
-        embeddings = [
-            Embedding.of(settings, given or learned[number], experiment.ranges)
-            for number, experiment in enumerate(experiments)
-        ]
+        descriptors = replace(descriptors, relations=Relations(given_groups))
+        descriptors = descriptors if job.ignore_copies else group_copies(descriptors)
+        splits = draw_experiments(job, descriptors, images.lost)
 
-    with workers.stage("encode"):
-        features = list(map(partial(features_of, space), experiments, embeddings))
-        check_room_to_encode(cache, features)
-        for number in workers.parts(len(features)):
-            encode_images(workers, features[number])
+    def codebook_of(split: Experiment) -> Embedding:
+        return learn_codebook(split.rows[split.sides == TRAIN], seed=split.seed, words=job.codebook)
 
-        trainers = trainers_for(workers, space, experiments, embeddings, relations)
-    return Encoded(described, relations, experiments, trainers)
+    def features_of(split: Experiment, codebook: Embedding) -> Features:
+        return encode(split.rows, codebook, apart=split.sides)
+
+    codebooks = _for_each_split(workers, "codebook", codebook_of, splits)
+    return splits, _for_each_split(workers, "encode", features_of, splits, codebooks)
 
 
 def run_stages(start: Start) -> Outcome:
     job, images, workers = start.job, start.images, start.workers
-    described, relations, experiments, trainers = encode_stages(start)
-    with workers.stage("train"):
-        trained = train_and_validate(workers, trainers, experiments, job.fixes_c)
-    with workers.stage("evaluate"):
-        parts = workers.parts(job.folds or job.splits)
-        splits = [evaluate_split(workers, experiments[n], *trained[n]) for n in parts]
-        saved = trained[job.folds or 0].trainer
-        (head,) = workers.call([saved.head])
+    splits, features = encode_stages(start)
+
+    def classifier_of(split: Experiment, rows: Features) -> Classifier:
+        validation = None if job.fixes_c else rows[split.sides == VALIDATION]
+        return train(rows[split.sides == TRAIN], seed=split.seed, validation=validation)
+
+    classifiers = _for_each_split(workers, "train", classifier_of, splits, features)
+    tested = classifiers[: job.folds or job.splits]
+    outcomes = _for_each_split(workers, "evaluate", evaluate, tested, features, splits)
+
+    relations, image_set = features[0].relations, features[0].image_set
     return Outcome(
         job=job,
-        splits=splits,
-        model=Model(saved.features.embedding, head),
+        splits=outcomes,
+        model=classifiers[job.folds or 0].model,
         stages=[_record(name, workers) for name in STAGES],
-        unreadable=dict(images.unreadable) | described.unreadable,
+        unreadable=dict(images.unreadable) | image_set.unreadable,
         ignored=images.ignored,
-        notes=(*images.notes, *relations.notes(), *_notes(job, splits, described)),
+        notes=(*images.notes, *relations.notes(), *_notes(job, outcomes, image_set)),
         relations=relations,
     )
 
 
-def _record(name: str, workers: Workers) -> StageRecord:
+def _for_each_split(
+    workers: ClusterWorkers, stage: str, function: Callable[..., Any], *columns: Sequence
+) -> list[Any]:
+    """One split's few k-means or SVMs cannot fill a cluster, so several go side by side."""
+    with workers.stage(stage):
+        inputs = list(zip(*columns, strict=False))
+        return workers.each(lambda its: function(*its), inputs, at_once=workers.count() // 2)
+
+
+def _record(name: str, workers: ClusterWorkers) -> StageRecord:
     entries = [entry for (stage, _), entry in workers.ledger.items() if stage == name]
     computed = sum(entry.computed for entry in entries)
     work = round(sum(entry.seconds for entry in entries), 3)
@@ -115,7 +102,7 @@ def _record(name: str, workers: Workers) -> StageRecord:
     return StageRecord(name, seconds, computed, len(entries) - computed, work, *of_this_run)
 
 
-def _notes(job: Job, splits: Sequence[SplitOutcome], described: Described) -> tuple[str, ...]:
+def _notes(job: Job, splits: Sequence[SplitOutcome], described: ImageSet) -> tuple[str, ...]:
     longest_side = max(decoding.longest_side for decoding in job.settings.decodings)
     surveys = [survey for _, survey in described.readable()]
     notes = remarks(described.readable()) + shrinking(surveys, longest_side)

@@ -4,9 +4,26 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 
 Update = Callable[[float], None]  # takes the share that is done, from 0 to 1
 _SECONDS_BETWEEN_LINES = 10
+_update: ContextVar[Update] = ContextVar("update", default=lambda share: None)
+
+
+def advance(share: float) -> None:
+    """Tell how much of the present work is done. In a task, that reaches the client's bar."""
+    _update.get()(share)
+
+
+@contextmanager
+def redirected(update: Update = lambda share: None) -> Iterator[Update]:
+    """Meanwhile `advance` calls `update`. Yields what it called before."""
+    token = _update.set(update)
+    try:
+        yield token.old_value if callable(token.old_value) else lambda share: None
+    finally:
+        _update.reset(token)
 
 
 class Progress:

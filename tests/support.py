@@ -10,6 +10,7 @@ import sys
 import numpy as np
 from PIL import Image
 
+from llc_dask import LLCEncoder
 from llc_dask.storage.location import Location
 from llc_dask.storage.outputs import open_output
 
@@ -54,6 +55,17 @@ def llc_dask(*arguments, expect=0, env=None, cwd=None):
     assert done.returncode == expect, done.stderr
     assert "Traceback" not in done.stderr
     return done
+
+
+def features_of(embedding, images):
+    """Of paths, files' bytes or arrays."""
+    encoder = LLCEncoder()
+    encoder.embedding_ = embedding
+    return encoder.transform(images)
+
+
+def scores_of(model, image):
+    return model.classifier.scores(features_of(model.embedding, [image]))[0]
 
 
 def table(text):

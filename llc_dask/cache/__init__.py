@@ -1,1 +1,1 @@
-"""What tasks store and read back: partitions, descriptors, features and scores."""
+"""Storing and loading what tasks compute, as checked zarr blocks."""

@@ -6,20 +6,29 @@ from typing import Any
 
 from dask.task_spec import Task, TaskRef
 
+from .workers import Workers
+
 _ADDED_AT_ONCE = 4
 
 
 class Graph:
-    def __init__(self, wrap: Callable[[Callable[..., Any]], Callable[..., Any]]) -> None:
-        """`wrap` makes a function fit to be a task."""
-        self.tasks: dict[Any, Task] = {}
-        self._wrap, self._token = wrap, uuid.uuid4().hex
+    def __init__(self, workers: Workers) -> None:
+        self._tasks: dict[Any, Task] = {}
+        self._workers, self._token = workers, uuid.uuid4().hex
 
-    def add(self, function: Callable[..., Any], *inputs: Any) -> TaskRef:
+    def add(self, function: Callable[..., Any], *inputs: Any, one_of: int = 0) -> TaskRef:
         """Among `inputs`, other tasks and futures arrive as their values."""
-        key = f"{function.__name__}-{self._token}", len(self.tasks)
-        self.tasks[key] = Task(key, self._wrap(function), *inputs)
+        task = self._workers.task(function, one_of=one_of)
+        key = f"{task.__name__}-{self._token}", len(self._tasks)
+        self._tasks[key] = Task(key, task, *inputs)
         return TaskRef(key)
+
+    def compute(self, wanted: Sequence[TaskRef]) -> list[Any]:
+        return list(self._workers.get(self._tasks, [task.key for task in wanted]))
+
+    def keep(self, wanted: Sequence[TaskRef]) -> list[Any]:
+        """Their results, left where they are made, as inputs of later graphs."""
+        return self._workers.keep(self._tasks, [task.key for task in wanted])
 
     def total(self, terms: Sequence[TaskRef]) -> TaskRef:
         """Their sum, as a tree. Its order is fixed, so it has the same bits on any cluster."""

@@ -5,6 +5,7 @@ number of workers could shorten. The client waits for each wave of tasks before 
 so the span is the client's own time plus the longest chain of each wave.
 """
 
+import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -62,6 +63,7 @@ class Stopwatch:
     def __init__(self, client: Client, ask: Callable[[Callable[[], Any]], Any]) -> None:
         """`ask` makes a call that a lost scheduler would leave unanswered."""
         self._client, self._ask, self._plugin = client, ask, ""
+        self._lock, self._waiters, self._since = threading.Lock(), 0, 0.0
         self.reset(time.perf_counter())
 
     def reset(self, started: float) -> None:
@@ -80,11 +82,17 @@ class Stopwatch:
 
     @contextmanager
     def waiting(self) -> Iterator[None]:
-        started, busy = time.perf_counter(), time.thread_time()
+        busy = time.thread_time()
+        with self._lock:  # threads that wait side by side are idle only once
+            self._since = self._since if self._waiters else time.perf_counter()
+            self._waiters += 1
         yield
-        self._idle += time.perf_counter() - started - (time.thread_time() - busy)
-        work, span = self._end_wave() if self._plugin else (0, 0)
-        self._work, self._span = self._work + work, self._span + span
+        with self._lock:
+            self._waiters -= 1
+            self._idle += 0 if self._waiters else time.perf_counter() - self._since
+            self._idle -= time.thread_time() - busy
+            work, span = self._end_wave() if self._plugin else (0, 0)
+            self._work, self._span = self._work + work, self._span + span
 
     def read(self) -> tuple[float, float]:
         """Work and span so far, in seconds."""

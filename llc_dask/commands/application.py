@@ -4,26 +4,28 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
+from copy import copy
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
-from ..cluster.workers import Crew, Threads
+from ..cluster.workers import Threads, Workers
 from ..datasets.catalogue import find_images
-from ..datasets.files import ImageFile
+from ..datasets.files import ImageFile, in_parts
 from ..datasets.survey import remarks
 from ..errors import UserError
-from ..partitioned.partitions import Partition, store_partitions
-from ..partitioned.reader import Described, Surveyed
-from ..progress import Progress
-from ..stages.applying import in_runs
+from ..method.settings import Settings
+from ..partitioned.partitions import map_partitions, to_bag
+from ..partitioned.surveys import ImageSet, Surveyed
+from ..progress import Progress, redirected
 from ..storage.location import Location
 from ..storage.outputs import Output, open_scratch
 from . import TASK_MODULES
 
 if TYPE_CHECKING:
-    from ..cluster.on_cluster import Workers
+    from ..cluster.on_cluster import ClusterWorkers
 
+_LEAST_IMAGES, _MOST_IMAGES, _PARTITIONS_WANTED = 32, 128, 64
 _MOST_IMAGES_FOR_THREADS = 1000  # a job on more repays the start of a local cluster
 
 
@@ -32,30 +34,37 @@ class Application:
     """Images that a saved model is to be applied to."""
 
     groups: Sequence[Sequence[ImageFile]]
-    partitions: Sequence[Partition]
-    crew: Crew
-    scratch: Output | None  # beside the result, whose lease it holds
-
-    @property
-    def cache(self) -> Location | None:
-        return self.scratch.folder if self.scratch else None
+    workers: Workers
+    cache: Location | None = None
+    scratch: Output | None = None  # beside the result, whose lease it holds
 
     def in_waves(
-        self, task: Callable[[Partition, Any], Any], shared: Any, size: int
+        self, stage: str, task: Callable[..., Any], shared: Any, settings: Settings, size: int
     ) -> Iterator[tuple[Sequence[ImageFile], Any]]:
-        """Each partition's images and result. No more than `size` are worked on at once."""
-        crew, count, held = self.crew, len(self.partitions), self.crew.held(shared)
-        with crew.stage("predict") if count > 1 else nullcontext():
-            for wave in crew.parts(-(-count // size)):
-                part = slice(wave * size, (wave + 1) * size)
-                results = crew.map(
-                    task, self.partitions[part], held, after_crash=Partition.suspected
-                )
-                yield from zip(self.groups[part], results, strict=True)
+        """Each partition's images, and `task(images, shared)`. At most `size` are done at once."""
+        workers, count = self.workers, len(self.groups)
+        if not isinstance(workers, Threads):
+            from ..cluster.graph import Graph  # late, like all of Dask: few images need none
+
+            graph = Graph(workers)
+            (shared,) = graph.keep([graph.add(copy, shared)])  # sent once, for all waves
+
+        def advance_wave(start: int, partitions: int, share: float) -> None:
+            update((start + share * partitions) / count)
+
+        with workers.stage(stage) if stage else nullcontext(), redirected() as update:
+            for start in range(0, count, size):
+                groups = self.groups[start : start + size]
+                with redirected(partial(advance_wave, start, len(groups))):
+                    if isinstance(workers, Threads):
+                        results = workers.map(lambda images: task(images, shared), groups)
+                    else:
+                        results = map_partitions(task, to_bag(groups, self.cache), settings, shared)
+                yield from zip(groups, results, strict=True)
 
     def tell_remarks(self, surveyed: Sequence[Surveyed]) -> None:
-        for remark in remarks(Described(self.groups, surveyed).readable()):
-            self.crew.progress.say(remark)
+        for remark in remarks(ImageSet(self.groups, surveyed).readable()):
+            self.workers.progress.say(remark)
 
 
 @contextmanager
@@ -84,7 +93,7 @@ def open_application(
         )
 
         @cache
-        def cluster() -> "Workers":
+        def cluster() -> "ClusterWorkers":
             from ..cluster.connection import cluster_for  # late, like Dask: few images need neither
 
             connect = stack.enter_context(cluster_for(workers, scheduler, preload=TASK_MODULES))
@@ -93,7 +102,9 @@ def open_application(
             return stack.enter_context(open_workers(connect(), folder, progress))
 
         def unpack(work: Callable) -> None:
-            cluster().work_aside("unpack", work)
+            from ..cluster.on_cluster import work_aside
+
+            work_aside(cluster(), "unpack", work)
 
         delegate = unpack if is_asked and folder else None
         with progress.activities() as on_progress:
@@ -105,11 +116,14 @@ def open_application(
                 on_progress=on_progress,
                 delegate=delegate,
             )
-        crew: Crew = Threads(progress)
+        chosen: Workers
         if is_asked or (folder and not one_by_one and len(images) > _MOST_IMAGES_FOR_THREADS):
-            (crew := cluster()).expect(images)
-        groups = [[image] for image in images] if one_by_one else in_runs(images)
-        yield Application(groups, store_partitions(groups, folder), crew, output)
+            (chosen := cluster()).expect(images)
+        else:
+            chosen = stack.enter_context(Threads(progress).as_current())
+        # Consecutive images, so that results come in the order that the user gave.
+        size = min(max(len(images) // _PARTITIONS_WANTED, _LEAST_IMAGES), _MOST_IMAGES)
+        yield Application(in_parts(images, 1 if one_by_one else size), chosen, folder, output)
 
 
 def tell_unread(progress: Progress, unread: int, count: int) -> bool:

@@ -5,17 +5,22 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+import dask.array as da
 import numpy as np
 
-from ..cluster.workers import Crew
+from .. import stages
+from ..cluster.workers import Workers
 from ..datasets.files import ImageFile
 from ..errors import JobError, UserError
 from ..formats import matlab, zarr_export
 from ..method.model import Embedding
+from ..partitioned.described import DescribedImages
 from ..partitioned.features import Features
-from ..partitioned.partitions import Partition
+from ..partitioned.partitions import Workspace
+from ..partitioned.surveys import ImageSet, Surveyed
 from ..progress import Progress
-from ..stages.applying import blocks_of, encode_partition, workspace_for
+from ..splitting.relations import Relations
+from ..stages.applying import features_of
 from ..storage.location import Location
 from ..storage.outputs import Output
 from .application import open_application, tell_unread
@@ -35,49 +40,45 @@ def encode(
     (matlab if suffix == ".mat" else zarr_export).check_target(target)
 
     with open_application(sources, target, progress, **cluster) as job:
-        crew, count = job.crew, sum(map(len, job.groups))
+        workers, settings, count = job.workers, embedding.settings, sum(map(len, job.groups))
         if suffix == ".mat":
             matlab.check_target(target, count * embedding.dimension)
-        space = workspace_for(embedding, job.cache, keeps_features=True)
-        with crew.stage("encode"):
-            task, shared = partial(encode_partition, space), crew.held(embedding)
-            surveyed = crew.map(task, job.partitions, shared, after_crash=Partition.suspected)
+        task = partial(encode_images, job.cache)
+        done = job.in_waves("encode", task, embedding, settings, len(job.groups))
+        surveyed = [one for _, one in done]
         job.tell_remarks(surveyed)
+        for path, reason in (image_set := ImageSet(job.groups, surveyed)).unreadable.items():
+            progress.say(f"Skipped {path}: {reason}")
 
-        images = []
-        for group, found in zip(job.groups, surveyed, strict=True):
-            for image, finding in zip(group, found.findings, strict=True):
-                if isinstance(finding, str):
-                    progress.say(f"Skipped {image.path}: {finding}")
-                else:
-                    images.append(image)
-        if images:
-            blocks = [block for one in surveyed for block in blocks_of(space, one, embedding)]
-            features = Features(blocks, embedding)
-            with crew.stage("export"):
-                if suffix == ".mat":
-                    _write_matlab(crew, features, images, target)
-                else:
-                    assert job.scratch is not None
-                    _write_zarr(crew, features, images, job.scratch, target)
+        workspace = Workspace(job.cache, settings, False, missing_ok=True, fingerprints=False)
+        ids = DescribedImages.readable_in(image_set)
+        with workers.stage("export"):
+            features = stages.encode(
+                DescribedImages(workspace, image_set, Relations(), ids), embedding
+            )
+            if (images := features.images) and suffix == ".mat":
+                values = np.concatenate(workers.compute(features.to_dask()))
+                matlab.write_features(target, values, images)
+            elif images:
+                assert job.scratch is not None
+                _write_zarr(workers, features, job.scratch, target)
     if not images:
         raise JobError("No image could be read, so nothing was written.")
     progress.say(f"Wrote {len(images):,} × {embedding.dimension:,} features to {target}")
     return tell_unread(progress, count - len(images), count)
 
 
-def _write_zarr(
-    crew: Crew, features: Features, images: list[ImageFile], scratch: Output, target: Location
-) -> None:
+def encode_images(
+    cache: Location | None, images: Sequence[ImageFile], embedding: Embedding
+) -> Surveyed:
+    return features_of(images, embedding, cache, keep=True).image_set.surveyed[0]
+
+
+def _write_zarr(workers: Workers, features: Features, scratch: Output, target: Location) -> None:
     aside = scratch.staging(scratch.folder)
-    stored = zarr_export.start_export(aside, images, features.embedding.dimension)
-    array = features.to_dask(crew.checked).rechunk(stored.chunks, method="tasks")
-    crew.compute(array, partial(zarr_export.write_chunk, stored))
+    stored = zarr_export.start_export(aside, features.images, features.embedding.dimension)
+    array = features.to_dask().rechunk(stored.chunks, method="tasks")
+    numbers = da.arange(array.numblocks[0], chunks=1)[:, None]
+    write = workers.task(partial(zarr_export.write_chunk, stored))
+    workers.compute(da.map_blocks(write, array, numbers, chunks=(1, 1), meta=np.empty((0, 0))))
     zarr_export.finish_export(aside, Output(target, scratch.lease))
-
-
-def _write_matlab(
-    crew: Crew, features: Features, images: list[ImageFile], target: Location
-) -> None:
-    chunks = crew.compute(features.to_dask(crew.checked), lambda chunk, number: chunk)
-    matlab.write_features(target, np.concatenate(chunks), images)

@@ -3,23 +3,23 @@
 from collections import Counter
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from ..datasets.files import image_file, read_images, some_of
-from ..datasets.survey import is_blank
+from ..cluster.workers import Threads
+from ..datasets.files import ImageInMemory, image_file, read_images, some_of
 from ..decoding.pictures import UnreadableImage, decode, read_whole
 from ..decoding.regions import Region, Tiling
 from ..errors import UserError
-from ..kernels.machine.threads import default_threads
 from ..method.evidence import explain
-from ..method.model import NO_PROBABILITIES, Model
+from ..method.model import Model
 from ..options import suggestion
 from ..report.explanation import SIDE_PX, SIGNATURE, evidence_figure
 from ..report.figures import FORMATS
 from ..report.tile_map import class_map, probability_map
+from ..stages.applying import features_of
 from ..storage.location import Location
 from ..storage.outputs import check_replaceable
-from .tiles import score_tiles
+from ..svm.head import NO_PROBABILITIES
+from .scoring import score_tiles
 
 
 def write_explanation(
@@ -47,10 +47,13 @@ def write_explanation(
 
 
 def _of_patches(model: Model, data: bytes, label: str | None, kind: str) -> tuple[bytes, str, str]:
-    head, scores = model.classifier, model.scores(data)
+    head, features = model.classifier, features_of([ImageInMemory.of("", data)], model.embedding)
+    for reason in features.unreadable.values():
+        raise UnreadableImage(reason)
+    (scores,) = features.batches().apply(head.scores)
     number = int(scores.argmax()) if label is None else head.classes.index(label)
     name, evidence = head.classes[number], explain(model, data, number)
-    if is_blank(model.embedding.read(data)):
+    if features.is_blank[0]:
         verdict = "the image is blank, so it gets no class"
     elif head.temperature:
         verdict = f"probability {head.probabilities(scores)[number]:.1%}"
@@ -74,8 +77,8 @@ def _of_tiles(
         raise UserError(NO_PROBABILITIES)
     whole, top = read_whole(data, model.embedding.ranges), 1 if label is None else len(classes)
     tiles = tiling.tiles(Region(0, 0, *whole.upright_size))
-    with threadpool_limits(1):
-        regions, blank, best, _ = score_tiles(model, whole, tiles, top, default_threads())
+    with Threads().as_current():
+        regions, blank, best, _ = score_tiles(model, whole, tiles, top)
     pixels = decode(whole.reduced(SIDE_PX), longest_side=SIDE_PX, colour=True)
     winners = best.classes[:, 0]
     counts = Counter(classes[number] for number in winners[~blank]).most_common()

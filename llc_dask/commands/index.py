@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,7 +14,6 @@ import numpy as np
 from ..cluster.connection import cluster_for
 from ..datasets.catalogue import check_apart, check_exists, find_images
 from ..datasets.files import ImageFile
-from ..datasets.survey import remarks
 from ..errors import UserError
 from ..formats.index_folder import (
     BLOCK_ROWS,
@@ -28,22 +27,23 @@ from ..formats.index_folder import (
 from ..formats.model_file import load_model
 from ..method.model import Embedding
 from ..overrides import resolve
-from ..partitioned.features import key_of_embedding
-from ..partitioned.partitions import Workspace
+from ..partitioned.partitions import by_path_hash
+from ..partitioned.surveys import ImageSet
 from ..progress import Progress
 from ..search.reduction import BYTES, Reduction
 from ..splitting.splits import check_losses
-from ..stages.applying import workspace_for
 from ..storage.caches import remove_cached
 from ..storage.location import Location
 from ..storage.outputs import open_cache, open_output
 from . import TASK_MODULES
+from .application import Application
 
 if TYPE_CHECKING:
     from distributed import Client
 
-    from ..cluster.on_cluster import Workers
+    from ..cluster.on_cluster import ClusterWorkers
 
+_PARTITIONS_IN_A_WAVE = 64  # for each worker; the client holds a wave's vectors
 _Rows = tuple[Sequence[ImageFile], np.ndarray]  # and their vectors
 
 
@@ -92,11 +92,14 @@ def build_index(
         earlier = Index.open(folder) if (folder / MANIFEST).info() else None
         known = _what_is_known(earlier, given, preset)
         connect = stack.enter_context(cluster_for(workers, scheduler, client, preload=TASK_MODULES))
-        from ..cluster.on_cluster import open_workers  # while the local workers import the same
+        from ..cluster.on_cluster import (  # while the local workers import the same
+            open_workers,
+            work_aside,
+        )
         from .indexing import learn_from_sample
 
         @cache
-        def crew() -> Workers:
+        def cluster() -> ClusterWorkers:
             return stack.enter_context(open_workers(connect(), scratch, progress))
 
         with progress.activities() as on_progress:
@@ -106,7 +109,7 @@ def build_index(
                 exclude=[folder],
                 say=progress.say,
                 on_progress=on_progress,
-                delegate=lambda work: crew().work_aside("unpack", work),
+                delegate=lambda work: work_aside(cluster(), "unpack", work),
             )
         images = {image.path: replace(image, label="") for image in found}
         progress.say(f"Found {len(images):,} images.")
@@ -119,14 +122,15 @@ def build_index(
             manifest, learned = earlier.manifest, (known.embedding, known.reduction)
             stock = _take_stock(earlier, images, root)
         else:
-            crew().expect(found)
+            cluster().expect(found)
             settings = known.embedding.settings if known.embedding else resolve(known.preset or "")
-            space = Workspace(scratch, settings, missing_ok=True)
-            learned = learn_from_sample(crew(), space, stock.new, known.embedding)
+            learned = learn_from_sample(cluster(), scratch, stock.new, settings, known.embedding)
             manifest = draft.start(*learned, known.preset)
         if stock.new:
-            crew().expect(stock.new)
-        added = _encoded(crew(), scratch, manifest, learned, stock.new, lost) if stock.new else ()
+            cluster().expect(stock.new)
+        added = (
+            _encoded(cluster(), scratch, manifest, learned, stock.new, lost) if stock.new else ()
+        )
         blocks = stock.intact + _in_blocks(draft, chain(stock.loose, added))
         if not allow_lost_images:
             check_losses(lost, len(images))
@@ -154,7 +158,7 @@ def _what_is_known(index: Index | None, given: Embedding | None, preset: str | N
                 "--model or --preset that it was made with."
             ) from None
         return _Known(given, None, preset)
-    is_other = given and key_of_embedding(given) != key_of_embedding(embedding)
+    is_other = given and given.fingerprint != embedding.fingerprint
     if is_other or (preset and resolve(preset).channels != embedding.settings.channels):
         raise UserError(
             f"{index.folder} was made with another model or preset, whose vectors cannot be mixed "
@@ -197,7 +201,7 @@ def _is_same(stored: ImageFile, found: ImageFile) -> bool:
 
 
 def _encoded(
-    workers: Workers,
+    workers: ClusterWorkers,
     cache: Location,
     manifest: Manifest,
     learned: tuple[Embedding, Reduction],
@@ -205,17 +209,19 @@ def _encoded(
     lost: dict[str, str],
 ) -> Iterator[_Rows]:
     """The images that cannot be read are added to `lost`."""
-    from .indexing import reduce_images
+    from .indexing import reduce_partition
 
-    space = workspace_for(learned[0], cache, keeps_features=False)
-    key = manifest.model + manifest.reduction
-    for described, levels in reduce_images(workers, space, images, learned, key):
+    job = Application(by_path_hash(images), workers, cache)
+    task = partial(reduce_partition, cache, manifest.model + manifest.reduction)
+    size, surveyed = _PARTITIONS_IN_A_WAVE * max(workers.count(), 1), []
+    for group, (found, levels) in job.in_waves("encode", task, learned, learned[0].settings, size):
+        surveyed.append(found)
+        described = ImageSet([group], [found])
         lost |= described.unreadable
         for path, reason in described.unreadable.items():
             workers.progress.say(f"Skipped {path}: {reason}")
-        for remark in remarks(described.readable()):
-            workers.progress.say(remark)
         yield [image for image, _ in described.readable()], levels
+    job.tell_remarks(surveyed)
 
 
 def _in_blocks(draft: Draft, parts: Iterable[_Rows]) -> list[StoredBlock]:

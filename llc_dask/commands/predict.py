@@ -11,15 +11,15 @@ from ..datasets.files import ImageFile
 from ..datasets.survey import BLANK
 from ..decoding.regions import Region, Tiling
 from ..errors import UserError
-from ..method.model import NO_PROBABILITIES, Model
+from ..method.model import Model
 from ..progress import Progress
-from ..stages.applying import Scored, key_of_model, score_partition, workspace_for
 from ..storage.location import Location
 from ..storage.outputs import check_replaceable, check_suffix
 from ..storage.tables import csv_bytes, in_decimals
+from ..svm.head import NO_PROBABILITIES
 from .application import Application, open_application, tell_unread
+from .scoring import Scored, Tiled, key_of_model, score_partition, tile_partition
 from .sorting import Sorter
-from .tiles import Tiled, tile_partition
 
 HEADER = ("path", "predicted", "score", "error", "probability")
 _SIGNATURE = b"path,predicted,score,error"
@@ -142,21 +142,22 @@ def _answer(
     job: Application, model: Model, answering: Answering, top: int, tiling: Tiling | None
 ) -> Iterator[list[Answered]]:
     """Each partition's answers."""
-    space = workspace_for(model.embedding, job.cache, keeps_features=False)
-    key, size = key_of_model(model) if job.cache else "", len(job.partitions)
+    key, size = key_of_model(model) if job.cache else "", len(job.groups)
     if not job.cache:
-        size = _PARTITIONS_IN_A_WAVE * max(1, job.crew.count())
+        size = _PARTITIONS_IN_A_WAVE * max(1, job.workers.count())
+    waves = partial(job.in_waves, "predict" if job.groups[1:] else "")
     if not tiling:
-        surveyed = []
-        for images, scored in job.in_waves(partial(score_partition, space, key, top), model, size):
+        surveyed, task = [], partial(score_partition, job.cache, key, top)
+        for images, scored in waves(task, model, model.settings, size):
             surveyed.append(scored.surveyed)
             yield list(answering.of_partition(images, scored))
         job.tell_remarks(surveyed)
         return
     # This process holds one large image at a time, and its threads share the tiles.
-    size, threads = (1, job.crew.count()) if isinstance(job.crew, Threads) else (size, 1)
-    task = partial(tile_partition, space, key, (tiling, top, threads))
-    for images, tiled in job.in_waves(task, model, size):
+    size = 1 if isinstance(job.workers, Threads) else size
+    for images, tiled in waves(
+        partial(tile_partition, job.cache, key, top, tiling), model, model.settings, size
+    ):
         if isinstance(tiled, Tiled) and tiled.remark:
-            job.crew.progress.say(f"In {images[0].path}, {tiled.remark}.")
+            job.workers.progress.say(f"In {images[0].path}, {tiled.remark}.")
         yield list(answering.of_tiles(images, tiled))

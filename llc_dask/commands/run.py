@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-import sys
 from typing import TYPE_CHECKING, Any
 
 from ..cluster.connection import cluster_for
+from ..cluster.current import current_client
 from ..job import Job, merge_options
 from ..progress import Progress
 from . import TASK_MODULES
@@ -79,12 +79,3 @@ def run_job(job: Job, progress: Progress, client: Client | None = None) -> Resul
             results[files.REPORT] = files.json_bytes(files.report(outcome))
             output.publish(results)
     return Result.of(outcome)
-
-
-def current_client() -> Client | None:
-    if "distributed" not in sys.modules:
-        return None
-    try:
-        return sys.modules["distributed"].default_client()
-    except ValueError:
-        return None

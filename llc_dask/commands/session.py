@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from ..cluster.connection import Cluster
-from ..cluster.on_cluster import Workers, open_workers
+from ..cluster.on_cluster import ClusterWorkers, open_workers, work_aside
 from ..datasets.catalogue import Catalogue, catalogue, check_apart, check_exists
 from ..datasets.files import Delegate, some_of
 from ..formats.codebook_file import load_codebooks
@@ -36,7 +36,8 @@ def open_session(
     job, settings = jobs[0], [one.settings for one in jobs]
     out = Location.of(job.out)
     cache = Location.of(job.cache) if job.cache else out / "cache"
-    given = [load_codebooks(job.codebook, its) if job.codebook else () for its in settings]
+    for its in settings if job.codebook else ():  # a misfit is refused before any work
+        load_codebooks(job.codebook or "", its)
     check_apart(job.sources, out, "--out")
     check_apart(job.sources, cache, "--cache")
     for source in job.sources:
@@ -47,33 +48,32 @@ def open_session(
         stack.enter_context(open_cache(cache))
 
         @functools.cache
-        def workers() -> Workers:
-            crew = stack.enter_context(open_workers(connect(), cache, progress))
-            crew.stopwatch.reset(opened)
-            return crew
+        def workers() -> ClusterWorkers:
+            found = stack.enter_context(open_workers(connect(), cache, progress))
+            found.stopwatch.reset(opened)
+            return found
 
         started = time.perf_counter()
         images = _list_images(
-            job, out, cache, progress, lambda w: workers().work_aside("unpack", w)
+            job, out, cache, progress, lambda w: work_aside(workers(), "unpack", w)
         )
         listing_seconds = time.perf_counter() - started
-        groups, rehearsals = given_groups(images.images, job.group), {}
+        groups, drafts = given_groups(images.images, job.group), {}
         if not job.ignore_copies and (variants := variant_groups(images.images)):
             groups = joined([*groups, *variants])
             note = f"Variants of one photograph are a group, such as {some_of(variants[0], 2)}."
             images = replace(images, notes=(*images.notes, note))
         for one in jobs:
-            if one.protocol not in rehearsals:  # any refusal that needs no image to be read
+            if one.protocol not in drafts:  # any refusal that needs no image to be read
                 every = [*images.images, *images.lost]
-                rehearsals[one.protocol] = draw_split(every, one.protocol, Relations(groups))
+                drafts[one.protocol] = draw_split(every, one.protocol, Relations(groups))
             check_model_fits(one.settings, len({image.label for image in images.images}))
         workers().expect(images.images)
 
         def starts() -> Iterator[Start]:
-            for one, codebooks in zip(jobs, given, strict=True):
+            for one in jobs:
                 workers().ledger, workers().seconds = {}, {"catalogue": listing_seconds}
-                rehearsal = rehearsals[one.protocol]
-                yield Start(one, images, groups, rehearsal, codebooks, cache, workers())
+                yield Start(one, images, groups, drafts[one.protocol], cache, workers())
 
         yield output, starts()
 

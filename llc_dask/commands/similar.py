@@ -8,12 +8,10 @@ import numpy as np
 
 from ..cluster.workers import Threads
 from ..datasets.catalogue import find_images
-from ..datasets.files import ImageFile
-from ..datasets.opening import open_images
-from ..decoding.pictures import UnreadableImage
+from ..datasets.files import ImageFile, in_parts
 from ..formats.index_folder import Index, Match
-from ..method.model import Embedding
 from ..progress import Progress
+from ..stages.applying import features_of
 from ..storage.location import Location
 from ..storage.outputs import check_replaceable, check_suffix
 from ..storage.tables import csv_bytes, in_decimals
@@ -34,7 +32,7 @@ def similar(
     progress: Progress,
 ) -> bool:
     """`show` the table as it comes, and return whether every query could be read."""
-    index, crew = Index.open(Location.of(folder)), Threads(progress)
+    index, threads = Index.open(Location.of(folder)), Threads(progress)
     if html:
         check_suffix(Location.of(html), "--html", ".html", ".htm")
         check_replaceable(Location.of(html), _SIGNATURE)
@@ -45,8 +43,8 @@ def similar(
                 sources, scratch=Location.of(scratch), on_progress=on_progress, **options
             )
         header, answered, shown = list(HEADER), 0, list[tuple[ImageFile, list[Match]]]()
-        for batch in _parts(queries, _QUERIES_AT_ONCE):
-            found = index.following_updates(partial(_search, index, crew, batch, top))
+        for batch in in_parts(queries, _QUERIES_AT_ONCE):
+            found = index.following_updates(partial(_search, index, threads, batch, top))
             rows = (
                 (query.path, rank, match.image.path, *in_decimals(match.similarity))
                 for query, matches in found
@@ -59,43 +57,28 @@ def similar(
             ]
         if html:
             command = ["llc-dask", "similar", folder, *sources, "--top", str(top), "--html", html]
-            Location.of(html).write_bytes(_page(index, crew, shown, answered, command))
+            Location.of(html).write_bytes(_page(index, threads, shown, answered, command))
     return tell_unread(progress, len(queries) - answered, len(queries))
 
 
 def _search(
-    index: Index, crew: Threads, queries: Sequence[ImageFile], top: int
+    index: Index, threads: Threads, queries: Sequence[ImageFile], top: int
 ) -> list[tuple[ImageFile, list[Match]]]:
-    tasks = crew.map(partial(_features, index.embedding), _parts(queries, _QUERIES_PER_TASK))
-    readable, features = [], []
-    for query, result in zip(queries, (one for task in tasks for one in task), strict=True):
-        if isinstance(result, UnreadableImage):
-            crew.progress.say(f"Cannot read {query.path}: {result}.")
-        else:
-            readable.append(query)
-            features.append(result)
-    return (
-        list(zip(readable, index.search(np.stack(features), top), strict=True)) if readable else []
-    )
+    def encode(images: Sequence[ImageFile]) -> tuple[list[ImageFile], np.ndarray]:
+        features = features_of(images, index.embedding)
+        for path, reason in features.unreadable.items():
+            threads.progress.say(f"Cannot read {path}: {reason}.")
+        return features.images, features.batches().apply()
 
-
-def _features(
-    embedding: Embedding, images: Sequence[ImageFile]
-) -> list[np.ndarray | UnreadableImage]:
-    results: list[np.ndarray | UnreadableImage] = []
-    for opened in open_images(images, embedding.ranges, missing_ok=True):
-        try:
-            if isinstance(opened, UnreadableImage):
-                raise opened
-            results.append(embedding.features(opened.source))
-        except UnreadableImage as error:
-            results.append(error)
-    return results
+    images, features = zip(*threads.map(encode, in_parts(queries, _QUERIES_PER_TASK)), strict=True)
+    if not (readable := [image for its in images for image in its]):
+        return []
+    return list(zip(readable, index.search(np.concatenate(features), top), strict=True))
 
 
 def _page(
     index: Index,
-    crew: Threads,
+    threads: Threads,
     shown: Sequence[tuple[ImageFile, list[Match]]],
     answered: int,
     command: Sequence[str],
@@ -111,12 +94,8 @@ def _page(
         index=index,
         shown=shown,
         answered=answered,
-        of_queries=thumbnails_of(crew, [query for query, _ in shown], ranges),
-        of_matches=thumbnails_of(crew, [*matched.values()], ranges),
+        of_queries=thumbnails_of(threads, [query for query, _ in shown], ranges),
+        of_matches=thumbnails_of(threads, [*matched.values()], ranges),
         arguments=command,
         versions=library_versions(),
     ).encode()
-
-
-def _parts(images: Sequence[ImageFile], size: int) -> list[Sequence[ImageFile]]:
-    return [images[start : start + size] for start in range(0, len(images), size)]

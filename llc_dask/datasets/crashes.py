@@ -3,8 +3,9 @@
 import pickle
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from ..decoding.pictures import Decoding, UnreadableImage, read_pictures
 from .files import ImageFile, read_images
@@ -12,17 +13,19 @@ from .files import ImageFile, read_images
 CRASHES = "it crashes the decoder"
 
 
-def crashing(images: Sequence[ImageFile], decodings: Sequence[Decoding]) -> dict[int, str]:
-    """The reason, by position, for each image that kills a process that decodes nothing else."""
-    found, position = {}, 0
-    while position < len(images):
-        position += _decode_apart(images[position:], decodings)
+def with_crashes_marked(
+    images: Iterable[ImageFile], decodings: Sequence[Decoding]
+) -> list[ImageFile]:
+    """An image that kills a process that decodes nothing else gets that as its problem."""
+    marked, position = list(images), 0
+    while position < len(marked):
+        position += _decode_apart(marked[position:], decodings)
         # Twice, so that a kill from outside is not blamed on the image.
-        suspect = images[position : position + 1]
+        suspect = marked[position : position + 1]
         if suspect and not any(_decode_apart(suspect, decodings) for _ in range(2)):
-            found[position] = CRASHES
+            marked[position] = replace(suspect[0], problem=CRASHES)
         position += 1
-    return found
+    return marked
 
 
 def _decode_apart(images: Sequence[ImageFile], decodings: Sequence[Decoding]) -> int:

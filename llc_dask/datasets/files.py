@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal, Self
 
 from ..decoding.pictures import UnreadableImage
 from ..decoding.regions import Region
@@ -67,6 +67,17 @@ class ImageFile:
         return ImageFile(path, self.base, label, *facts)
 
 
+@dataclass(frozen=True, slots=True)
+class ImageInMemory(ImageFile):
+    """An image that is given as its bytes or pixels. Its `path` must tell it from all others."""
+
+    content: Any = field(default=None, compare=False)
+
+    @classmethod
+    def of(cls, name: str, content: Any, label: str = "") -> Self:
+        return cls(name, Location(name), label, 0, "", content=content)
+
+
 @dataclass
 class Contents:
     """What a folder, archive or table holds."""
@@ -114,6 +125,10 @@ def some_of(names: Iterable[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
+def in_parts(images: Sequence[ImageFile], size: int) -> list[Sequence[ImageFile]]:
+    return [images[start : start + size] for start in range(0, len(images), size)]
+
+
 def read_images(
     images: Sequence[ImageFile], *, missing_ok: bool = False
 ) -> Iterator[bytes | UnreadableImage]:
@@ -132,7 +147,9 @@ def read_images(
             elif isinstance(result, PermissionError):
                 yield Withheld(str(result) if image.location.is_on_the_web else NO_PERMISSION)
             elif missing_ok or image.location.is_on_the_web:
-                yield Withheld("no such file")
+                yield Withheld(
+                    "it is a directory" if isinstance(result, IsADirectoryError) else "no such file"
+                )
             else:
                 raise StorageError(
                     f"{image.location} was listed, but is not there now. Either it was removed, "

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ..decoding.depth import Ranges
 from ..decoding.pictures import Source, UnreadableImage, read_whole
-from ..decoding.saving import encoding_of
-from .files import ImageFile, read_images
+from ..decoding.saving import LOSSLESS, encoding_of
+from .files import ImageFile, ImageInMemory, read_images
 
 HASH_BYTES = 16
 
@@ -25,10 +25,14 @@ def open_images(
 ) -> Iterator[Opened | UnreadableImage]:
     """Each image, or why it cannot be had, in order."""
     runs = [list(run) for _, run in groupby(images, lambda i: i.location if i.region else object())]
-    files = read_images([run[0] for run in runs], missing_ok=missing_ok)
-    for run, data in zip(runs, files, strict=True):
+    stored = [run[0] for run in runs if not isinstance(run[0], ImageInMemory)]
+    files = read_images(stored, missing_ok=missing_ok)
+    for run in runs:
+        data = run[0].content if isinstance(run[0], ImageInMemory) else next(files)
         if isinstance(data, UnreadableImage):
             yield from [data] * len(run)
+        elif not isinstance(data, bytes):
+            yield Opened(data, hash_of(run[0].path.encode()), LOSSLESS)
         elif run[0].region:
             yield from _regions(run, data, ranges)
         else:

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -12,15 +13,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
+from .. import stages
 from ..errors import UserError
 from ..formats.model_file import load_model_and_labels, model_bytes
-from ..method.augmentation import ORIGINAL, copies_by_class
-from ..method.model import Head, Model
-from ..method.training import Training, candidates, folds_for, standardised
+from ..method.model import Model
+from ..partitioned.features import Features
 from ..storage.location import Location
-from ..svm.out_of_fold import OutOfFold
-from .batches import EncodedExamples, KeptExamples, learn_embedding
-from .images import Images, examples_of
+from .images import Images, described, map_features, records_of
 from .parameters import RandomState, changes_for, seed_from, settings_of
 
 
@@ -90,45 +89,23 @@ class LLCClassifier(ClassifierMixin, BaseEstimator):
         self.threads = threads
 
     def fit(self, X: Images, y: ArrayLike) -> Self:
-        """Train on n images and their labels (n,). Memory holds one feature vector for each."""
+        """Train on n images and their labels (n,), by the very stages of `run`."""
         settings, seed = settings_of(self.get_params()), seed_from(self.random_state)
-        examples, targets = examples_of(X), column_or_1d(y, warn=True)
-        check_consistent_length(examples, targets)
+        records, targets = records_of(X), column_or_1d(y, warn=True)
+        check_consistent_length(records, targets)
         check_classification_targets(targets)
-        classes, labels = np.unique(targets, return_inverse=True)
-        if len(classes) < 2:
+        if len(classes := np.unique(targets)) < 2:
             raise UserError("Training needs at least two classes, but got only one class.")
-        names = [str(target) for target in targets]
+        images = [replace(one, label=str(t)) for one, t in zip(records, targets, strict=True)]
+        target_of = {str(target): target for target in classes}
 
-        embedding = learn_embedding(examples, names, settings, seed, self.threads)
-        copies = copies_by_class(names, settings.augment)
-        examples = [
-            example._replace(transform=transform)
-            for example in examples
-            for transform in [ORIGINAL, *copies[names[example.number]]]
-        ]
-        # The SVM needs the classes mixed in every batch.
-        examples = [examples[n] for n in np.random.default_rng(seed).permutation(len(examples))]
-        labels = labels[[example.number for example in examples]]
-        is_original = [example.transform == ORIGINAL for example in examples]
-        folds = folds_for([one.number for one in examples], labels, is_original, settings.svm)
-        batches = KeptExamples(examples, embedding, self.threads)
-        training = Training(standardised(embedding, batches), batches, labels, seed)
-
-        def out_of_fold(c: float) -> OutOfFold:
-            held = folds.to_hold(every=settings.svm.c == "auto")
-            return folds.judged({n: training.held_out_scores(c, folds.numbers == n) for n in held})
-
-        choices = candidates(settings.svm) if settings.svm.c == "auto" else [settings.svm.c]
-        trials = {c: out_of_fold(c) for c in choices}
-        c = max(trials, key=lambda c: trials[c].accuracy)
-        svm = training.fit(c)
-        if not svm.converged:
+        with described(images, settings, self.threads, fingerprints=True) as descriptors:
+            rows = stages.group_copies(descriptors).augmented()
+            features = stages.encode(rows, stages.learn_codebook(rows, seed=seed))
+            trained = stages.train(features, [target_of[name] for name in rows.labels], seed=seed)
+            self.model_, self.classes_, self.C_ = trained.model, classes, trained.facts["c"]
+        if not trained.facts["converged"]:
             warnings.warn("The SVM did not converge. Lower C.", ConvergenceWarning, stacklevel=2)
-
-        bias = svm.bias + trials[c].offsets
-        head = Head(tuple(map(str, classes)), svm.weights, bias, trials[c].temperature)
-        self.model_, self.classes_, self.C_ = Model(training.embedding, head), classes, c
         return self
 
     def decision_function(self, X: Images) -> np.ndarray:
@@ -143,7 +120,7 @@ class LLCClassifier(ClassifierMixin, BaseEstimator):
         """
         scores, blank = self._scores(X)
         classes, best = self.classes_, scores.argmax(axis=1)
-        if blank:
+        if blank.any():
             is_text = isinstance(classes[0], str)
             classes = np.array([*classes.tolist(), "" if is_text else min(int(classes[0]), 0) - 1])
             best[blank] = -1
@@ -169,10 +146,14 @@ class LLCClassifier(ClassifierMixin, BaseEstimator):
         classifier.classes_ = np.array(labels)
         return classifier
 
-    def _scores(self, X: Images) -> tuple[np.ndarray, list[int]]:
-        """The scores, and the positions of the blank images."""
+    def _scores(self, X: Images) -> tuple[np.ndarray, np.ndarray]:
+        """The scores, and which images are blank."""
         check_is_fitted(self)
-        batches = EncodedExamples(examples_of(X), self.model_.embedding, self.threads)
-        scores = np.concatenate(list(map(self.model_.classifier.scores, batches.features())))
-        scores[batches.blank] = 0
-        return scores, batches.blank
+
+        def score(features: Features) -> tuple[np.ndarray, np.ndarray]:
+            return features.batches().apply(self.model_.classifier.scores), features.is_blank
+
+        parts = map_features(score, X, self.model_.embedding, self.threads)
+        scores, blank = map(np.concatenate, zip(*parts, strict=True))
+        scores[blank] = 0
+        return scores, blank

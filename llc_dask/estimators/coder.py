@@ -9,10 +9,12 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags, check_array, gen_batches
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from ..cluster.workers import Threads
 from ..errors import UserError
 from ..kernels.coding.llc import llc_codes
 from ..kernels.coding.neighbours import WordIndex
-from ..method.sampling import draw, learn_words
+from ..method.k_means import learn_channel
+from ..method.sampling import draw
 from ..method.settings import Channel
 from ..overrides import resolve
 from .parameters import RandomState, seed_from
@@ -76,7 +78,8 @@ class LLCCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
             seed = seed_from(self.random_state)
             sample = draw(rows, channel.codebook.sample, seed=seed)
             self._measure(sample)
-            words = learn_words(self._to_unit(sample), channel.codebook, seed=seed)
+            with Threads().as_current():
+                words = learn_channel(self._to_unit(sample), channel, seed).words
             self.codebook_ = words.astype(np.float64) * self._spread + self._origin
         else:
             self.codebook_ = check_array(self.codebook, dtype=np.float64, copy=True)
@@ -102,6 +105,7 @@ class LLCCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
 
     def _channel(self) -> Channel:
         changes = {
+            "descriptor": {"kind": "given", "width": self.n_features_in_},
             "codebook": {"words": self.words, "sample": self.sample},
             "coding": {"neighbours": min(self.neighbours, self.words), "beta": self.beta},
         }

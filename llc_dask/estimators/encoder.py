@@ -2,22 +2,22 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
+from .. import stages
 from ..formats.model_file import load_model, model_bytes
 from ..method.descriptors.patches import Patches
 from ..method.encoder import ChannelEncoder
 from ..method.model import Model
 from ..method.settings import Settings
-from ..method.training import standardised
 from ..options import flatten
 from ..storage.location import Location
-from .batches import EncodedExamples, learn_embedding
-from .images import Images, examples_of
+from .images import Images, described, map_features, records_of
 from .parameters import RandomState, changes_for, seed_from, settings_of
 
 
@@ -65,28 +65,30 @@ class LLCEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
 
     def fit(self, X: Images, y: Sequence[Any] | None = None) -> Self:
         """Learn the codebooks from n images; with labels y (n,), every class has an equal say."""
-        examples, parameters = examples_of(X), self.get_params()
-        labels = [""] * len(examples) if y is None else [str(label) for label in y]
-        check_consistent_length(examples, labels)
-        if given := [one.source for one in examples if isinstance(one.source, Patches)]:
+        records, parameters = records_of(X), self.get_params()
+        labels = [""] * len(records) if y is None else [str(label) for label in y]
+        check_consistent_length(records, labels)
+        contents = (getattr(one, "content", None) for one in records)
+        if given := [one for one in contents if isinstance(one, Patches)]:
             adopted = given[0].descriptor_for(given).model_dump()
             parameters["settings"] = flatten({"descriptor": adopted}) | flatten(self.settings or {})
         settings, seed = settings_of(parameters), seed_from(self.random_state)
 
-        embedding = learn_embedding(examples, labels, settings, seed, self.threads)
-        self.embedding_ = standardised(
-            embedding, EncodedExamples(examples, embedding, self.threads)
-        )
+        images = [replace(one, label=label) for one, label in zip(records, labels, strict=True)]
+        with described(images, settings, self.threads, fingerprints=False) as descriptors:
+            codebook = stages.learn_codebook(descriptors, seed=seed)
+            features = stages.encode(descriptors, codebook, keep=False)
+            self.embedding_ = features.standardised().embedding
         return self
 
     def transform(self, X: Images) -> np.ndarray:
         """float32 (n, dimension), each row of length 1, as the SVM sees it."""
         check_is_fitted(self)
-        examples, done = examples_of(X), 0
-        features = np.empty((len(examples), self.embedding_.dimension), np.float32)
-        for batch in EncodedExamples(examples, self.embedding_, self.threads).features():
-            features[done : done + len(batch)] = batch
-            done += len(batch)
+        parts = map_features(lambda rows: rows.batches().apply(), X, self.embedding_, self.threads)
+        features = np.empty((done := sum(map(len, parts)), self.embedding_.dimension), np.float32)
+        while parts:  # each is freed as it is copied, so the features are never held twice
+            features[(done := done - len(parts[-1])) :][: len(parts[-1])] = parts[-1]
+            parts.pop()
         return features
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -1,37 +1,35 @@
-"""The images that estimators are given: checking the list, reading each, and using the cores."""
+"""The images that estimators are given: checking the list, and taking it through the stages."""
 
 import os
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from io import IOBase
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
 import numpy as np
 import PIL.Image
-from threadpoolctl import threadpool_limits
 
-from ..decoding.depth import Extent, Ranges, shared_ranges
-from ..decoding.pictures import Source, UnreadableImage, read_picture
+from ..cluster.workers import Threads
+from ..datasets.files import ImageFile, ImageInMemory, in_parts
 from ..errors import UserError
-from ..kernels.machine.threads import default_threads, map_on
-from ..method.augmentation import ORIGINAL, Transform
+from ..method.model import Embedding
+from ..method.settings import Cache, Settings
+from ..partitioned.described import DescribedImages
+from ..partitioned.features import Features
+from ..partitioned.partitions import by_path_hash, to_bag
+from ..partitioned.selection import Selection
+from ..stages import describe
+from ..stages.applying import features_of
+from ..storage.addresses import with_slashes
 from ..storage.location import Location
 
 Images = Iterable[Any]  # paths, URLs, open files, files' bytes, Pillow images or arrays
 _LEAST_LIKENESS = 0.5  # the correlation of neighbouring pixels; in photographs it is over 0.8
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+_MOST_IMAGES_PER_TASK = 32
 
 
-class Example(NamedTuple):
-    """One of the given images, or an altered copy of it."""
-
-    number: int
-    source: Any
-    transform: Transform = ORIGINAL
-
-
-def examples_of(images: Images) -> list[Example]:
+def records_of(images: Images) -> list[ImageFile]:
     shape: Sequence[int] = getattr(images, "shape", ())
     is_one_array = len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
     if is_one_array or isinstance(images, str | bytes | os.PathLike | PIL.Image.Image | IOBase):
@@ -40,52 +38,61 @@ def examples_of(images: Images) -> list[Example]:
             f"Expected a list of images, or an array (n, height, width[, channels]), not {given}. "
             "Put a single image in a list."
         )
-    if not (examples := [Example(number, _rereadable(one)) for number, one in enumerate(images)]):
+    if not (sources := list(map(_rereadable, images))):
         raise UserError("No images were given.")
-    if _look_like_descriptors([example.source for example in examples]):
+    if _look_like_descriptors(sources):
         raise UserError(
             "These arrays look like local descriptors, not grey images. Give LLCEncoder "
             "Patches(descriptors, centres, size) for each image. If they are images, give each "
             "the shape (height, width, 1)."
         )
-    return examples
+    return [
+        ImageFile(with_slashes(os.fspath(one)), Location.of(one), "", 0, "")
+        if isinstance(one, str | os.PathLike)
+        else ImageInMemory.of(f"the image at index {number}", one)
+        for number, one in enumerate(sources)
+    ]
 
 
 @contextmanager
-def opened(example: Example) -> Iterator[Source]:
-    """The image's bytes or pixels. If it proves unreadable in this context, the error names it."""
-    is_file = isinstance(example.source, str | os.PathLike)
-    try:
-        yield _read(example.source) if is_file else example.source
-    except UnreadableImage as error:
-        name = example.source if is_file else f"the image at index {example.number}"
-        raise UserError(f"Cannot read {name}: {error}.") from None
+def described(
+    images: Sequence[ImageFile], settings: Settings, threads: int | None, *, fingerprints: bool
+) -> Iterator[DescribedImages]:
+    """Meanwhile the stages run on threads, and keep features in a temporary folder."""
+    settings = settings.model_copy(update={"cache": Cache(descriptors="recompute")})
+    with (
+        tempfile.TemporaryDirectory(prefix="llc-dask-") as folder,
+        threads_of(threads).as_current(),
+    ):
+        bag, store = to_bag(by_path_hash(images), None), Location.of(folder)
+        rows = describe(bag, store, settings=settings, missing_ok=True, fingerprints=fingerprints)
+        check_all_read(rows)
+        yield rows
 
 
-def ranges_of(examples: Sequence[Example], threads: int | None) -> Ranges:
-    """The ranges that the deep ones among these images share."""
+def map_features(
+    function: Callable[[Features], Any], images: Images, embedding: Embedding, threads: int | None
+) -> list[Any]:
+    """`function` of the features of a few images at a time, in order."""
 
-    def extent(example: Example) -> Extent | None:
-        with opened(example) as image:
-            return read_picture(image, longest_side=1).extent
+    def task(some: Sequence[ImageFile]) -> Any:
+        check_all_read(features := features_of(some, embedding))
+        return function(features)
 
-    return shared_ranges(filter(None, on_threads(extent, examples, threads)))
-
-
-def thread_count(threads: int | None) -> int:
-    if threads is not None and threads < 1:
-        raise UserError(f"threads must be None or at least 1, not {threads}.")
-    return threads or default_threads()
+    records, workers = records_of(images), threads_of(threads)
+    size = min(-(-len(records) // (4 * workers.count())), _MOST_IMAGES_PER_TASK)
+    return workers.map(task, in_parts(records, size))
 
 
-def on_threads(
-    task: Callable[[Item], Result], items: Sequence[Item], threads: int | None
-) -> list[Result]:
-    """The kernels release the interpreter's lock, so threads use the cores."""
-    if (count := min(thread_count(threads), len(items))) <= 1:
-        return [task(item) for item in items]
-    with threadpool_limits(1), map_on(count) as each:
-        return list(each(task, items))
+def threads_of(count: int | None) -> Threads:
+    if count is not None and count < 1:
+        raise UserError(f"threads must be None or at least 1, not {count}.")
+    return Threads(threads=count)
+
+
+def check_all_read(rows: Selection) -> None:
+    for name, reason in rows.unreadable.items():
+        raise UserError(f"Cannot read {name}: {reason}.")
 
 
 def _look_like_descriptors(sources: Sequence[Any]) -> bool:
@@ -104,13 +111,6 @@ def _look_like_descriptors(sources: Sequence[Any]) -> bool:
 
 def _likeness(table: np.ndarray) -> float:
     return float(1 - np.square(np.diff(table)).mean() / (2 * table.var()))
-
-
-def _read(path: str | os.PathLike[str]) -> bytes:
-    try:
-        return Location.of(path).read_bytes()
-    except OSError as error:
-        raise UnreadableImage((error.strerror or "no such file").lower()) from None
 
 
 def _rereadable(source: Any) -> Any:

@@ -3,13 +3,13 @@
 import os
 from typing import Any, Self
 
+from ..cluster.current import current_client
 from ..commands.index import build_index
-from ..commands.run import current_client
 from ..errors import UserError
 from ..formats.index_folder import Index
 from ..progress import Progress
 from ..storage.location import Location
-from .images import examples_of, opened
+from .images import map_features
 
 Place = str | os.PathLike[str]
 
@@ -54,8 +54,12 @@ class ImageIndex:
         if top < 1:
             raise UserError(f"top must be at least 1, not {top}.")
         index = self._index
-        with opened(examples_of([image])[0]) as source:
-            (matches,) = index.following_updates(
-                lambda: index.search(index.embedding.features(source)[None], top)
+
+        def search() -> list:
+            features = map_features(
+                lambda rows: rows.batches().apply(), [image], index.embedding, None
             )
+            return index.search(features[0], top)
+
+        (matches,) = index.following_updates(search)
         return [(match.image.path, match.similarity) for match in matches]

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from ..method.sampling import seed_of
 from ..method.settings import Settings
 from ..options import flatten
 from ..overrides import resolve
@@ -48,9 +47,9 @@ def changes_for(settings: Settings) -> dict[str, Any]:
 
 
 def seed_from(random_state: RandomState) -> int:
-    """A number gives the seed that `run` gives its first split."""
+    """A number is the seed of `run`."""
     if isinstance(random_state, int | np.integer):
-        return seed_of(int(random_state), 0)
+        return int(random_state) % 2**64
     return int(check_random_state(random_state).randint(2**31 - 1))
 
 

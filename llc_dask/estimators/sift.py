@@ -6,9 +6,10 @@ from typing import Any, Self
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
-from ..decoding.pictures import read_pictures
+from ..datasets.files import ImageFile
 from ..method.descriptors.patches import DensePatches, Patches
-from .images import Example, Images, examples_of, on_threads, opened
+from ..stages import describe
+from .images import Images, check_all_read, records_of, threads_of
 from .parameters import settings_of
 
 
@@ -63,14 +64,18 @@ class DenseSIFT(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Images) -> list[Patches]:
         """The `Patches` of each image, which `LLCEncoder` takes in place of the images."""
-        wanted = next(iter(settings_of(self.get_params()).channels.values())).descriptor
+        settings = settings_of(self.get_params())
+        name, channel = next(iter(settings.channels.items()))
+        first = settings.model_copy(update={"channels": {name: channel}})
 
-        def patches(example: Example) -> Patches:
-            with opened(example) as image:
-                pixels = read_pictures(image, [wanted.decoding])[0].pixels
-            return DensePatches(wanted.describe(pixels), wanted)
+        def patches(image: ImageFile) -> Patches:
+            rows = describe([image], None, settings=first, missing_ok=True, fingerprints=False)
+            check_all_read(rows)
+            assert rows.source is not None
+            ((its, _),) = rows.by_partition({})
+            return DensePatches(next(rows.source.described(its, 0, [0])), channel.descriptor)
 
-        return on_threads(patches, examples_of(X), self.threads)
+        return threads_of(self.threads).map(patches, records_of(X))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -15,11 +15,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from ..options import suggestion
-from ..splitting.folds import assign_folds
-from ..svm.out_of_fold import FOLDS, Folds
+from ..svm.batches import BATCH_ROWS
+from ..svm.out_of_fold import Folds
 from ..svm.stream import TOLERANCE, DualSVM, LinearModel
 
-BATCH_ROWS = 256
 FLOATS = [np.float32, np.float64]
 
 
@@ -100,9 +99,8 @@ class StreamingSVC(ClassifierMixin, BaseEstimator):
 
         sizes = np.bincount(labels, minlength=len(self.classes_))
         if self.class_weight == "balanced" and np.ptp(sizes) and sizes.all():
-            numbers = assign_folds(range(len(labels)), labels.tolist(), FOLDS)
-            folds = Folds(numbers, labels, np.ones(len(labels), bool), balanced=True)
-            scores = {fold: scores_of(numbers == fold) for fold in folds.to_hold(every=False)}
+            folds = Folds.of(range(len(labels)), labels, np.ones(len(labels), bool), balanced=True)
+            scores = {n: scores_of(folds.numbers == n) for n in folds.to_hold(every=False)}
             self._offsets = folds.judged(scores).offsets
         model = train(self._svm)
         if not model.converged:

@@ -2,7 +2,7 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from itertools import chain
@@ -13,10 +13,10 @@ import dask.array as da
 import numpy as np
 from scipy import sparse
 
-from ..cache.scores import Scores
 from ..datasets.files import ImageFile, some_of
 from ..job import Job
 from ..method.model import Model
+from ..partitioned.features import Features
 from ..splitting.relations import Relations
 from .intervals import Answers, Interval, answers_of
 from .metrics import LEAST_CLASSES_FOR_TOP, Confidence, Detection, among_the_top, class_figures
@@ -37,8 +37,9 @@ class Prediction:
 
 
 class StoredSplit(NamedTuple):
-    train: Scores
-    test: Scores
+    train: Features
+    test: Features
+    scores: Callable[[Features], da.Array]
 
 
 @dataclass(frozen=True)
@@ -60,29 +61,29 @@ class SplitOutcome:
     @property
     def train_features(self) -> da.Array:
         """float32 (images, dimension), as the SVM sees them. Augmented copies are left out."""
-        return self.stored.train.features.to_dask()
+        return self.stored.train.to_dask()
 
     @property
     def test_features(self) -> da.Array:
-        return self.stored.test.features.to_dask()
+        return self.stored.test.to_dask()
 
     @property
     def train_labels(self) -> da.Array:
         """Each image's class, as its number in `classes`."""
-        return self._labels(self.train, self.stored.train)
+        return da.from_array(self.numbers(self.train), chunks=self.train_features.chunks[:1])
 
     @property
     def test_labels(self) -> da.Array:
-        return self._labels(self.test, self.stored.test)
+        return da.from_array(self.numbers(self.test), chunks=self.test_features.chunks[:1])
 
     @property
     def train_scores(self) -> da.Array:
         """float32 (images, classes)."""
-        return self.stored.train.to_dask()
+        return self.stored.scores(self.stored.train)
 
     @property
     def test_scores(self) -> da.Array:
-        return self.stored.test.to_dask()
+        return self.stored.scores(self.stored.test)
 
     @cached_property
     def confusion(self) -> sparse.csr_array:
@@ -111,9 +112,6 @@ class SplitOutcome:
         """Each image's true class, as its number in `classes`."""
         numbers = {name: number for number, name in enumerate(self.classes)}
         return np.array([numbers[one.image.label] for one in side], np.int64)
-
-    def _labels(self, side: Sequence[Prediction], scores: Scores) -> da.Array:
-        return da.from_array(self.numbers(side), chunks=(tuple(scores.features.sizes) or (0,),))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Codebooks from elsewhere: MATLAB's `.mat`, NumPy's `.npy`, or one of our models."""
 
 import io
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -19,17 +20,23 @@ _DEFINES_THE_SPACE: dict = {"descriptor": {"kind", "root", "position", "ignore"}
 _CLEAR_EVIDENCE = 1.15
 
 
-def load_codebooks(path: str, settings: Settings) -> list[Codebook]:
+def load_codebooks(
+    given: np.ndarray | str | os.PathLike[str], settings: Settings
+) -> list[Codebook]:
     """One codebook for each channel, refused unless it fits that channel's descriptor."""
+    path = "The array of words" if isinstance(given, np.ndarray) else os.fspath(given)
     location, channels = Location.of(path), list(settings.channels.values())
-    if location.name.lower().endswith((".mat", ".npy")):
+    if isinstance(given, np.ndarray) or location.name.lower().endswith((".mat", ".npy")):
         if len(channels) > 1:
             raise UserError(
                 f"{path} is one codebook, but these settings have {len(channels)} channels. "
                 "For the paper's pipeline alone, add --preset llc. Or give a model trained with "
                 "these settings."
             )
-        codebooks = [Codebook(_fitting_words(_read_matrix(location), channels[0], path))]
+        matrix = given if isinstance(given, np.ndarray) else _read_matrix(location)
+        if matrix.ndim != 2 or matrix.dtype.kind not in "fiu" or not np.isfinite(matrix).all():
+            raise UserError(f"{path} is not a matrix of finite numbers.")
+        codebooks = [Codebook(_fitting_words(matrix, channels[0], path))]
     else:
         codebooks = _from_model(location, channels)
     codebooks = [_with_statistics(*pair, path) for pair in zip(codebooks, channels, strict=True)]
@@ -93,8 +100,6 @@ def _read_matrix(location: Location) -> np.ndarray:
             if 8 * np.prod(shapes[name], dtype=float) > MAX_CODEBOOK_BYTES:
                 raise ValueError("it unpacks to over 256 MB")
             matrix = loadmat(file, variable_names=[name])[name]
-        if matrix.ndim != 2 or matrix.dtype.kind not in "fiu" or not np.isfinite(matrix).all():
-            raise ValueError("it is not a matrix of finite numbers")
     except NotImplementedError:
         raise UserError(f"{location} is a MATLAB 7.3 file. Save it again with -v7.") from None
     except Exception as error:  # the readers raise many types on damaged files

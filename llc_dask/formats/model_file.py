@@ -12,9 +12,10 @@ from pydantic import Field, FiniteFloat, TypeAdapter
 
 from ..errors import UserError
 from ..method.codebook import Codebook
-from ..method.model import Embedding, Head, Model
+from ..method.model import Embedding, Model
 from ..method.settings import Settings
 from ..storage.location import Location
+from ..svm.head import Head
 from ..version import __version__
 
 FORMAT, VERSION = "llc-dask model", 3

@@ -47,9 +47,9 @@ def start_export(aside: Location, images: Sequence[ImageFile], dimension: int) -
     )
 
 
-def write_chunk(array: zarr.Array, features: np.ndarray, number: int) -> None:
+def write_chunk(array: zarr.Array, features: np.ndarray, number: np.ndarray) -> None:
     """One task writes one whole chunk: two that shared one would lose rows."""
-    array.blocks[number] = features
+    array.blocks[number.item()] = features
 
 
 def finish_export(aside: Location, output: Output) -> None:

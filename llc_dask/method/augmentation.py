@@ -29,26 +29,25 @@ class Transform:
 ORIGINAL = Transform()
 
 
-def copies_by_class(labels: Iterable[str], settings: Augment) -> dict[str, list[Transform]]:
-    """The copies to make of each training image, by its class.
+def transforms_of(settings: Augment) -> list[Transform]:
+    """`ORIGINAL`, and then the copies in the order in which they are added."""
+    angles = [0.0, settings.degrees, -settings.degrees] if settings.degrees else [0.0]
+    mirrors = [False, True] if settings.mirror else [False]
+    return [Transform(mirror, angle) for angle in angles for mirror in mirrors]
+
+
+def copies_by_class(labels: Iterable[str], settings: Augment) -> dict[str, int]:
+    """How many copies to make of each training image, by its class.
 
     A small class gets as many as fit without its outgrowing the largest.
 
     Examples
     --------
     >>> copies_by_class("aab", Augment(classes="small"))
-    {'a': [], 'b': [Transform(mirror=True, degrees=0.0)]}
+    {'a': 0, 'b': 1}
     """
-    angles = [0.0, settings.degrees, -settings.degrees] if settings.degrees else [0.0]
-    mirrors = [False, True] if settings.mirror else [False]
-    transforms = [Transform(mirror, angle) for angle in angles for mirror in mirrors][1:]
-    counts = Counter(labels)
+    counts, most = Counter(labels), len(transforms_of(settings)) - 1
+    if settings.classes != "small":
+        return dict.fromkeys(counts, most if settings.classes == "all" else 0)
     largest = max(counts.values())
-    return {
-        label: {
-            "none": [],
-            "small": transforms[: largest // count - 1],
-            "all": transforms,
-        }[settings.classes]
-        for label, count in counts.items()
-    }
+    return {label: min(largest // count - 1, most) for label, count in counts.items()}

@@ -38,7 +38,7 @@ def encode_image(image: Image, encoder: "ChannelEncoder") -> np.ndarray:
     pools = {pool.accumulator: pool for pool, _ in encoder.pools}
 
     # Describe: a grid of patches, each with its descriptor and its cells in the pyramid.
-    patches = encoder.describe(image)
+    patches = encoder.settings.descriptor.describe(image)
     cells = {key: pyramid_cells(patches.centres, patches.size, pools[key].levels) for key in pools}
     pooled = {key: pool.start(coder) for key, pool in pools.items()}
 
@@ -80,9 +80,6 @@ class ChannelEncoder:
     @cached_property
     def dimension(self) -> int:
         return self.settings.feature_count(len(self.codebook.words))
-
-    def describe(self, image: Image) -> Descriptors:
-        return image if isinstance(image, Descriptors) else self.settings.descriptor.describe(image)
 
     def encode(self, images: Iterable[Image], count: int) -> Pooled:
         """The vectors of `count` images, rounded as they are stored."""

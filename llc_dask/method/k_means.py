@@ -1,95 +1,135 @@
-"""k-means on the cluster, for a large sample or codebook: dask-ml makes every pass.
+"""Learning a channel's codebook: whitening, k-means and repair. dask-ml makes every pass.
 
-One task whitens and shuffles the sample, which becomes a Dask array. Its chunks follow from its
-length, so the sums are the same on any cluster. A last task repairs and stores the words.
+The same steps run on a cluster and on one task's threads. The sample's chunks follow from its
+length alone, so the sums, and so the words, are the same on both.
 """
 
-import threading
-import time
+import uuid
 from collections.abc import Sequence
 from functools import partial
-from importlib import import_module
-from operator import attrgetter
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
-from dask.delayed import Delayed, delayed
 
-from ..cache.blocks import Block, Payload
-from ..cluster.on_cluster import Workers
-from ..kernels.coding.whitening import Projection
-from ..kernels.coding.words import distinct_rows, distortion, race, repair
-from .codebook import Codebook
-from .sampling import completed, k_means, learn_space
+from ..cluster.current import as_scheduler, current_workers
+from ..cluster.graph import Graph
+from ..errors import UserError
+from ..kernels.coding.byte_projection import rounded_for_bytes
+from ..kernels.coding.whitening import Projection, learn_whitening
+from ..kernels.coding.words import distinct_rows, distortion, repair
+from ..progress import advance, redirected
+from .codebook import Codebook, Projector, appearance
+from .codings.base import Coder
 from .settings import Channel
 
-# Multiplications in a pass. Under this, all passes take one core a few seconds.
-LEAST_PRODUCTS = 5e10
-_LEAST_CHUNK_ROWS, _MOST_CHUNKS = 8192, 64
+_CHUNK_ROWS, _MOST_CHUNKS = 8192, 64
+_RACE_ROWS_PER_WORD = 24
+_RACE_PASSES = 3
 
 
 class _Sample(NamedTuple):
     projection: Projection | None
-    points: np.ndarray
+    points: np.ndarray  # float32 (n, d) in the space of the words, shuffled
     starts: list[np.ndarray]
 
 
-def is_large(channel: Channel) -> bool:
-    return channel.codebook.sample * channel.codebook.words * channel.word_width >= LEAST_PRODUCTS
+def learn_channel(values: Any, channel: Channel, seed: int) -> Codebook:
+    """From strong descriptors (n, d) as they are stored, or from a future of them."""
+    workers = current_workers()
+    with redirected() as update:
+        graph = Graph(workers)
+        (sample,) = graph.keep([graph.add(_prepare, values, channel, seed)])
+        graph = Graph(workers)
+        ((count, starts),) = graph.compute([graph.add(_size_and_starts, sample)])
+
+        graph, name = Graph(workers), f"sample-{uuid.uuid4().hex}"
+        ends = [*range(0, count, max(_CHUNK_ROWS, -(-count // _MOST_CHUNKS))), count]
+        chunks = graph.keep([graph.add(_points, sample, slice(*two)) for two in pairwise(ends)])
+        shape = tuple(np.diff(ends).tolist()), (channel.word_width,)
+        points = da.Array({(name, n, 0): one for n, one in enumerate(chunks)}, name, shape, "f4")
+        with redirected(update):
+            words = k_means(points, starts, channel.codebook.passes)
+
+        graph = Graph(workers)
+        return graph.compute([graph.add(_finish, sample, words, channel, seed)])[0]
 
 
-def load_on_client() -> None:
-    """Import dask-ml while the client has only to wait for workers."""
-    threading.Thread(target=import_module, args=["dask_ml.cluster.k_means"]).start()
+def k_means(points: da.Array, starts: Sequence[np.ndarray], passes: int) -> np.ndarray:
+    """The words (M, d) for shuffled `points` (n, d), from the best of some `starts` (M, d).
+
+    Each start runs briefly on a subsample and is judged on other rows. The winner then sees ever
+    larger subsamples, and makes its last `passes` over all points. Early passes move words far,
+    and small samples are enough to tell where.
+    """
+    # Slow to import. Unlike the KMeans class, the function leaves the final labels and inertia
+    # uncomputed, which saves a pass.
+    from dask_ml.cluster.k_means import k_means as lloyd
+
+    def move(rows: int, words: np.ndarray, passes: int) -> np.ndarray:
+        with as_scheduler(), redirected():
+            _, moved, _ = lloyd(points[:rows], len(words), init=words, max_iter=passes, tol=0)
+        advance(min(rows / len(points), 1) / 2)
+        # A word that no point is nearest to comes back as zeros, but more points may want it.
+        return np.where(moved.any(axis=1, keepdims=True), moved, words).astype(np.float32, "C")
+
+    def judge(words: np.ndarray) -> float:
+        workers = current_workers()
+        task = workers.task(partial(distortion, words=words))
+        with redirected():
+            chunks = workers.compute(points[-size:].map_blocks(task, meta=np.empty((0, 0))))
+        return float(np.average(chunks, weights=points[-size:].chunks[0]))
+
+    size = max(_RACE_ROWS_PER_WORD * len(starts[0]), _CHUNK_ROWS)
+    runners = [move(size, words, _RACE_PASSES) for words in starts]
+    words = min(runners, key=judge) if starts[1:] else runners[0]
+    while (size := 2 * size) < len(points):
+        words = move(size, words, 2)
+    return move(len(points), words, passes)
 
 
-def learn_on_cluster(
-    workers: Workers, block: Block, channel: Channel, seed: int, values: Delayed
-) -> Codebook:
-    """`values` are the sampled descriptors, as they are stored."""
-    started = time.perf_counter()
-    sample = workers.persist(workers.delayed(partial(prepare_sample, channel, seed), values))
-    ((count, starts),) = workers.results([workers.delayed(size_and_starts, sample)])
-    size = max(_LEAST_CHUNK_ROWS, -(-count // _MOST_CHUNKS))
-    whole = da.from_delayed(
-        delayed(attrgetter("points"))(sample), (count, channel.word_width), "f4"
+def _prepare(values: np.ndarray, channel: Channel, seed: int) -> _Sample:
+    if not len(values):
+        raise UserError(
+            "The training images are blank: no patch has enough contrast to learn words from. "
+            "If they are only very faint, lower descriptor.min_contrast."
+        )
+    random = np.random.default_rng(seed)
+    parts = np.array_split(random.permutation(len(values)), -(-len(values) // _CHUNK_ROWS))
+    whitening, projection = channel.whitening, None
+    if whitening.enabled:
+        looks = (appearance(values[rows], channel) for rows in parts)
+        projection = learn_whitening(
+            looks, components=whitening.components, strength=whitening.strength
+        )
+        if (gains := channel.descriptor.gains) is not None:
+            projection = rounded_for_bytes(projection, gains)
+    # Filled in place: the sample is a task's largest array.
+    project = Projector(channel, projection)
+    points = np.empty((len(values), channel.word_width), np.float32)
+    for rows, place in zip(parts, np.array_split(points, len(parts)), strict=True):
+        place[:] = project(values[rows])
+    words, restarts = channel.codebook.words, channel.codebook.restarts
+    return _Sample(
+        projection, points, [distinct_rows(points, words, random) for _ in range(restarts)]
     )
-    points = workers.persist(whole.rechunk((size, -1), method="tasks"))
-
-    def judge(rows: slice, words: np.ndarray) -> float:
-        return sum(workers.compute(points[rows], partial(total_distortion, words)))
-
-    def move(rows: slice, words: np.ndarray, passes: int) -> np.ndarray:
-        with workers.as_scheduler():
-            return k_means(points[rows], words, passes)
-
-    with workers.own_progress():
-        words = move(slice(None), race(starts, count, move, judge), channel.codebook.passes)
-    store = partial(store_codebook, block, channel, seed, words, time.perf_counter() - started)
-    return workers.results([workers.delayed(store, sample)])[0]
 
 
-def prepare_sample(channel: Channel, seed: int, values: np.ndarray) -> _Sample:
-    random, settings = np.random.default_rng(seed), channel.codebook
-    projection, points = learn_space(random.permutation(values), channel)
-    starts = [distinct_rows(points, settings.words, random) for _ in range(settings.restarts)]
-    return _Sample(projection, points, starts)
-
-
-def size_and_starts(sample: _Sample) -> tuple[int, Sequence[np.ndarray]]:
+def _size_and_starts(sample: _Sample) -> tuple[int, Sequence[np.ndarray]]:
     return len(sample.points), sample.starts
 
 
-def total_distortion(words: np.ndarray, points: np.ndarray, number: int) -> float:
-    return len(points) * distortion(points, words)
+def _points(sample: _Sample, rows: slice) -> np.ndarray:
+    return sample.points[rows]
 
 
-def store_codebook(
-    block: Block, channel: Channel, seed: int, words: np.ndarray, seconds: float, sample: _Sample
-) -> Codebook:
-    started, (projection, points, _) = time.perf_counter() - seconds, sample
-    points = np.require(points, requirements="W")  # or numba would compile anew
-    codebook = completed(repair(points, words.copy()), projection, points, channel, seed)
-    block.store(Payload({"sample": len(points)}, codebook.arrays()), started)
-    return codebook
+def _finish(sample: _Sample, words: np.ndarray, channel: Channel, seed: int) -> Codebook:
+    """Repair the words, and add all that the channel's coding and pooling need of them."""
+    points = np.require(sample.points, requirements="W")  # or numba would compile anew
+    words = channel.coding.refine(repair(points, words.copy()), points, seed)
+    coder, statistics = Coder(channel.coding, words, {}), dict[str, np.ndarray]()
+    for pool, _ in channel.pools:
+        if pool.learned_shapes(*words.shape).keys() - statistics.keys():
+            statistics |= pool.learn(points, coder)
+    return Codebook(words, sample.projection, statistics)

@@ -1,29 +1,23 @@
 """A trained model: an embedding from images to features, and perhaps a head that scores them."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from ..decoding.depth import Ranges
-from ..decoding.pictures import Picture, Source, read_pictures
 from ..errors import UserError
 from ..kernels.machine.threads import Map
-from ..svm.calibration import probabilities
+from ..svm.head import Head
 from .codebook import Codebook
-from .descriptors.base import Descriptors
 from .encoder import ChannelEncoder
 from .normaliser import Normaliser, Pooled
 from .settings import Settings
 
-Batch = Sequence[Sequence[Pooled]]  # runs of rows, one below another; in each, every channel's
-
-NO_PROBABILITIES = (
-    "This model gives no probabilities: it was saved before version 0.3.0, or no class had two "
-    "unrelated training images to calibrate them with. Train it again to get them."
-)
+_ROWS_AT_ONCE = 64  # for one thread
 
 
 @dataclass(frozen=True)
@@ -63,55 +57,36 @@ class Embedding:
         )
         return replace(self, normalisers=tuple(normalisers))
 
-    def read(self, image: Source) -> list[Picture]:
-        """The image as each channel wants it."""
-        return read_pictures(image, self.settings.decodings, self.ranges)
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of all that makes features of pixels."""
+        poolings = [channel.pooling.model_dump() for channel in self.settings.channels.values()]
+        channels = [encoder.fingerprint for encoder in self.encoders]
+        digest = hashlib.sha256(repr([channels, poolings, self.settings.channel_lengths]).encode())
+        for array in self.scaling().values():
+            digest.update(array.tobytes())
+        return digest.hexdigest()
 
-    def features(self, image: Source) -> np.ndarray:
-        """The image's vector (dimension,), as the SVM sees it."""
-        return self.features_of(self.read(image))
+    @property
+    def words(self) -> dict[str, np.ndarray]:
+        """Each channel's words (M, d), by its name."""
+        names = self.settings.channels
+        return {name: one.codebook.words for name, one in zip(names, self.encoders, strict=True)}
 
-    def features_of(self, pictures: Sequence[Picture]) -> np.ndarray:
-        pixels = [picture.pixels for picture in pictures]
-        return self.join([self.pool(self.settings.describe(pixels))])[0]
-
-    def pool(self, image: Sequence[Descriptors], each: Map = map) -> list[Pooled]:
-        """One row for each channel, from its descriptors of an image."""
-        return list(each(lambda encoder, one: encoder.encode([one], 1), self.encoders, image))
-
-    def join(self, batch: Batch, each: Map = map) -> np.ndarray:
+    def join(self, channels: Sequence[Pooled], each: Map = map) -> np.ndarray:
         """The rows (n, dimension), normalised and with their channels side by side."""
-        starts = list(accumulate((len(run[0].steps) for run in batch), initial=0))
-        features = np.empty((starts[-1], self.dimension), np.float32)
+        features = np.empty((len(channels[0].steps), self.dimension), np.float32)
 
-        def fill(run: Sequence[Pooled], row: int) -> None:
+        def fill(row: int) -> None:
             column = 0
-            for normaliser, pooled in zip(self.normalisers, run, strict=True):
-                normaliser.write(pooled, features, row, column)
+            for normaliser, pooled in zip(self.normalisers, channels, strict=True):
+                normaliser.write(
+                    pooled.take(slice(row, row + _ROWS_AT_ONCE)), features, row, column
+                )
                 column += pooled.levels.shape[1]
 
-        list(each(fill, batch, starts))
+        list(each(fill, range(0, len(features), _ROWS_AT_ONCE)))
         return features
-
-
-@dataclass(frozen=True)
-class Head:
-    """The SVM."""
-
-    classes: tuple[str, ...]
-    weights: np.ndarray  # (classes, dimension)
-    bias: np.ndarray  # (classes,)
-    temperature: float | None = None  # of its probabilities
-
-    def scores(self, features: np.ndarray) -> np.ndarray:
-        """(n, classes), from `features` (n, dimension). The highest wins."""
-        return features @ self.weights.T + self.bias
-
-    def probabilities(self, scores: np.ndarray) -> np.ndarray:
-        """(n, classes), from its `scores`."""
-        if self.temperature is None:
-            raise UserError(NO_PROBABILITIES)
-        return probabilities(scores, self.temperature)
 
 
 @dataclass(frozen=True)
@@ -132,6 +107,3 @@ class Model:
                 "Use it with encode, or give it to run as --codebook."
             )
         return self.head
-
-    def scores(self, image: Source) -> np.ndarray:
-        return self.classifier.scores(self.embedding.features(image))

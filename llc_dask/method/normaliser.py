@@ -26,6 +26,9 @@ class Pooled(NamedTuple):
             pooled.steps[row] = round_row(vector, _HIGHEST_LEVEL[bits], pooled.levels[row])
         return pooled
 
+    def take(self, rows: slice | np.ndarray) -> Self:
+        return type(self)(self.levels[rows], self.steps[rows])
+
     def values(self) -> np.ndarray:
         levels = self.levels.astype(np.float64)
         return levels * np.abs(levels) * self.steps[:, None]

@@ -1,21 +1,20 @@
 """Every choice of the method, typed and checked. docs/settings.md explains them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from typing import Annotated, Any, Literal, Self
 
-import numpy as np
 from pydantic import BeforeValidator, Field, PositiveFloat, SerializeAsAny, model_validator
 
 from ..decoding.pictures import Decoding
-from ..kernels.machine.threads import Map
 from ..options import Section
+from ..svm.settings import Svm
 from .codings import CODINGS
 from .codings.base import Coding
 from .codings.llc import Llc
 from .descriptors import DESCRIPTORS
-from .descriptors.base import Descriptor, Descriptors
+from .descriptors.base import Descriptor
 from .descriptors.sift import Sift
 from .poolings import POOLINGS
 from .poolings.base import Pool, Pooling
@@ -144,14 +143,6 @@ class Channel(Section):
         return self
 
 
-class Svm(Section):
-    c: Annotated[float, Field(ge=1e-6, le=1e6)] | Literal["auto"] = 10.0
-    loss: Literal["hinge", "squares"] = "hinge"
-    class_weights: Literal["equal", "none"] = "equal"
-    most_weight: int = Field(100_000, ge=1)
-    shards: Annotated[int, Field(ge=1, le=4096)] | Literal["auto"] = "auto"
-
-
 class Augment(Section):
     classes: Literal["none", "small", "all"] = "none"
     mirror: bool = True
@@ -187,8 +178,3 @@ class Settings(Section):
     def decodings(self) -> list[Decoding]:
         """How each channel wants an image read."""
         return [channel.descriptor.decoding for channel in self.channels.values()]
-
-    def describe(self, pixels: Sequence[np.ndarray], each: Map = map) -> list[Descriptors]:
-        """Each channel's descriptors, from an image read by each of the `decodings`."""
-        descriptors = [channel.descriptor for channel in self.channels.values()]
-        return list(each(lambda one, its: one.describe(its), descriptors, pixels))

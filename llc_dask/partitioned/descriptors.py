@@ -7,14 +7,18 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ..cache.blocks import Block, Payload, key_of
+from ..datasets.files import ImageFile
 from ..method.augmentation import ORIGINAL
 from ..method.descriptors.base import Descriptor, Descriptors, Packed
-from .partitions import Partition, Rows, Workspace
-from .reader import Pictures
+from ..method.encoder import Image
+from .partitions import Partition, Workspace
+from .reader import ImageReader
+from .surveys import Rows
 
 VERSION = 2
 BLOCK_BYTES = 160 * 2**20
@@ -23,10 +27,12 @@ BLOCK_BYTES = 160 * 2**20
 class DescriptorSource:
     """A partition's descriptors: from its blocks, or else from its images."""
 
-    def __init__(self, space: Workspace, partition: Partition) -> None:
-        self.pictures = Pictures(space, partition)
-        self._space = space
-        self._descriptors = [channel.descriptor for channel in space.settings.channels.values()]
+    def __init__(
+        self, workspace: Workspace, partition: Partition, files: Sequence[ImageFile] = ()
+    ) -> None:
+        self.reader = ImageReader(workspace, partition, files)
+        self._workspace = workspace
+        self._descriptors = [one.descriptor for one in workspace.settings.channels.values()]
         self._loaded: tuple[Block, Payload] | None = None
 
     def store(self, rows: Rows) -> None:
@@ -35,28 +41,33 @@ class DescriptorSource:
             for block, covered in self._blocks(rows, channel):
                 block.ensure(partial(self._pack, covered, channel))
 
-    def read(self, rows: Rows, channel: int, wanted: Sequence[int]) -> Iterator[Descriptors]:
-        """The descriptors of the rows at the `wanted` positions, for the channel of that number."""
-        self.pictures.check_unchanged(rows)
-        descriptor = self._descriptors[channel]
-        if not self._space.keeps_descriptors:
-            pixels = self.pictures.pixels(replace(rows, positions=tuple(wanted)), channel)
-            yield from map(descriptor.describe, pixels)
+    def read(self, rows: Rows, channel: int, wanted: Sequence[int]) -> Iterator[Image]:
+        """The rows at the `wanted` positions, in ascending order, for the channel of that number.
+
+        They are descriptors, or pixels if descriptors are not kept.
+        """
+        self.reader.check_unchanged(rows)
+        if not self._workspace.keeps_descriptors:
+            yield from self.reader.pixels(replace(rows, positions=tuple(wanted)), channel)
             return
         for block, covered in self._blocks(rows, channel):
             for number, position in enumerate(covered.positions):
                 if position in wanted:
-                    yield unpack_image(self._load(block, covered, channel), number, descriptor)
+                    payload = self._load(block, covered, channel)
+                    yield unpack_image(payload, number, self._descriptors[channel])
+
+    def described(self, rows: Rows, channel: int, wanted: Sequence[int]) -> Iterator[Descriptors]:
+        return map(self._descriptors[channel].describe, self.read(rows, channel, wanted))
 
     def _blocks(self, rows: Rows, channel: int) -> Iterator[tuple[Block, Rows]]:
         """All of a partition's images are stored together, so that every split can share them."""
-        surveyed, descriptor = self.pictures.surveyed, self._descriptors[channel]
+        surveyed, descriptor = self.reader.surveyed, self._descriptors[channel]
         positions = list(surveyed.readable if rows.transform == ORIGINAL else rows.positions)
         size = max(1, BLOCK_BYTES // descriptor.most_bytes)
         for start in range(0, len(positions), size):
             covered = surveyed.rows(positions[start : start + size], rows.ranges, rows.transform)
             key = key_of(VERSION, descriptor.stored_settings, covered.key)
-            yield Block(self._space.cache, "describe", key), covered
+            yield Block(self._workspace.cache, "describe", key), covered
 
     def _load(self, block: Block, covered: Rows, channel: int) -> Payload:
         if not self._loaded or self._loaded[0] != block:
@@ -65,7 +76,7 @@ class DescriptorSource:
         return self._loaded[1]
 
     def _pack(self, rows: Rows, channel: int) -> Payload:
-        pixels = self.pictures.pixels(rows, channel)
+        pixels: Any = self.reader.pixels(rows, channel)
         return pack_images(map(self._descriptors[channel].pack, pixels))
 
 

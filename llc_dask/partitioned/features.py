@@ -1,174 +1,119 @@
-"""Features: an array (images, dimension), kept as zarr blocks and seen as a Dask array.
-
-A block holds one channel's pooled vectors for some rows, rounded and compressed. They are
-normalised and joined on reading, so a channel's blocks depend on nothing about the others.
-"""
+"""Features: an array (images, dimension), kept as zarr blocks and seen as a Dask array."""
 
 from __future__ import annotations
 
-import math
 import uuid
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from itertools import groupby
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from ..cache.blocks import Block, Payload, key_of
-from ..method.encoder import ChannelEncoder
-from ..method.model import Batch, Embedding
-from ..method.normaliser import Pooled
-from ..method.training import rows_in_budget
-from .descriptors import VERSION as DESCRIPTORS_VERSION
+from ..cluster.current import current_workers
+from ..method.model import Embedding
+from ..splitting.folds import in_runs
+from ..svm.batches import BATCH_ROWS, rows_in_budget
+from .batches import FeatureBatches, Span, StoredRows
 from .descriptors import DescriptorSource
-from .partitions import Rows, Workspace
+from .selection import Selection
 
 if TYPE_CHECKING:
     import dask.array as da
 
-VERSION = 2
-Wrap = Callable[[Callable[..., Any]], Callable[..., Any]]  # makes a function fit to be a task
 
+@dataclass(frozen=True, repr=False, eq=False)
+class Features(Selection):
+    """What `encode` returns: a vector for each row, of length 1."""
 
-class Span(NamedTuple):
-    rows: Rows
-    start: int
-    stop: int
-
-
-@dataclass(frozen=True)
-class DescriptorBlock:
-    """Some images' descriptors, as one chunk of a Dask array.
-
-    They are read only when needed, so features that are already stored cost none.
-    """
-
-    space: Workspace
-    spans: tuple[Span, ...]
-
-    def __len__(self) -> int:
-        return sum(span.stop - span.start for span in self.spans)
-
-    @property
-    def key(self) -> str:
-        return key_of([(rows.key, start, stop) for rows, start, stop in self.spans])
-
-    def features(self, embedding: Embedding, source: DescriptorSource | None = None) -> np.ndarray:
-        """(rows, dimension), as the SVM sees them."""
-        return embedding.join(self.pooled(embedding, source))
-
-    def pooled(self, embedding: Embedding, source: DescriptorSource | None = None) -> Batch:
-        """Each span's vectors in each channel. A `source` may have the first partition open."""
-        runs: list[Sequence[Pooled]] = []
-        for _, together in groupby(self.spans, lambda span: span.rows.partition.key):
-            spans = list(together)
-            source = source or DescriptorSource(self.space, spans[0].rows.partition)
-            # Channel by channel, so that both sides of a partition share one read of each.
-            channels = [
-                [self._pooled(span, source, number, encoder) for span in spans]
-                for number, encoder in enumerate(embedding.encoders)
-            ]
-            runs += zip(*channels, strict=True)
-            source = None
-        return runs
-
-    def _pooled(
-        self, span: Span, source: DescriptorSource, channel: int, encoder: ChannelEncoder
-    ) -> Pooled:
-        block, part = block_of(self.space, span, encoder)
-
-        def make() -> Payload:
-            wanted = span.rows.positions[part]
-            pooled = encoder.encode(source.read(span.rows, channel, wanted), len(wanted))
-            facts = {"steps": pooled.steps.tolist()}
-            return Payload(facts, {"levels": pooled.levels}, compressed=True)
-
-        payload = block.load(make, keep=self.space.keeps_features)
-        levels, steps = payload.arrays["levels"], np.array(payload.facts["steps"], np.float32)
-        if (span.start, span.stop) == (part.start, part.stop):
-            return Pooled(levels, steps)
-        wanted = slice(span.start - part.start, span.stop - part.start)
-        return Pooled(levels[wanted].copy(), steps[wanted])
-
-
-@dataclass(frozen=True)
-class Features:
-    """The features of some images, a chunk to each of the `blocks`. What is missing is made."""
-
-    blocks: Sequence[DescriptorBlock]
     embedding: Embedding
+    stored: Sequence[StoredRows]
+    stored_ids: Sequence[np.ndarray]
+    is_kept: bool = True
+    source: DescriptorSource | None = None  # if they are one partition, open in this process
 
-    @property
-    def sizes(self) -> list[int]:
-        return [len(block) for block in self.blocks]
+    def __add__(self, other: Self) -> Self:
+        if other.stored is not self.stored:
+            raise ValueError("Only rows from one call of `encode` can be joined.")
+        return super().__add__(other)
 
-    def pooled(self, number: int) -> Batch:
-        return self.blocks[number].pooled(self.embedding)
+    def to_dask(self) -> da.Array:
+        """float32 (images, dimension), as the SVM sees them."""
+        return self.map_batches(FeatureBatches.apply, self.embedding.dimension)
 
-    def to_dask(self, wrap: Wrap = lambda function: function) -> da.Array:
-        """float32 (images, dimension)."""
-        return self.map_blocks(wrap(DescriptorBlock.features), self.embedding.dimension)
+    def map_batches(self, function: Callable[..., np.ndarray], width: int, *more: Any) -> da.Array:
+        """float32 (images, width), from `function(one batch, *more)` for each batch."""
+        from dask.delayed import delayed  # late, like all of Dask: `predict` does without it
 
-    def map_blocks(self, function: Callable[..., np.ndarray], width: int, *more: Any) -> da.Array:
-        """float32 (images, width), from `function(block, embedding, *more)` for each block."""
-        import dask.array as da  # `predict` does without it, and should not wait for it
-        from dask.delayed import delayed
-
-        name = uuid.uuid4().hex
-        if not self.blocks:
-            return da.zeros((0, width), dtype=np.float32)
-        descriptors = da.Array(
-            {(f"descriptors-{name}", n): block for n, block in enumerate(self.blocks)},
-            f"descriptors-{name}",
-            chunks=(self.sizes,),
-            meta=np.empty(0, object),
-        )
-        return descriptors.map_blocks(
-            function,
-            delayed(self.embedding, name=f"embedding-{name}", traverse=False),
+        # Chunks are of whole partitions, so that each block is read once.
+        partitions = self.image_set.starts.searchsorted(self.numbers, "right")
+        order = partitions.argsort(kind="stable")
+        ends = np.flatnonzero(np.diff(partitions[order], prepend=-1, append=-1))
+        batches = self[order].batches(ends[ends.searchsorted(range(0, len(self), BATCH_ROWS))])
+        # The embedding travels once, and not with every chunk.
+        chunks = [
+            partial(FeatureBatches, self.workspace, spans=[one], is_kept=self.is_kept)
+            for one in batches.spans
+        ]
+        array = array_of("batches", chunks, batches.sizes).map_blocks(
+            current_workers().task(partial(read_batch, function)),
+            delayed(self.embedding, name=f"embedding-{uuid.uuid4().hex}", traverse=False),
             *more,
             new_axis=1,
-            chunks=(self.sizes, (width,)),
+            chunks=(batches.sizes, (width,)),
             meta=np.empty((0, 0), np.float32),
         )
+        return array[order.argsort()] if (np.diff(order) < 0).any() else array
+
+    def batches(self, cuts: Sequence[int] | np.ndarray = ()) -> FeatureBatches:
+        """In equal batches, or cut at those rows. Wide ones are cut further, to fit in memory."""
+        most = min(
+            rows_in_budget(self.embedding.dimension), 2 * BATCH_ROWS if len(cuts) else BATCH_ROWS
+        )
+        places, starts = self.places_in(self.stored_ids), np.cumsum([0, *map(len, self.stored_ids)])
+        runs, spans = starts.searchsorted(places, "right") - 1, []
+        for start, stop in pairwise(sorted({0, *cuts, len(self)})):
+            for rows in np.array_split(np.arange(start, stop), -((start - stop) // most)):
+                run, offsets = runs[rows], places[rows] - starts[runs[rows]]
+                spans.append(
+                    [Span(self.stored[run[at[0]]], offsets[at], at) for at in in_runs(run)]
+                )
+        return FeatureBatches(
+            self.workspace, self.embedding, spans or [[]], self.is_kept, self.source
+        )
+
+    def standardised(self) -> Self:
+        """Scaled by the mean and deviation of these rows, in channels whose settings ask for it."""
+        if not any(encoder.settings.pooling.standardise for encoder in self.embedding.encoders):
+            return self
+        (scaling,) = current_workers().map(learn_scaling, [self.batches()])
+        return replace(self, embedding=self.embedding.with_scaling(scaling))
 
 
-def descriptor_blocks(
-    space: Workspace, groups: Iterable[Rows], embedding: Embedding, enough: float = math.inf
-) -> list[DescriptorBlock]:
-    """Consecutive rows, joined until a block has `enough`, and cut where features are wide."""
-    most, longest = rows_in_budget(embedding.dimension), _span_rows(embedding.dimension)
-    bundles: list[list[Span]] = []
-    size = math.inf
-    for rows in groups:
-        for start in range(0, len(rows), longest):
-            stop = min(start + longest, len(rows))
-            if size >= enough or size + stop - start > most:
-                bundles.append([])
-                size = 0
-            bundles[-1].append(Span(rows, start, stop))
-            size += stop - start
-    return [DescriptorBlock(space, tuple(spans)) for spans in bundles]
+def array_of(name: str, chunks: Sequence[Any], sizes: Sequence[int]) -> da.Array:
+    """A Dask array (rows,) whose chunks only tell where their rows are stored."""
+    import dask.array as da
+    from dask.task_spec import DataNode
+
+    name = f"{name}-{uuid.uuid4().hex}"
+    graph: dict = {(name, n): DataNode((name, n), chunk) for n, chunk in enumerate(chunks)}
+    return da.Array(graph, name, chunks=(tuple(sizes),), meta=np.empty(0, object))
 
 
-def block_of(space: Workspace, span: Span, encoder: ChannelEncoder) -> tuple[Block, slice]:
-    """The block that holds a span in one channel, and the part of the rows that it covers."""
-    size = _span_rows(encoder.dimension)
-    start = span.start // size * size
-    key = key_of(VERSION, DESCRIPTORS_VERSION, encoder.fingerprint, span.rows.key, start)
-    return Block(space.cache, "encode", key), slice(start, min(start + size, len(span.rows)))
+def read_batch(
+    function: Callable[..., np.ndarray], chunk: Callable, embedding: Embedding, *more: Any
+) -> np.ndarray:
+    return function(chunk(embedding), *more)
 
 
-def key_of_embedding(embedding: Embedding) -> str:
-    """Names all that makes features of pixels, but for what standardising has learned."""
-    settings = embedding.settings
-    return key_of(
-        [VERSION, DESCRIPTORS_VERSION, [encoder.fingerprint for encoder in embedding.encoders]],
-        [[channel.pooling for channel in settings.channels.values()], settings.channel_lengths],
-    )
+def learn_scaling(batches: FeatureBatches) -> dict[str, np.ndarray]:
+    def make() -> Payload:
+        normalisers = list(batches.embedding.normalisers)
+        for n, encoder in enumerate(batches.embedding.encoders):
+            if encoder.settings.pooling.standardise:
+                normalisers[n] = normalisers[n].standardising(batch[n] for batch in batches)
+        return Payload(arrays=replace(batches.embedding, normalisers=tuple(normalisers)).scaling())
 
-
-def _span_rows(dimension: int) -> int:
-    """A power of two, so that a span of all channels lies within one block of each."""
-    return 1 << rows_in_budget(dimension).bit_length() - 1
+    return Block(batches.cache, "train", key_of("scaling", batches.key)).load(make).arrays

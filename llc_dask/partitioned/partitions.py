@@ -1,25 +1,35 @@
-"""Dividing images into partitions. Each is listed in the cache, so that tasks carry only keys."""
+"""Images in partitions, as a Dask bag. Each is listed in the cache, so tasks carry only keys."""
+
+from __future__ import annotations
 
 import hashlib
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Self
+from os.path import commonprefix
+from typing import TYPE_CHECKING, Any, Self
 
 from ..cache.blocks import Block, Payload, key_of
-from ..datasets.files import SIDES, ImageFile
-from ..decoding.depth import Ranges
+from ..cluster.current import current_workers
+from ..datasets.crashes import with_crashes_marked
+from ..datasets.files import SIDES, ImageFile, ImageInMemory
 from ..decoding.regions import Region
 from ..kernels.machine.threads import map_on
-from ..method.augmentation import ORIGINAL, Transform
 from ..method.settings import Settings
 from ..storage.location import Location
 
-VERSION = 2
+if TYPE_CHECKING:
+    from dask.bag import Bag
+
+VERSION = 3
 MOST_IMAGES = 192
 _LEAST_DEPTH = 3  # eight partitions, so that a small job also uses several cores
+_OF_THE_FILE, _OF_ITS_USE = (
+    ("size", "token", "problem", "region"),
+    ("path", "label", "side", "group"),
+)
 
 
 @dataclass(frozen=True)
@@ -29,93 +39,104 @@ class Workspace:
     cache: Location | None
     settings: Settings
     keeps_descriptors: bool = True
-    keeps_features: bool = True
     missing_ok: bool = False  # whether a file that has gone is skipped, or ends the job
+    fingerprints: bool = True  # whether they are taken, for finding copies
 
 
 @dataclass(frozen=True)
 class Partition:
-    """Some images' files. Tasks know each by its position here, and never by path or label."""
+    """Some images. Tasks know each by its position here."""
 
-    listing: Block | Payload  # as columns; carried along where there is no cache
-    key: str
+    listing: Block | Sequence[ImageFile]  # carried along where it cannot be stored
+    key: str  # names the files, and not their labels
     withheld: Mapping[int, str] = field(default_factory=dict)  # why some cannot be had this time
-    suspect: bool = False  # workers have died on it
 
     @classmethod
     def of(cls, images: Sequence[ImageFile], cache: Location | None) -> Self:
-        columns: dict[str, Any] = {
-            "url": [image.location.url for image in images],
-            "size": [image.size for image in images],
-            "token": [image.token for image in images],
-            "problem": [image.problem for image in images],
-            "region": [image.region for image in images],
-        }
-        payload, key = Payload(columns), key_of(VERSION, columns)
-        if cache is None:
-            return cls(payload, key)
-        block = Block(cache, "catalogue", key)
-        block.ensure(lambda: payload)
+        files, uses = (
+            {name: [getattr(image, name) for image in images] for name in names}
+            for names in (_OF_THE_FILE, _OF_ITS_USE)
+        )
+        key = key_of(VERSION, files := files | {"url": [image.location.url for image in images]})
+        if cache is None or any(isinstance(image, ImageInMemory) for image in images):
+            return cls(images, key)
+        block = Block(cache, "catalogue", key_of(key, uses))
+        block.ensure(lambda: Payload(files | uses))
         return cls(block, key)
 
-    def suspected(self) -> Self:
-        return replace(self, suspect=True)
-
     def files(self) -> list[ImageFile]:
-        listing = self.listing.read() if isinstance(self.listing, Block) else self.listing
-        columns = (listing.facts[name] for name in ("url", "size", "token", "problem", "region"))
+        if not isinstance(self.listing, Block):
+            return list(self.listing)
+        columns = self.listing.facts()
+        rows = zip(*(columns[name] for name in ("url", *_OF_THE_FILE, *_OF_ITS_USE)), strict=True)
         return [
-            ImageFile(url, Location(url), "", size, token, None, problem).part(
-                region and Region(*region)
+            ImageFile(
+                path,
+                Location(url),
+                label,
+                size,
+                token,
+                side,
+                problem,
+                group,
+                "",
+                box and Region(*box),
             )
-            for url, size, token, problem, region in zip(*columns, strict=True)
+            for url, size, token, problem, box, path, label, side, group in rows
         ]
 
 
-@dataclass(frozen=True)
-class Rows:
-    """Some readable images of a partition, such as one side of a split, and their treatment."""
+def to_bag(groups: Sequence[Sequence[ImageFile]], cache: Location | None) -> Bag:
+    """A bag of images, with a partition for each group."""
+    from dask.bag import Bag  # late, like all of Dask: `predict` does without it
+    from dask.task_spec import Task
 
-    partition: Partition
-    positions: tuple[int, ...]
-    contents: str  # a digest of their files' bytes
-    decoders: str  # a digest of the versions that read them
-    ranges: Ranges = field(default_factory=dict)  # only where the partition has deep images
-    transform: Transform = ORIGINAL
-
-    def __len__(self) -> int:
-        return len(self.positions)
-
-    @property
-    def key(self) -> str:
-        """Names their pixels, wherever the files lie."""
-        return key_of(self.contents, self.decoders, self.ranges, vars(self.transform))
-
-
-def store_partitions(
-    groups: Sequence[Sequence[ImageFile]], cache: Location | None
-) -> list[Partition]:
     with map_on(cache.requests_at_once if cache else 1) as each:
-        return list(each(partial(Partition.of, cache=cache), groups))
+        partitions = list(each(partial(Partition.of, cache=cache), groups))
+    name = f"images-{uuid.uuid4().hex}"
+    read = current_workers().task(Partition.files)
+    graph: dict = {(name, n): Task((name, n), read, one) for n, one in enumerate(partitions)}
+    bag: Any = Bag(graph, name, len(partitions))
+    bag.groups = groups  # so that the client need not read, and hold, a second copy
+    return bag
+
+
+def map_partitions(
+    function: Callable[..., Any], images: Bag, settings: Settings, *shared: Any
+) -> list[Any]:
+    """`function(partition's images, *shared)` for each partition.
+
+    Where workers die on one, its images are first tried apart, to mark any that crash the decoder.
+    """
+    workers = current_workers()
+    task = workers.task(partial(_as_partition, function))
+    task.__name__ = getattr(function, "func", function).__name__
+    marked = images.map_partitions(
+        workers.task(partial(with_crashes_marked, decodings=settings.decodings))
+    )
+    usual, careful = (bag.map_partitions(task, *shared) for bag in (images, marked))
+    return [result for (result,) in workers.compute(usual, after_crash=careful)]
+
+
+def _as_partition(function: Callable[..., Any], images: Iterable[ImageFile], *shared: Any) -> list:
+    return [function(list(images), *shared)]
 
 
 def by_path_hash(images: Sequence[ImageFile]) -> list[list[ImageFile]]:
     """Group images by the leading bits of a hash of their paths, taking more bits where needed.
 
     So classes are mixed in every group, and an added image disturbs only its own. Regions of a
-    file stay together.
+    file stay together. Given sides stay apart, and the folder that holds all of a side is left out
+    of the hash: so the training images have one order, wherever they lie and whatever lies beside.
     """
-    # Given sides stay apart, so that adding one cannot even reorder the training rows.
-    sides = defaultdict(list)
-    for image in images:
-        sides[SIDES.index(image.side or "train")].append(
-            (_path_hash(image.file_path), image.path, image)
-        )
-    return [
-        [image for *_, image in group]
-        for _, side in sorted(sides.items())
-        for group in _halve(sorted(side), depth=0)
-    ]
+    groups: list[list[ImageFile]] = []
+    for side in SIDES:
+        members = [image for image in images if (image.side or "train") == side]
+        start = commonprefix([image.file_path for image in members]).rfind("/") + 1  # noqa: RUF071
+        hashed = [(_path_hash(image.file_path[start:]), image.path, image) for image in members]
+        hashed.sort(key=lambda entry: entry[:2])
+        groups += ([image for *_, image in group] for group in _halve(hashed, depth=0))
+    return groups
 
 
 def _halve(hashed: list[tuple], depth: int) -> Iterator[list[tuple]]:

@@ -1,4 +1,4 @@
-"""Illustrate: thumbnails and the words' patches for the report, from a few images, on workers."""
+"""Thumbnails and the words' patches for the report, from a few images, on workers."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -11,12 +11,11 @@ import cv2
 import numpy as np
 
 from ..cache.blocks import Block, Damaged, Payload, key_of
-from ..cluster.on_cluster import Workers
-from ..cluster.workers import Crew
-from ..datasets.files import ImageFile
+from ..cluster.workers import Workers
+from ..datasets.files import ImageFile, in_parts
 from ..datasets.opening import Opened, open_images
 from ..decoding.depth import Ranges
-from ..decoding.pictures import UnreadableImage, decode
+from ..decoding.pictures import UnreadableImage, decode, read_pictures
 from ..evaluation.mistakes import pictured_images
 from ..evaluation.outcome import Outcome
 from ..method.encoder import ChannelEncoder
@@ -66,7 +65,9 @@ def _draw(
     embedding: Embedding,
 ) -> Illustrations:
     with workers.stage("report"):
-        sighted = workers.map(sight_words, _bundles(sample), workers.held(embedding))
+        sighted = workers.map(
+            partial(sight_words, embedding=embedding), in_parts(sample, _IMAGES_PER_TASK)
+        )
         thumbnails = thumbnails_of(workers, pictured, embedding.ranges)
     vocabularies = [
         _vocabulary(encoder, [sighting for task in sighted for sighting in task[number]])
@@ -76,10 +77,12 @@ def _draw(
     return Illustrations(thumbnails, vocabularies, len(seen))
 
 
-def thumbnails_of(crew: Crew, images: Sequence[ImageFile], ranges: Ranges) -> dict[str, bytes]:
+def thumbnails_of(
+    workers: Workers, images: Sequence[ImageFile], ranges: Ranges
+) -> dict[str, bytes]:
     """JPEGs, by path."""
     by_file = sorted(images, key=attrgetter("path"))  # so that regions share a decoding
-    drawn = crew.map(partial(draw_thumbnails, ranges), _bundles(by_file))
+    drawn = workers.map(partial(draw_thumbnails, ranges), in_parts(by_file, _IMAGES_PER_TASK))
     return {path: data for task in drawn for path, data in task.items()}
 
 
@@ -103,7 +106,9 @@ def sight_words(images: Sequence[ImageFile], embedding: Embedding) -> list[list[
     for image, opened in zip(images, sources, strict=True):
         with suppress(UnreadableImage):
             if isinstance(opened, Opened):
-                pictures = embedding.read(opened.source)
+                pictures = read_pictures(
+                    opened.source, embedding.settings.decodings, embedding.ranges
+                )
                 for found, encoder, picture in zip(
                     sightings, embedding.encoders, pictures, strict=True
                 ):
@@ -165,7 +170,3 @@ def _across_classes(images: Sequence[ImageFile]) -> list[ImageFile]:
         seen[image.label] += 1
         turns[image.path] = seen[image.label]
     return sorted(images, key=lambda image: turns[image.path])[:_SAMPLED_IMAGES]
-
-
-def _bundles(images: Sequence[ImageFile]) -> list[Sequence[ImageFile]]:
-    return [images[n : n + _IMAGES_PER_TASK] for n in range(0, len(images), _IMAGES_PER_TASK)]

@@ -3,11 +3,10 @@
 from ..errors import UserError
 from ..formats.model_file import MAX_MODEL_BYTES
 from ..method.settings import Channel, Settings
-from ..method.training import BATCH_BYTES
 from ..progress import in_units
+from ..svm.batches import BATCH_BYTES, KEPT_BYTES
 from ..svm.shards import band_size, shard_count
 
-KEPT_BYTES = 256 * 2**20  # of features that stay in memory between epochs
 LIBRARY_BYTES = 400 * 2**20  # what a worker takes before it has any data
 _REMEDY = "Use fewer codebook.words or pooling.levels."
 

@@ -32,18 +32,18 @@ def assign_folds(units: Sequence[Hashable], labels: Sequence[Hashable], count: i
 
     # Large units go first, each where its classes are scarcest. Lone rows then even things out.
     together = np.flatnonzero(sizes[unit] > 1)
-    for rows in sorted(_runs(together, unit), key=len, reverse=True):
+    for rows in sorted(in_runs(unit, together), key=len, reverse=True):
         crowding = (held[label[rows]] / class_sizes[label[rows], None]).sum(axis=0)
         folds[rows] = fold = np.lexsort((totals, crowding))[0]
         np.add.at(held[:, fold], label[rows], 1)
         totals[fold] += len(rows)
-    for rows in _runs(np.flatnonzero(sizes[unit] == 1), label):
+    for rows in in_runs(label, np.flatnonzero(sizes[unit] == 1)):
         emptiest_first = np.argsort(totals, kind="stable")
         places = held[label[rows[0]], emptiest_first] + np.arange(len(rows))[:, None]
         folds[rows] = emptiest_first[np.argsort(places, None, kind="stable")[: len(rows)] % count]
         totals += np.bincount(folds[rows], minlength=count)
 
-    for rows in _runs(np.arange(len(unit)), label):
+    for rows in in_runs(label):
         for fold in range(count):
             while len(rows) - len(inside := rows[folds[rows] == fold]) < enough_of(len(rows)):
                 folds[unit == np.bincount(unit[inside]).argmax()] = NO_FOLD
@@ -56,7 +56,8 @@ def numbered(names: Sequence[Hashable]) -> np.ndarray:
     return np.array([numbers.setdefault(name, len(numbers)) for name in names], np.int64)
 
 
-def _runs(rows: np.ndarray, keys: np.ndarray) -> list[np.ndarray]:
-    """`rows`, divided by their keys."""
+def in_runs(keys: np.ndarray, rows: np.ndarray | None = None) -> list[np.ndarray]:
+    """The positions of equal `keys`, by ascending key. Only among some `rows`, if given."""
+    rows = np.arange(len(keys)) if rows is None else rows
     rows = rows[np.argsort(keys[rows], kind="stable")]
     return np.split(rows, np.flatnonzero(np.diff(keys[rows])) + 1) if len(rows) else []

@@ -1,1 +1,29 @@
-"""The stages of a job, as Dask graphs over partitions of images."""
+"""The job's steps, each a function over Dask collections. docs/stages.md shows how they compose.
+
+They compute on your `distributed.Client` if you have one, and otherwise on threads.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .codebook import learn_codebook
+    from .copies import group_copies
+    from .describing import describe, read_images
+    from .encoding import encode
+    from .training import train
+
+__all__ = ["describe", "encode", "group_copies", "learn_codebook", "read_images", "train"]
+
+# Imported on first use: `predict` needs two of them, and must not wait for Dask.
+_MODULES = ["describing", "encoding", "copies", "codebook", "describing", "training"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_MODULES[__all__.index(name)]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,155 +1,151 @@
-"""Codebook: every partition gives a few training descriptors, and k-means learns the words.
+"""Codebook: every partition gives a few training descriptors, and k-means learns the words."""
 
-A small codebook is learned in one task, and a large one on the whole cluster.
-"""
-
+import os
+import threading
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
-from itertools import groupby, islice
-from typing import Any
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from importlib import import_module
+from itertools import islice
 
 import numpy as np
-from distributed import Future
 
 from ..cache.blocks import Block, Damaged, Payload, key_of
-from ..cluster.on_cluster import Workers
-from ..method import k_means
+from ..cluster.current import current_workers
+from ..cluster.graph import Graph
+from ..errors import UserError
+from ..formats.codebook_file import load_codebooks
 from ..method.codebook import Codebook
-from ..method.rehearsal import rehearse
-from ..method.sampling import draw, learn_codebook, quotas, seed_of
+from ..method.k_means import learn_channel
+from ..method.model import Embedding
+from ..method.sampling import draw, quotas, seed_of
 from ..method.settings import Channel
-from ..partitioned import descriptors
+from ..partitioned import descriptors as stored_descriptors
+from ..partitioned.described import DescribedImages
 from ..partitioned.descriptors import DescriptorSource
-from ..partitioned.partitions import Rows, Workspace
-from .splitting import Experiment, images_in
+from ..partitioned.partitions import Workspace
+from ..partitioned.surveys import Rows
 
-VERSION = 2
+VERSION = 3
+# Multiplications in a pass. Under this, a pass is too short to repay its trip through a scheduler.
+_LEAST_SPREAD = 2e10
 _PARTITIONS_PER_TASK = 4  # one partition's training images are too little work for a task
 Share = tuple[Rows, dict[int, list[int]]]  # with how many descriptors each gives to each channel
 
 
-@dataclass(frozen=True)
-class _Lesson:
-    """One channel's codebook for one split."""
+def learn_codebook(
+    descriptors: DescribedImages,
+    *,
+    seed: int = 0,
+    words: np.ndarray | str | os.PathLike[str] | None = None,
+) -> Embedding:
+    """Learn each channel's whitening and words, from training images.
 
-    experiment: Experiment
-    number: int
-    channel: Channel
-    block: Block
+    Parameters
+    ----------
+    descriptors : DescribedImages
+        The rows to learn from. Every class has an equal say.
+    seed : int
+    words : array (M, d), or a path or URL
+        Your own words, or a file as for ``--codebook``. They are checked, and none are learned.
+
+    Returns
+    -------
+    Embedding
+        All that `encode` needs. Its `words` has each channel's, by name.
+    """
+    workspace, originals = descriptors.workspace, descriptors[descriptors.is_original]
+    settings, ranges = workspace.settings, originals.ranges
+    if words is not None:
+        return Embedding.of(settings, load_codebooks(words, settings), ranges)
+    if not len(originals):
+        raise UserError("There are no images to learn a codebook from.")
+    runs = [rows for rows, _ in originals.by_partition(ranges)]
+    labels = originals[np.unique(originals.ids, return_index=True)[1]].labels.tolist()
+    inputs = seed, [rows.key for rows in runs], labels
+
+    codebooks, missing = dict[int, Codebook](), dict[int, tuple[Block, Channel]]()
+    for number, channel in enumerate(settings.channels.values()):
+        versions = VERSION, stored_descriptors.VERSION, channel.descriptor.VERSION
+        block = Block(
+            workspace.cache, "codebook", key_of(versions, channel.learned_settings, inputs)
+        )
+        missing[number] = block, channel
+        with suppress(Damaged):
+            codebooks[number] = Codebook.from_arrays(block.read().arrays)
+            del missing[number]
+    if missing:
+        shares = _shares(runs, labels, {n: channel for n, (_, channel) in missing.items()})
+        codebooks |= _learn(workspace, shares, missing, seed)
+    return Embedding.of(settings, [codebooks[number] for number in sorted(codebooks)], ranges)
 
 
-def get_ready_to_learn(workers: Workers, space: Workspace) -> None:
-    """On a first run, have one worker load what comes next while the others describe images."""
-    if space.cache and (space.cache / "codebook").exists():
-        return
-    if any(map(k_means.is_large, space.settings.channels.values())):
-        k_means.load_on_client()
-    else:
-        workers.once(rehearse, space.settings)
+def is_spread(channel: Channel) -> bool:
+    return channel.codebook.sample * channel.codebook.words * channel.word_width >= _LEAST_SPREAD
 
 
-def learn_codebooks(
-    workers: Workers, space: Workspace, experiments: Sequence[Experiment]
-) -> list[list[Codebook]]:
-    """Each experiment's codebooks, one for each channel."""
-    channels = list(space.settings.channels.values())
-    lessons = [
-        _Lesson(experiment, number, channel, _block_of(space, experiment, channel))
-        for experiment in experiments
-        for number, channel in enumerate(channels)
-    ]
-    with workers.accounting():
-        cached = [_cached(lesson.block) for lesson in lessons]
-    missing = [lesson for lesson, codebook in zip(lessons, cached, strict=True) if not codebook]
-    small = [lesson for lesson in missing if not k_means.is_large(lesson.channel)]
-    learned = iter(workers.run(partial(_start, workers, space), small))
-
-    def learn_anew(lesson: _Lesson) -> Codebook:
-        if not k_means.is_large(lesson.channel):
-            return next(learned)
-        seed = lesson.experiment.seed
-        samples = workers.map_bag(partial(sample_partitions, space, seed), _shares([lesson]))
-        values = workers.delayed(partial(joined_samples, lesson.number), *samples)
-        return k_means.learn_on_cluster(workers, lesson.block, lesson.channel, seed, values)
-
-    codebooks = (one or learn_anew(lesson) for lesson, one in zip(lessons, cached, strict=True))
-    return [list(islice(codebooks, len(channels))) for _ in experiments]
-
-
-def _start(workers: Workers, space: Workspace, lessons: Sequence[_Lesson]) -> list[Future]:
-    futures = []
-    # A lone k-means goes to the worker that has loaded it, at the latest while the others sample.
-    engine = workers.once(rehearse, space.settings) if len(lessons) == 1 else None
-    options = {"threads": workers.spare_threads(len(lessons)), "report": workers.reporter()}
-    for seed, group in groupby(lessons, lambda lesson: lesson.experiment.seed):
-        together = list(group)  # a split's channels are sampled at once, so each image is read once
-        samples = workers.map_bag(partial(sample_partitions, space, seed), _shares(together))
-        for lesson in together:
-            task = partial(learn, lesson.block, lesson.channel, lesson.number, seed=seed, **options)
-            futures.append(workers.submit(task, *samples, beside=engine))
-    return futures
+def _learn(
+    workspace: Workspace,
+    shares: Sequence[Sequence[Share]],
+    missing: Mapping[int, tuple[Block, Channel]],
+    seed: int,
+) -> dict[int, Codebook]:
+    """`learn` runs in a task for a small codebook. For a large one it drives all the workers."""
+    large = [number for number, (_, channel) in missing.items() if is_spread(channel)]
+    if large:  # imported while the client has only to wait
+        threading.Thread(target=import_module, args=["dask_ml.cluster.k_means"]).start()
+    # All channels are sampled at once, so each image is read once.
+    graph = Graph(current_workers())
+    drawn = [graph.add(sample_partitions, workspace, seed, its) for its in shares]
+    kept = graph.keep([graph.add(join_samples, number, *drawn) for number in missing])
+    samples, graph = dict(zip(missing, kept, strict=True)), Graph(current_workers())
+    small = {
+        number: graph.add(
+            learn, samples[number], *missing[number], seed, one_of=len(missing) - len(large)
+        )
+        for number in missing.keys() - large
+    }
+    codebooks = dict(zip(small, graph.compute([*small.values()]), strict=True))
+    return codebooks | {number: learn(samples[number], *missing[number], seed) for number in large}
 
 
 def sample_partitions(
-    space: Workspace, seed: int, shares: Sequence[Share]
+    workspace: Workspace, seed: int, shares: Sequence[Share]
 ) -> dict[int, np.ndarray]:
     """Each channel's draw from some partitions' training images."""
     drawn: dict[int, list[np.ndarray]] = defaultdict(list)
     for rows, counts in shares:
-        source = DescriptorSource(space, rows.partition)
+        source = DescriptorSource(workspace, rows.partition)
         for channel, wanted in counts.items():
             giving = {position: n for position, n in zip(rows.positions, wanted, strict=True) if n}
-            for position, image in zip(giving, source.read(rows, channel, [*giving]), strict=True):
-                its_seed = seed_of(seed, source.pictures.surveyed.hash(position))
+            images = source.described(rows, channel, [*giving])
+            for position, image in zip(giving, images, strict=True):
+                its_seed = seed_of(seed, source.reader.surveyed.hash(position))
                 drawn[channel].append(draw(image.values, giving[position], seed=its_seed))
     return {channel: np.concatenate(parts) for channel, parts in drawn.items()}
 
 
-def learn(
-    block: Block, channel: Channel, number: int, *samples: list[dict], **options: Any
-) -> Codebook:
+def join_samples(channel: int, *samples: Mapping[int, np.ndarray]) -> np.ndarray:
+    return np.concatenate([sample[channel] for sample in samples if channel in sample])
+
+
+def learn(values: object, block: Block, channel: Channel, seed: int) -> Codebook:
     def make() -> Payload:
-        values = joined_samples(number, *samples)
-        return Payload({"sample": len(values)}, learn_codebook(values, channel, **options).arrays())
+        return Payload(arrays=learn_channel(values, channel, seed).arrays())
 
     return Codebook.from_arrays(block.load(make).arrays)
 
 
-def joined_samples(number: int, *samples: list[dict]) -> np.ndarray:
-    """One channel's. Each of the `samples` is a bag's partition, which has one item."""
-    return np.concatenate([sample[number] for (sample,) in samples if number in sample])
-
-
-def _cached(block: Block) -> Codebook | None:
-    """Read once, so that no damage can come between a look at the block and its use."""
-    try:
-        return Codebook.from_arrays(block.read().arrays)
-    except Damaged:
-        return None
-
-
-def _shares(lessons: Sequence[_Lesson]) -> list[list[Share]]:
+def _shares(
+    runs: Sequence[Rows], labels: Sequence[str], channels: Mapping[int, Channel]
+) -> list[list[Share]]:
     """What each task draws."""
-    groups = lessons[0].experiment.originals
-    labels = [image.label for image in images_in(groups)]
-    wanted = {lesson.number: lesson.channel.codebook for lesson in lessons}
+    wanted = {number: channel.codebook for number, channel in channels.items()}
     counts = {n: iter(quotas(labels, one.sample, one.per_image)) for n, one in wanted.items()}
     shares = [
         (rows, {number: list(islice(count, len(rows))) for number, count in counts.items()})
-        for rows, _ in groups
+        for rows in runs
     ]
     shares = [share for share in shares if any(map(any, share[1].values()))]
     size = _PARTITIONS_PER_TASK
     return [shares[start : start + size] for start in range(0, len(shares), size)]
-
-
-def _block_of(space: Workspace, experiment: Experiment, channel: Channel) -> Block:
-    key = key_of(
-        [VERSION, descriptors.VERSION, channel.descriptor.VERSION],
-        channel.learned_settings,
-        [experiment.seed, [group.rows.key for group in experiment.originals]],
-        experiment.labels(experiment.originals).tolist(),
-    )
-    return Block(space.cache, "codebook", key)

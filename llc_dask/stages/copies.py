@@ -1,24 +1,29 @@
 """Copies: workers pair images whose fingerprints are alike, and then compare their files."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain, compress, islice
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from ..cache.blocks import Block, Payload, key_of
-from ..cluster.on_cluster import Workers
-from ..datasets.files import ImageFile, read_images
-from ..datasets.opening import HASH_BYTES, hash_of
+from ..cluster.current import current_workers
+from ..cluster.workers import Workers
+from ..datasets.files import ImageFile
+from ..datasets.opening import HASH_BYTES, Opened, open_images
 from ..datasets.survey import Survey
 from ..decoding.pictures import decoder_versions
 from ..decoding.saving import LOSSLESS
-from ..partitioned.reader import Described, changed
+from ..errors import UserError
+from ..partitioned.described import DescribedImages
+from ..partitioned.reader import changed
+from ..partitioned.surveys import ImageSet
 from ..splitting.copies import are_copies
 from ..splitting.fingerprints import Candidate, Fingerprints, as_array, candidates_in, leaves_of
 from ..splitting.folds import numbered
-from ..splitting.relations import Relations, joined, sets_by_key, sets_of_copies
+from ..splitting.relations import Relations, joined, sets_by_key, sets_of_copies, variant_groups
 from ..storage.location import Location
 
 VERSION = 2
@@ -34,20 +39,33 @@ class _Pair(NamedTuple):
     pose: int
 
 
-def find_relations(
-    workers: Workers, cache: Location, described: Described, groups: Sequence[Sequence[str]]
-) -> Relations:
-    """The given `groups`, and the copies among the readable images."""
-    images = [image for group in described.groups for image in group]
+def group_copies(descriptors: DescribedImages) -> DescribedImages:
+    """Find the images that are copies or variants of one picture.
+
+    Parameters
+    ----------
+    descriptors : DescribedImages
+
+    Returns
+    -------
+    DescribedImages
+        The same rows. Copies now share a number in `groups`, as related images already did.
+    """
+    if not descriptors.workspace.fingerprints:
+        raise UserError("Finding copies needs the fingerprints that `describe` was told to skip.")
+    workers, cache, described = (
+        current_workers(),
+        descriptors.workspace.cache,
+        descriptors.image_set,
+    )
+    images, readable = described.images, np.unique(descriptors.numbers)
     hashes = np.frombuffer(b"".join(one.hashes for one in described.surveyed), f"V{HASH_BYTES}")
-    readable = np.flatnonzero([isinstance(found, Survey) for _, found in described.findings()])
     _, firsts, inverse = np.unique(hashes[readable], return_index=True, return_inverse=True)
     is_first = (originals := readable[firsts[inverse]]) == readable
     equal = zip(originals[~is_first].tolist(), readable[~is_first].tolist(), strict=True)
     twins = joined((images[first].path, images[other].path) for first, other in equal)
 
-    # Comparing regions would decode their large files again for every pair.
-    distinct = [n for n in readable[is_first].tolist() if not images[n].region]
+    distinct = [n for n in readable[is_first].tolist() if _is_whole_file(images[n])]
     prints = _fingerprints(described)
     candidates = _candidates(workers, prints, np.array(distinct, int))
 
@@ -59,18 +77,25 @@ def find_relations(
     by_task = (task for wave in waves for task in workers.map(partial(compare_pairs, cache), wave))
     found = sets_of_copies(compress(candidates, chain.from_iterable(by_task)), prints)
     copies = joined([*twins, *([images[n].path for n in numbers] for numbers in found)])
-    return Relations(joined([*groups, *_regions_by_content(described, hashes)]), copies, twins)
+    groups = *descriptors.relations.groups, *variant_groups(images)
+    relations = Relations(joined([*groups, *_regions_by_content(described, hashes)]), copies, twins)
+    return replace(descriptors, relations=relations)
 
 
-def _fingerprints(described: Described) -> Fingerprints:
+def _is_whole_file(image: ImageFile) -> bool:
+    """Comparing regions would decode their large files again for every pair."""
+    return not image.region and isinstance(getattr(image, "content", b""), bytes)
+
+
+def _fingerprints(described: ImageSet) -> Fingerprints:
     # A size, in either direction, and a way of saving.
     saved = [
         (max(found.size), min(found.size), found.encoding) if isinstance(found, Survey) else ()
-        for _, found in described.findings()
+        for found in described.findings
     ]
     return Fingerprints(
         as_array(b"".join(one.fingerprints for one in described.surveyed)),
-        numbered([image.label for image, _ in described.findings()]),
+        numbered([image.label for image in described.images]),
         numbered(saved),
         np.array([LOSSLESS in one[2:] for one in saved]),
         np.arange(len(saved)),
@@ -87,21 +112,21 @@ def _candidates(workers: Workers, prints: Fingerprints, rows: np.ndarray) -> lis
     return list(pairs.values())
 
 
-def _regions_by_content(described: Described, hashes: np.ndarray) -> list[list[str]]:
+def _regions_by_content(described: ImageSet, hashes: np.ndarray) -> list[list[str]]:
     """A file and its regions are a group, and so are those of equal files."""
     if not (cut := {survey.cut_from for _, survey in described.readable()} - {""}):
         return []
     files = (
         (found.cut_from or own.tobytes().hex(), image.path)
-        for (image, found), own in zip(described.findings(), hashes, strict=True)
+        for image, found, own in zip(described.images, described.findings, hashes, strict=True)
         if isinstance(found, Survey)
     )
     return [paths for paths in sets_by_key(one for one in files if one[0] in cut) if paths[1:]]
 
 
-def compare_pairs(cache: Location, pairs: Sequence[_Pair]) -> list[bool]:
+def compare_pairs(cache: Location | None, pairs: Sequence[_Pair]) -> list[bool]:
     def make() -> Payload:
-        contents = read_images([image for pair in pairs for image in pair.images])
+        contents = open_images([image for pair in pairs for image in pair.images], {})
         verdicts = []
         for pair in pairs:
             first, second, *witnesses = map(_unchanged, pair.images, pair.hashes, contents)
@@ -112,10 +137,10 @@ def compare_pairs(cache: Location, pairs: Sequence[_Pair]) -> list[bool]:
     return Block(cache, "split", key_of(VERSION, decoder_versions(), inputs)).ensure(make)["copies"]
 
 
-def _unchanged(image: ImageFile, expected: bytes, data: object) -> bytes:
-    if not isinstance(data, bytes) or hash_of(data) != expected:
+def _unchanged(image: ImageFile, expected: bytes, opened: object) -> bytes:
+    if not isinstance(opened, Opened) or opened.hash != expected:
         raise changed(image.location)
-    return data
+    return cast(bytes, opened.source)
 
 
 def _runs(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

@@ -1,30 +1,95 @@
-"""Encode: `map_blocks` from blocks of descriptors to the array of features, which stores itself."""
+"""Encode: `map_blocks` from each partition's descriptors to its stored features."""
 
-from collections import defaultdict
+import uuid
+from collections.abc import Sequence
+from functools import partial
+from itertools import groupby
 
 import numpy as np
 
-from ..cluster.on_cluster import Workers
-from ..errors import JobError
+from ..cache.blocks import Block
+from ..cluster.current import current_workers
+from ..errors import UserError
 from ..method.model import Embedding
-from ..partitioned.features import Features, descriptor_blocks
+from ..partitioned.batches import StoredRows, encode_rows
+from ..partitioned.described import DescribedImages
+from ..partitioned.descriptors import DescriptorSource
+from ..partitioned.features import Features, array_of
 from ..partitioned.partitions import Workspace
-from .splitting import Experiment, rows_in
+from ..partitioned.surveys import Rows
+from ..sizing.disk import check_room_to_encode
 
 
-def features_of(space: Workspace, experiment: Experiment, embedding: Embedding) -> Features:
-    """A split's every row. A partition's sides share a chunk, which reads its descriptors once."""
-    partitions = defaultdict(list)
-    for rows in rows_in((*experiment.train, *experiment.test, *experiment.validation)):
-        partitions[rows.partition.key].append(rows)
-    chunks = (descriptor_blocks(space, sides, embedding) for sides in partitions.values())
-    return Features([block for blocks in chunks for block in blocks], embedding)
+def encode(
+    descriptors: DescribedImages,
+    codebook: Embedding,
+    *,
+    apart: np.ndarray | None = None,
+    keep: bool = True,
+) -> Features:
+    """Code each image's descriptors, pool the codes, and store the vectors.
+
+    Parameters
+    ----------
+    descriptors : DescribedImages
+    codebook : Embedding
+        From `learn_codebook`, or the `embedding` of a model. Its descriptors must be these.
+    apart : array (images,)
+        Rows that differ here are stored apart, so that reading one side never reads the other.
+    keep : bool
+        If false, nothing is stored, and the features are computed whenever they are read.
+
+    Returns
+    -------
+    Features
+        A row for each row of `descriptors`.
+    """
+    workspace, source = descriptors.workspace, descriptors.source
+    ours, theirs = (
+        [channel.descriptor for channel in one.settings.channels.values()]
+        for one in (workspace, codebook)
+    )
+    if ours != theirs:
+        raise UserError("The codebook is for other descriptors. Describe with its `settings`.")
+    runs = list(descriptors.by_partition(codebook.ranges, apart))
+    # A partition's sides share a chunk, which reads its descriptors once.
+    chunks = [
+        [*its] for _, its in groupby((rows for rows, _ in runs), lambda rows: id(rows.partition))
+    ]
+    if not (keep and chunks):
+        stored = [[StoredRows.of(rows, codebook) for rows, _ in runs]]
+    elif source:
+        stored = [encode_partition(workspace, chunks[0], codebook, source)]
+    else:
+        from dask.delayed import delayed  # late, like all of Dask: `predict` does without it
+
+        check_room_to_encode(workspace.cache, [rows for rows, _ in runs], codebook)
+        workers = current_workers()
+        blocks = array_of("descriptors", chunks, [sum(map(len, chunk)) for chunk in chunks])
+        encoded = blocks.map_blocks(
+            workers.task(partial(encode_partition, workspace)),
+            delayed(codebook, name=f"codebook-{uuid.uuid4().hex}", traverse=False),
+            meta=np.empty(0, object),
+        )
+        stored = workers.compute(encoded)
+    rows = workspace, descriptors.image_set, descriptors.relations, descriptors.ids
+    every = [one for chunk in stored for one in chunk]
+    return Features(*rows, codebook, every, [ids for _, ids in runs], keep, source)
 
 
-def encode_images(workers: Workers, features: Features) -> None:
-    workers.compute(features.to_dask(workers.checked), check_finite)
-
-
-def check_finite(features: np.ndarray, number: int) -> None:
-    if not np.isfinite(features.sum()):
-        raise JobError("Some features are not numbers. If --codebook was given, check its words.")
+def encode_partition(
+    workspace: Workspace,
+    chunk: Sequence[Rows],
+    embedding: Embedding,
+    source: DescriptorSource | None = None,
+) -> list[StoredRows]:
+    """Where the features of these rows lie, once those that were missing are made."""
+    source = source or DescriptorSource(workspace, chunk[0].partition)
+    stored = [StoredRows.of(rows, embedding) for rows in chunk]
+    for channel, encoder in enumerate(embedding.encoders):
+        for one in stored:
+            for number, key in enumerate(one.keys[channel]):
+                images = source, one.rows, one.positions(encoder, number)
+                make = partial(encode_rows, *images, channel, embedding)
+                Block(workspace.cache, "encode", key).ensure(make)
+    return stored

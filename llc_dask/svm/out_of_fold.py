@@ -1,17 +1,17 @@
 """Judging an SVM by its own training rows, each scored by an SVM that did not see its fold."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..splitting.folds import NO_FOLD
+from ..splitting.folds import NO_FOLD, assign_folds
 from .calibration import Calibration, calibrate, effective_count
 from .stream import balanced_weights
 
-FOLDS = 5
+_FOLDS = 5
 _ROWS_TO_CALIBRATE = 600
 
 
@@ -37,6 +37,13 @@ class Folds:
     labels: np.ndarray
     is_original: np.ndarray  # altered copies do not make a class less rare
     balanced: bool  # whether every class weighs alike, or every row
+
+    @classmethod
+    def of(
+        cls, groups: Sequence[Hashable], labels: np.ndarray, is_original: np.ndarray, balanced: bool
+    ) -> Self:
+        """The rows of one group share a fold."""
+        return cls(assign_folds(groups, labels.tolist(), _FOLDS), labels, is_original, balanced)
 
     def to_hold(self, *, every: bool) -> list[int]:
         """The folds to hold out in turn: `every` one, or just enough to calibrate."""

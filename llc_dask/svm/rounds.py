@@ -1,4 +1,4 @@
-"""The SVM of `stream.py` in rounds, whose products with the wide rows any number of workers can share.
+"""The SVM of `stream.py` in rounds, so that any number of workers can share its products.
 
 Classes are independent, so this is the work for some of them. In a round:
 

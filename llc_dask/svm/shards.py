@@ -7,16 +7,14 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from ..cache.blocks import Block, Payload
-from ..method.model import Batch
-from ..method.normaliser import Pooled
-from ..method.settings import Svm
-from ..partitioned.features import Features
 from .batch import add_rows
+from .batches import Batches
+from .settings import Svm
 from .sketch import SAMPLE_ROWS, Basis, Sketch
 
 # Reading a value takes as long as its products with this many classes.
@@ -62,51 +60,48 @@ def _cut(numbers: np.ndarray, most: int) -> list[np.ndarray]:
 class Shard:
     """Some training rows. They are read from the cache for each task, unless they are `kept`."""
 
-    features: Features
+    batches: Batches
     rows: slice  # among all
-    kept: Sequence[Batch] = ()
+    kept: Sequence[Any] = ()
 
     @classmethod
-    def all_of(cls, features: Features, count: int) -> list[Self]:
-        blocks, ends = features.blocks, np.cumsum([0, *features.sizes]).tolist()
-        cuts = sorted({len(blocks) * n // count for n in range(count + 1)})
-        return [
-            cls(replace(features, blocks=blocks[first:last]), slice(ends[first], ends[last]))
-            for first, last in pairwise(cuts)
-        ]
+    def all_of(cls, batches: Batches, count: int) -> list[Self]:
+        ends = np.cumsum([0, *batches.sizes]).tolist()
+        cuts = sorted({len(batches.sizes) * n // count for n in range(count + 1)})
+        return [cls(batches[a:b], slice(ends[a], ends[b])) for a, b in pairwise(cuts)]
 
     @property
     def stored_bytes(self) -> int:
-        return sum(self.features.sizes) * self.features.embedding.settings.feature_bytes
+        return sum(self.batches.sizes) * self.batches.row_bytes
 
     def __sizeof__(self) -> int:
         return self.stored_bytes if self.kept else 2**10  # Dask sends tasks to large inputs
 
-    def batches(self) -> Iterator[Batch]:
-        return iter(self.kept or map(self.features.pooled, range(len(self.features.blocks))))
+    def loaded(self) -> Iterator[Any]:
+        return iter(self.kept or self.batches)
 
     def floats(self) -> Iterator[np.ndarray]:
-        return map(self.features.embedding.join, self.batches())
+        return map(self.batches.floats, self.loaded())
 
 
 def place(shard: Shard, in_memory: bool) -> Shard:
-    return replace(shard, kept=list(shard.batches())) if in_memory else shard
+    return replace(shard, kept=list(shard.batches)) if in_memory else shard
 
 
-def first_rows(features: Features) -> np.ndarray:
+def first_rows(batches: Batches) -> np.ndarray:
     """A random sample, as the partitions are, that fits in memory."""
-    dimension, batches = features.embedding.dimension, Shard(features, slice(None)).floats()
-    count, filled = min(SAMPLE_ROWS, sum(features.sizes), _SAMPLE_VALUES // dimension), 0
+    dimension, floats = batches.dimension, map(batches.floats, batches)
+    count, filled = min(SAMPLE_ROWS, sum(batches.sizes), _SAMPLE_VALUES // dimension), 0
     sample = np.empty((count, dimension), np.float32)
     while filled < count:
-        batch = next(batches)[: count - filled]
+        batch = next(floats)[: count - filled]
         sample[filled : (filled := filled + len(batch))] = batch
     return sample
 
 
-def learn_basis(block: Block, features: Features) -> Basis:
+def learn_basis(block: Block, batches: Batches) -> Basis:
     def make() -> Payload:
-        return Payload(arrays=Basis.of(first_rows(features), sum(features.sizes))._asdict())
+        return Payload(arrays=Basis.of(first_rows(batches), sum(batches.sizes))._asdict())
 
     return Basis(**block.load(make).arrays)
 
@@ -130,7 +125,7 @@ def join_sketches(*parts: Sketch) -> Sketch:
 def score_rows(shard: Shard, origin: np.ndarray, *bands: np.ndarray) -> list[np.ndarray]:
     """The centred rows' scores (rows, classes) under each band's weights."""
     if not any(weights.any() for weights in bands):  # as in the first round
-        return [np.zeros((sum(shard.features.sizes), len(one)), np.float32) for one in bands]
+        return [np.zeros((sum(shard.batches.sizes), len(one)), np.float32) for one in bands]
     by_batch = ([batch @ weights.T for weights in bands] for batch in shard.floats())
     by_band = zip(bands, zip(*by_batch, strict=True), strict=True)
     return [np.concatenate(scores) - weights @ origin for weights, scores in by_band]
@@ -139,19 +134,11 @@ def score_rows(shard: Shard, origin: np.ndarray, *bands: np.ndarray) -> list[np.
 def sum_rows(shard: Shard, origin: np.ndarray, *bands: np.ndarray) -> list[np.ndarray]:
     """The sum (classes, dimension) of the centred rows, in each band's amounts (rows, classes)."""
     sums = [np.outer(-amounts.sum(axis=0), origin) for amounts in bands]
-    ends = pairwise(np.cumsum([0, *shard.features.sizes]))
-    for batch, (start, stop) in zip(shard.batches(), ends, strict=True):
+    ends = pairwise(np.cumsum([0, *shard.batches.sizes]))
+    for batch, (start, stop) in zip(shard.loaded(), ends, strict=True):
         for total, amounts in zip(sums, bands, strict=True):
             # Soon most rows are beyond every margin, and need not even be made floats.
             if (moves := np.count_nonzero(amounts[start:stop], axis=1) > 0).any():
-                rows = shard.features.embedding.join(_chosen(batch, moves))
+                rows = shard.batches.floats(batch, moves)
                 add_rows(total, 0, amounts[start:stop][moves].T, rows)
     return sums
-
-
-def _chosen(batch: Batch, wanted: np.ndarray) -> Batch:
-    ends = np.cumsum([len(run[0].steps) for run in batch])
-    return [
-        [Pooled(levels[its], steps[its]) for levels, steps in run]
-        for run, its in zip(batch, np.split(wanted, ends[:-1]), strict=True)
-    ]

@@ -19,11 +19,10 @@ from dask.task_spec import TaskRef
 
 from ..cache.blocks import Block, Damaged, key_of
 from ..cluster.graph import Graph
-from ..cluster.workers import Crew
-from ..partitioned.features import Features, key_of_embedding
-from ..progress import Update
-from ..sizing.memory import KEPT_BYTES
+from ..cluster.workers import Workers
+from ..progress import Update, redirected
 from . import shards, steps
+from .batches import KEPT_BYTES, Batches
 from .checkpoints import VERSION, Checkpoints
 from .rounds import Problem
 from .shards import Shard
@@ -53,37 +52,36 @@ _Band = tuple[_Svm, list[steps.Place]]
 class Rounds:
     """Some training rows, cut into shards and sketched, for any number of SVMs."""
 
-    def __init__(self, crew: Crew, features: Features, count: int, classes: int) -> None:
-        self._crew, self._shards = crew, Shard.all_of(features, count)
-        self._shape = classes, sum(features.sizes), features.embedding.dimension
+    def __init__(self, workers: Workers, batches: Batches, count: int, classes: int) -> None:
+        self._workers, self._shards = workers, Shard.all_of(batches, count)
+        self._shape = classes, sum(batches.sizes), batches.dimension
         self._bands = shards.class_bands(*self._shape)
         # A task between every shard of rows and every shard of classes would swamp the scheduler.
         size = math.isqrt(len(self._shards))
         self._groups = [slice(first, first + size) for first in range(0, len(self._shards), size)]
 
-        graph, room = Graph(crew.checked), crew.count() * KEPT_BYTES
+        graph, room = Graph(workers), workers.count() * KEPT_BYTES
         fits = np.cumsum([shard.stored_bytes for shard in self._shards]) <= room
         fits &= 4 * fits.sum() >= len(fits)  # or they would take much memory, and save little
         placed = [graph.add(shards.place, *two) for two in zip(self._shards, fits, strict=True)]
-        key = key_of(key_of_embedding(features.embedding), [one.key for one in features.blocks])
         first, *blocks = (
-            Block(features.blocks[0].space.cache, "train", key_of(VERSION, key, count, number))
+            Block(batches.cache, "train", key_of(VERSION, batches.key, count, number))
             for number in range(1 + len(placed))
         )
-        basis = graph.add(shards.learn_basis, first, features)
+        basis = graph.add(shards.learn_basis, first, batches)
         parts = [graph.add(shards.sketch, *two, basis) for two in zip(blocks, placed, strict=True)]
         shared = graph.add(shards.origin_of, basis), graph.add(shards.join_sketches, *parts)
-        self._origin, self._sketch, *self._placed = crew.keep(graph, [*shared, *placed])
+        self._origin, self._sketch, *self._placed = graph.keep([*shared, *placed])
 
     def train(self, goals: Sequence[Goal]) -> list[Any]:
         """What each goal's `finish` gives."""
-        graph = Graph(self._crew.checked)
-        problems = self._crew.keep(graph, [graph.add(Problem, *goal.problem) for goal in goals])
+        graph = Graph(self._workers)
+        problems = graph.keep([graph.add(Problem, *goal.problem) for goal in goals])
         svms = [
             _Svm(goal, problem, goal.checkpoints.history())
             for goal, problem in zip(goals, problems, strict=True)
         ]
-        with self._crew.own_progress() as update:
+        with redirected() as update:  # the gap tells the progress, and not the tasks
             for _ in range(_RESTARTS):
                 with suppress(Damaged):
                     return self._train(svms, update)
@@ -96,17 +94,17 @@ class Rounds:
                 svm.goal.checkpoints.record(len(svm.history), epoch)
                 svm.history.append(epoch)
             update(min(progress_of(svm.history[-1]) for svm in going))
-        graph = Graph(self._crew.checked)
-        return self._crew.fetch(graph, [self._add_end(graph, svm) for svm in svms])
+        graph = Graph(self._workers)
+        return graph.compute([self._add_end(graph, svm) for svm in svms])
 
     def _round(self, svms: Sequence[_Svm]) -> list[Epoch]:
-        graph, ends = Graph(self._crew.checked), {svm: list[TaskRef]() for svm in svms}
+        graph, ends = Graph(self._workers), {svm: list[TaskRef]() for svm in svms}
         bands = [(svm, self._places(svm, band)) for svm in svms for band in self._bands]
         at_once = max(1, shards.band_classes(self._shape[2]) // sum(map(len, self._bands[0])))
         for start in range(0, len(bands), at_once):
             for svm, task in self._add_round(graph, bands[start : start + at_once]):
                 ends[svm].append(task)
-        return self._crew.fetch(graph, [graph.add(steps.epoch_of, *its) for its in ends.values()])
+        return graph.compute([graph.add(steps.epoch_of, *its) for its in ends.values()])
 
     def _add_round(self, graph: Graph, bands: Sequence[_Band]) -> Iterator[tuple[_Svm, TaskRef]]:
         """A round of some bands. Yields the task that ends it for each shard of classes."""

@@ -32,7 +32,7 @@ far larger than the scores' differences. So a last pass solves for the bias exac
 **Least squares.** Without the hinge, max(0, ·), this is the least-squares SVM. Only the bound
 αᵢ ≥ 0 goes. Every row then counts, which helps where features far outnumber rows.
 
-**Long rows.** Where 2·C·‖x‖² is large and the classes overlap, `svm_anchor` accelerates the
+**Long rows.** Where 2·C·‖x‖² is large and the classes overlap, `anchor.py` accelerates the
 ascent. Unit rows of many dimensions do without it.
 """
 

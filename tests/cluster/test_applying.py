@@ -9,7 +9,7 @@ import zarr
 
 from llc_dask.formats.model_file import load_model
 from tests.cluster.stagehand import wait_for
-from tests.support import COMMAND, llc_dask, write_images
+from tests.support import COMMAND, features_of, llc_dask, write_images
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_workers_write_and_a_killed_job_resumes(
         assert out.read_text() == llc_dask("predict", reference.out, images, expect=1).stdout
     else:
         group, embedding = zarr.open_group(out, mode="r"), load_model(reference.out).embedding
-        expected = [embedding.features((images / p).read_bytes()) for p in group["paths"][:]]
+        expected = features_of(embedding, [images / p for p in group["paths"][:]])
         assert len(expected) == 119
         np.testing.assert_allclose(group["features"][:], expected, atol=1e-6)
 

@@ -8,17 +8,12 @@ import pytest
 
 import llc_dask
 from llc_dask.cluster import foreman
-from llc_dask.cluster.checks import Expectation
 from llc_dask.cluster.connection import Cluster, _local_client, cluster_for
-from llc_dask.cluster.on_cluster import Workers
+from llc_dask.cluster.on_cluster import ClusterWorkers, open_workers
 from llc_dask.errors import JobError
 from llc_dask.progress import Progress
 from tests.cluster.stagehand import wait_for
 from tests.support import SMALL_DEFAULT_JOB
-
-
-def workers_of(cluster):
-    return Workers(cluster, Expectation(llc_dask.__version__, (), None), Progress(quiet=True))
 
 
 def test_workers_that_are_not_forked_predict_the_same(reference, tmp_path, monkeypatch):
@@ -43,10 +38,10 @@ def test_a_result_that_is_lost_with_the_foreman_is_not_waited_for(monkeypatch):
         return future.result(timeout=300)  # only so that a broken test ends
 
     with cluster_for(workers=1, scheduler=None) as connect:
-        workers = workers_of(cluster := connect())
+        workers = ClusterWorkers(cluster := connect())
         monkeypatch.setattr(cluster.client, "gather", fetch_too_late)
         with pytest.raises(JobError, match="local workers have stopped"):
-            workers.call([os.getpid])
+            workers.map(abs, [1])
 
 
 def test_a_foreman_that_dies_before_its_orders_is_told():
@@ -54,4 +49,5 @@ def test_a_foreman_that_dies_before_its_orders_is_told():
         process.kill()
         process.wait()
         with pytest.raises(JobError, match="local workers have stopped"):
-            workers_of(Cluster(_local_client(process, 1, stack), process))
+            cluster = Cluster(_local_client(process, 1, stack), process)
+            stack.enter_context(open_workers(cluster, None, Progress(quiet=True)))

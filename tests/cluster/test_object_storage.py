@@ -111,15 +111,15 @@ def test_describe_reads_each_image_with_one_get(
 ):
     images = minio_server.upload(reference.images, f"{bucket}/images")
     on_workers(minio_server.environment)
-    made, describe_images = Counter(), pipeline.describe_images
+    made, describe_images = Counter(), pipeline.describe
 
-    def counting(*arguments):
+    def counting(*arguments, **options):
         before = requests()
-        described = describe_images(*arguments)
+        described = describe_images(*arguments, **options)
         made.update(Counter(requests()) - Counter(before))
         return described
 
-    monkeypatch.setattr(pipeline, "describe_images", counting)
+    monkeypatch.setattr(pipeline, "describe", counting)
     run(images, tmp_path / "out")
     gets = [count for (operation, _), count in made.items() if operation == "GetObject"]
     assert gets == [1] * 36

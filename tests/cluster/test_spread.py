@@ -1,5 +1,6 @@
 """Training in rounds, and k-means on the cluster."""
 
+import os
 import re
 import shutil
 import signal
@@ -9,7 +10,10 @@ import pytest
 from distributed import get_task_stream
 
 import llc_dask
-from llc_dask.method.settings import Svm
+from llc_dask.cluster.connection import cluster_for
+from llc_dask.commands import TASK_MODULES
+from llc_dask.method import k_means
+from llc_dask.svm.settings import Svm
 from llc_dask.svm.shards import class_bands, shard_count
 from tests.cluster.conftest import Reference
 from tests.support import SMALL, computed, read_report, write_images
@@ -50,7 +54,7 @@ def test_rounds_solve_the_problem_of_the_single_stream(spread, run, tmp_path):
 
 def test_kills_cost_a_round(stagehand, spread, tmp_path):
     out, flags = tmp_path / "out", [*SPREAD_FLAGS, "--workers", 2]
-    stagehand.choose("codebook")
+    stagehand.choose_pattern(r"read .*/describe/\w+/histograms_4/c/0/0", 2)  # for the codebook
     job = stagehand.run(spread.images, out, *flags)
     held = stagehand.held(job)
     for states in (5, 13):
@@ -90,6 +94,20 @@ def test_dask_ml_makes_its_passes_on_the_workers(client, run, images):
         run(images, preset="llc", set=SPREAD)
     passes = [task for task in stream.data if "argmin" in str(task["key"])]
     assert len(passes) >= 3 * 3 + 2, {str(task["key"])[:24] for task in stream.data}
+
+
+def test_workers_that_die_between_its_passes_change_no_word(spread, tmp_path, monkeypatch):
+    def kill_the_workers(share):
+        for pid in client.run(os.getpid).values() if len(kills) < 2 else ():
+            os.kill(pid, signal.SIGKILL)
+        kills.append(share)
+
+    kills = []
+    monkeypatch.setattr(k_means, "advance", kill_the_workers)
+    with cluster_for(workers=2, scheduler=None, preload=TASK_MODULES) as connect:
+        client = connect().client
+        llc_dask.run(spread.images, tmp_path, client=client, quiet=True, preset="llc", set=SPREAD)
+    assert len(kills) > 2 and model_of(tmp_path) == model_of(spread.out)
 
 
 def test_work_and_span_are_reported(spread):

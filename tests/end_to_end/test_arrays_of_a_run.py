@@ -8,7 +8,7 @@ import pytest
 from dask_ml.wrappers import Incremental
 from sklearn.linear_model import SGDClassifier
 
-from tests.support import computed, read_report, write_images
+from tests.support import computed, features_of, read_report, write_images
 
 
 @pytest.mark.parametrize("changes", [{}, {"pooling.standardise": True, "augment.classes": "all"}])
@@ -21,8 +21,10 @@ def test_they_are_the_models_features_labels_and_scores(run, client, images, cha
         )
         x, y, scores = da.compute(*arrays, scheduler=client)
         files = [row.image.location.read_bytes() for row in rows]
-        np.testing.assert_allclose(x, list(map(result.model.embedding.features, files)), atol=1e-6)
-        np.testing.assert_allclose(scores, list(map(result.model.scores, files)), atol=1e-5)
+        np.testing.assert_allclose(x, features_of(result.model.embedding, files), atol=1e-6)
+        np.testing.assert_allclose(
+            scores, [scores_of(result.model, one) for one in files], atol=1e-5
+        )
         assert [result.classes[number] for number in y] == [row.image.label for row in rows]
     second = result.splits[1]
     right = second.test_scores.argmax(axis=1) == second.test_labels

@@ -9,8 +9,8 @@ from PIL import Image
 import llc_dask
 from llc_dask.errors import UserError
 from llc_dask.formats.model_file import load_model
-from llc_dask.svm import trainer as train
-from tests.support import SMALL, computed, read_report, stripes, table, write_images
+from llc_dask.svm import trainer
+from tests.support import SMALL, computed, read_report, scores_of, stripes, table, write_images
 
 CACHED_STAGES = {"describe", "codebook", "encode", "train", "evaluate"}
 
@@ -145,7 +145,7 @@ def test_every_choice_learns_and_is_saved_with_the_model(run, images, out, chang
     assert outcome.accuracy > 0.8
     model = load_model(out)
     for prediction in outcome.splits[0].test:
-        scores = model.scores(prediction.image.location.read_bytes())
+        scores = scores_of(model, prediction.image.location.read_bytes())
         assert model.classifier.classes[scores.argmax()] == prediction.predicted
         assert scores.max() == pytest.approx(prediction.score, abs=1e-4)
 
@@ -160,16 +160,16 @@ def test_only_training_images_of_small_classes_are_copied(run, tmp_path):
 
 def test_features_that_do_not_fit_in_memory_train_alike(run, client, images, tmp_path):
     def keep(size):
-        from llc_dask.svm import trainer as train
+        from llc_dask.svm import trainer
 
-        train.KEPT_BYTES = size
+        trainer.KEPT_BYTES = size
 
     run(images, tmp_path / "a")
     client.run(keep, 0)
     try:
         run(images, tmp_path / "b")
     finally:
-        client.run(keep, train.KEPT_BYTES)
+        client.run(keep, trainer.KEPT_BYTES)
     assert results(tmp_path / "a") == results(tmp_path / "b")
 
 

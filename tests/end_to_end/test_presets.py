@@ -12,7 +12,7 @@ from llc_dask import LLCClassifier, UserError
 from llc_dask.formats.model_file import load_model
 from llc_dask.options import split_assignment
 from llc_dask.overrides import resolve
-from tests.support import SMALL, stripes, write_images
+from tests.support import SMALL, scores_of, stripes, write_images
 
 PRESETS = ["default", "fast", "accurate"]
 
@@ -40,8 +40,10 @@ def test_it_sees_colour_and_still_takes_grey_images(run, tmp_path, preset):
     assert run(images, test_fraction=0.5, preset=preset).accuracy == 1
     model = load_model(tmp_path / "out")
     for grey in (stripes(0, 0), np.zeros((1, 1), np.uint8), np.zeros((20, 4000), np.uint8)):
-        np.testing.assert_array_equal(model.scores(grey), model.scores(np.dstack([grey] * 3)))
-        assert np.isfinite(model.scores(grey)).all()
+        np.testing.assert_array_equal(
+            scores_of(model, grey), scores_of(model, np.dstack([grey] * 3))
+        )
+        assert np.isfinite(scores_of(model, grey)).all()
 
 
 def test_a_model_of_grey_images_keeps_one_plane_and_ignores_hue(run, images, tmp_path):
@@ -50,7 +52,7 @@ def test_a_model_of_grey_images_keeps_one_plane_and_ignores_hue(run, images, tmp
     assert stored == pytest.approx(36 * 48 * 56, rel=0.01)
     grey = stripes(1, 99) // 2 + 60
     tinted = (grey[..., None] + np.array([30, -15, 0])).astype(np.uint8)
-    np.testing.assert_allclose(model.scores(tinted), model.scores(grey), atol=0.05)
+    np.testing.assert_allclose(scores_of(model, tinted), scores_of(model, grey), atol=0.05)
 
 
 @pytest.mark.parametrize("preset", PRESETS)

@@ -48,11 +48,11 @@ def job(client, tmp_path):
 def test_groups_keep_a_specimens_look_from_passing_for_its_class(run, tmp_path):
     """Each specimen has its own stripes, and a class that has nothing to do with them."""
     rows = ["path,label,Group"]
-    for specimen in range(8):
+    for specimen, kind in enumerate([0, 6, 15, 1, 10, 19, 5, 11]):  # angles an eighth apart
         for shot in range(5):
             name = f"s{specimen}_{shot}.png"
-            Image.fromarray(stripes(specimen * 3, shot)).save(tmp_path / name)
-            rows.append(f"{name},{'ab'[specimen // 4]},{specimen}")
+            Image.fromarray(stripes(kind, shot)).save(tmp_path / name)
+            rows.append(f"{name},{'ab'[specimen % 2]},{specimen}")
     (tmp_path / "grouped.csv").write_text("\n".join(rows))
     (tmp_path / "plain.csv").write_text("\n".join(row.rpartition(",")[0] for row in rows))
     by_column = run(tmp_path / "grouped.csv", folds=2)
@@ -60,7 +60,7 @@ def test_groups_keep_a_specimens_look_from_passing_for_its_class(run, tmp_path):
         assert not {p.image.group for p in split.train} & {p.image.group for p in split.test}
     assert run(tmp_path / "plain.csv", folds=2, group=r"s(\d)_").interval == by_column.interval
     leaky = run(tmp_path / "plain.csv", folds=2)
-    assert leaky.accuracy > by_column.accuracy
+    assert leaky.accuracy > by_column.accuracy + 0.2
     assert np.ptp(leaky.interval) < np.ptp(by_column.interval)
 
 

@@ -13,8 +13,8 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from llc_dask import DenseSIFT, LLCClassifier, LLCEncoder, StreamingSVC, UserError
-from llc_dask.estimators import batches
-from tests.support import llc_dask, stripes, table
+from llc_dask.partitioned import features as stored_features
+from tests.support import features_of, llc_dask, stripes, table
 
 KINDS = np.repeat([0, 1, 2], 6)
 NAMES = np.array(["ant", "bee", "cat"])[KINDS]
@@ -115,7 +115,7 @@ def test_augmenting_teaches_mirror_images():
 
 def test_batches_keep_rows_and_labels_together(monkeypatch):
     whole = LLCEncoder(words=8).fit_transform(TRAIN)
-    monkeypatch.setattr(batches, "BATCH_ROWS", 7)
+    monkeypatch.setattr(stored_features, "BATCH_ROWS", 7)
     np.testing.assert_array_equal(LLCEncoder(words=8).fit_transform(TRAIN), whole)
     assert LLCClassifier(words=16).fit(TRAIN, NAMES).score(TEST, NAMES) == 1
 
@@ -180,7 +180,7 @@ def test_mistakes_are_told(fitted):
 def test_the_encoder_gives_the_features_that_the_classifier_sees(fitted):
     features = LLCEncoder("default", words=16).fit(TRAIN, NAMES).transform(TEST)
     np.testing.assert_allclose(
-        features, [fitted.model_.embedding.features(one) for one in TEST], atol=1e-6
+        features, [features_of(fitted.model_.embedding, [one])[0] for one in TEST], atol=1e-6
     )
 
 

@@ -18,7 +18,7 @@ import zarr
 
 from llc_dask import ImageIndex, LLCClassifier
 from llc_dask.formats.model_file import load_model
-from tests.support import llc_dask, stripes, table
+from tests.support import llc_dask, scores_of, stripes, table
 
 RELEASED = Path(__file__).with_name("released")
 SCORES = json.loads((RELEASED / "scores.json").read_text())  # by model, then image
@@ -33,7 +33,7 @@ def test_a_model_of_version_1_scores_as_when_it_was_written():
         [-1.07654, 0.97893, -0.98768],
         [-1.29447, -1.16129, 1.03384],
     ]
-    now = [model.scores(stripes(kind, 100)) for kind in range(3)]
+    now = [scores_of(model, stripes(kind, 100)) for kind in range(3)]
     np.testing.assert_allclose(now, then, atol=1e-4)
 
 

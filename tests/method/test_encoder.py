@@ -7,8 +7,8 @@ from llc_dask.kernels.pooling.residuals import damp_residuals
 from llc_dask.method.codebook import Codebook
 from llc_dask.method.descriptors.base import Descriptors
 from llc_dask.method.encoder import ChannelEncoder, encode_image
+from llc_dask.method.k_means import learn_channel
 from llc_dask.method.normaliser import Normaliser, Pooled
-from llc_dask.method.sampling import learn_codebook
 from llc_dask.overrides import resolve
 from tests.support import SMALL, stripes
 
@@ -28,7 +28,7 @@ def half_blank():
 def trained(**changes):
     settings = channel(**SMALL, **changes)
     descriptors = settings.descriptor.describe(half_blank())
-    codebook = learn_codebook(descriptors.values, settings, seed=0)
+    codebook = learn_channel(descriptors.values, settings, seed=0)
     return ChannelEncoder(settings, codebook), descriptors
 
 

@@ -3,7 +3,7 @@ import pytest
 
 from llc_dask.method.evidence import explain
 from llc_dask.report.explanation import evidence_map
-from tests.support import stripes
+from tests.support import scores_of, stripes
 
 
 @pytest.mark.parametrize(
@@ -23,7 +23,7 @@ from tests.support import stripes
 def test_the_shares_and_the_bias_add_up_to_the_score(run, images, preset, changes):
     model = run(images, preset=preset, set=changes).model
     image = np.hstack([stripes(0, 99), np.full((48, 40), 128, np.uint8)])
-    for label, score in enumerate(model.scores(image)):
+    for label, score in enumerate(scores_of(model, image)):
         evidence = explain(model, image, label)
         assert evidence.constant == model.classifier.bias[label]
         assert evidence.shares.sum() + evidence.constant == pytest.approx(score, abs=1e-4)

@@ -6,12 +6,13 @@ from llc_dask.datasets.files import ImageFile
 from llc_dask.evaluation.mistakes import pictured_images
 from llc_dask.evaluation.outcome import Prediction, SplitOutcome, StageRecord
 from llc_dask.job import Job
-from llc_dask.method.model import Embedding, Head, Model
+from llc_dask.method.model import Embedding, Model
 from llc_dask.report.notebook import Result
 from llc_dask.report.page import PAGE, page_bytes
 from llc_dask.report.pictures import THUMBNAIL_PX, Illustrations, Vocabulary, Word, jpeg
 from llc_dask.splitting.relations import Relations
 from llc_dask.storage.location import Location
+from llc_dask.svm.head import Head
 
 
 def outcome_of(classes, confusion, **options):

@@ -3,17 +3,18 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from llc_dask import LLCEncoder
+from llc_dask.cluster.workers import Threads
 from llc_dask.errors import UserError
-from llc_dask.method.rehearsal import rehearse
-from llc_dask.method.sampling import learn_codebook
+from llc_dask.method.k_means import learn_channel
 from llc_dask.overrides import resolve
 from llc_dask.sizing import memory
-from tests.support import write_images
+from tests.support import stripes, write_images
 
 
 def test_the_projection_holds_what_workers_allocate_for_wide_features(run, client, images):
     wide = {"pooling.method": "residual", "codebook.words": 512}
-    client.run(rehearse, resolve("llc"))
+    client.run(LLCEncoder(words=8).fit_transform, [stripes(0, 0)])  # for its imports and kernels
     client.run(tracemalloc.start)
     try:
         outcome = run(images, set=wide)
@@ -26,11 +27,12 @@ def test_the_projection_holds_what_workers_allocate_for_wide_features(run, clien
 
 def test_the_projection_holds_what_learning_words_allocates():
     (channel,) = resolve("cvpr2010", {"codebook.words": 32}).channels.values()
-    rehearse(resolve("cvpr2010"))
+    LLCEncoder("cvpr2010", words=8).fit([stripes(0, 0)])  # for its imports and kernels
     tracemalloc.start()
     try:
         drawn = np.random.default_rng(0).integers(0, 40, (channel.codebook.sample, 128), np.uint8)
-        learn_codebook(drawn.copy(), channel, seed=0)
+        with Threads(threads=1).as_current():
+            learn_channel(drawn.copy(), channel, seed=0)
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

@@ -7,7 +7,7 @@ from PIL import Image
 from sklearn.datasets import load_sample_images
 
 from benchmarks.trust import copies_in, copy_of
-from llc_dask.datasets import fingerprints
+from llc_dask.splitting import fingerprints
 from llc_dask.splitting.fingerprints import NEIGHBOURS, Fingerprints, candidates_in, leaves_of
 from llc_dask.storage.location import Location
 

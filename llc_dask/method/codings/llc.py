@@ -1,4 +1,4 @@
-"""Locality-constrained Linear Coding: a patch as a blend of nearby words, whose weights sum to 1."""
+"""Locality-constrained Linear Coding: a patch as a blend of nearby words. Its weights sum to 1."""
 
 import numpy as np
 

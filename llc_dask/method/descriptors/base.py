@@ -110,8 +110,10 @@ class Descriptor(Section):
         settings = self.model_dump(exclude={"root"})
         return settings | {"position": bool(self.position), "version": self.VERSION}
 
-    def describe(self, pixels: np.ndarray) -> Descriptors:
+    def describe(self, pixels: np.ndarray | Descriptors) -> Descriptors:
         """The patches of all bin sizes, from `pixels` that were read as `decoding` says."""
+        if isinstance(pixels, Descriptors):  # they were stored, or the user made them
+            return pixels
         pixels = self.enlarged(pixels)
         return self.joined([self.grid(pixels, bin_px) for bin_px in self.bins], pixels.shape[:2])
 

@@ -2,30 +2,13 @@ import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
 from llc_dask.kernels.coding.whitening import learn_whitening
-from llc_dask.kernels.coding.words import LEAST_SEPARATION, distortion, race_starts, repair
-from llc_dask.kernels.machine.threads import map_on
+from llc_dask.kernels.coding.words import LEAST_SEPARATION, distinct_rows, repair
 
 
 def clusters(count=20, each=200, seed=0):
     random = np.random.default_rng(seed)
     centres = random.random((count, 16)).repeat(each, axis=0)
     return (centres + random.normal(0, 0.02, centres.shape)).astype(np.float32)
-
-
-def test_more_starts_give_less_distortion():
-    sample = clusters()
-    one, many = (
-        np.mean([distortion(sample, race_starts(sample, 20, starts=n, seed=s)) for s in range(5)])
-        for n in (1, 10)
-    )
-    assert many < 0.9 * one
-
-
-def test_threads_do_not_change_the_start():
-    sample = clusters(each=1000)
-    with map_on(3) as each:
-        threaded = race_starts(sample, 20, starts=2, seed=0, each=each)
-    np.testing.assert_array_equal(threaded, race_starts(sample, 20, starts=2, seed=0))
 
 
 def test_repair_replaces_twins_and_dead_words():
@@ -40,7 +23,7 @@ def test_repair_replaces_twins_and_dead_words():
 
 def test_a_sample_of_few_different_rows_gives_fewer_words():
     sample = clusters(3, 1).repeat(50, axis=0)
-    assert len(repair(sample, race_starts(sample, 20, starts=2, seed=0))) == 3
+    assert len(repair(sample, distinct_rows(sample, 20, np.random.default_rng(0)))) == 3
 
 
 def test_whitening_decorrelates_and_keeps_the_strongest_components():

@@ -1,17 +1,12 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
-from llc_dask.method.augmentation import Transform, copies_by_class
-from llc_dask.method.codebook import Codebook
-from llc_dask.method.model import Embedding
-from llc_dask.method.normaliser import Pooled
-from llc_dask.method.settings import Augment, Svm
-from llc_dask.method.training import Training, folds_for, row_weights
-from llc_dask.overrides import resolve
 from llc_dask.splitting.folds import assign_folds
 from llc_dask.svm.calibration import calibrate, probabilities
+from llc_dask.svm.head_fitting import out_of_fold
+from llc_dask.svm.out_of_fold import Folds
+from llc_dask.svm.settings import Svm
+from llc_dask.svm.trainer import Trainer, row_weights
 
 
 def test_an_image_and_its_copies_share_a_fold_and_a_lone_image_always_trains():
@@ -19,20 +14,29 @@ def test_an_image_and_its_copies_share_a_fold_and_a_lone_image_always_trains():
     assert folds.tolist() == [0, 1, 2, 0, 1, 2, -1]
 
 
+class OneBatch:
+    cache, key, row_bytes = None, "", 1
+
+    def __init__(self, rows):
+        self.rows, self.sizes, self.dimension = rows, [len(rows)], rows.shape[1]
+
+    def __getitem__(self, numbers):
+        return [self.rows][numbers]
+
+    def floats(self, loaded, rows, each):
+        return loaded if rows is None else loaded[rows]
+
+
 def out_of_fold_accuracy(features, labels):
-    settings = resolve("cvpr2010", {"codebook.words": features.shape[1], "pooling.levels": 1})
-    embedding = Embedding.of(settings, [Codebook(np.zeros((features.shape[1], 128)))], {})
-    batch = [[Pooled.of(features, features.shape, 16)]]
-    batches = SimpleNamespace(sizes=[len(features)], pooled=lambda number: batch)
-    folds, training = folds_of(labels), Training(embedding, batches, labels, 0)
-    held = folds.to_hold(every=True)
-    return folds.judged(
-        {n: training.held_out_scores(10, folds.numbers == n) for n in held}
-    ).accuracy
+    batches = OneBatch(features / np.linalg.norm(features, axis=1, keepdims=True))
+    trainer = Trainer(batches, ("a", "b", "c"), folds_of(labels), Svm(), seed=0, c=10)
+    return out_of_fold([trainer], every=True)[0].accuracy
 
 
-def folds_of(labels, **svm):
-    return folds_for(range(len(labels)), labels, [True] * len(labels), Svm(**svm))
+def folds_of(labels, class_weights="equal"):
+    return Folds.of(
+        range(len(labels)), labels, np.ones(len(labels), bool), class_weights == "equal"
+    )
 
 
 def test_validation_cannot_memorise():
@@ -48,16 +52,6 @@ def test_classes_weigh_alike_unless_told():
     np.testing.assert_allclose(row_weights(labels, Svm()), [2 / 3, 2 / 3, 2 / 3, 2])
     np.testing.assert_allclose(row_weights(labels, Svm(class_weights="none")), 1)
     np.testing.assert_allclose(row_weights(labels, Svm(most_weight=2)), [1 / 3, 1 / 3, 1 / 3, 1])
-
-
-def test_small_classes_get_the_copies_that_fit():
-    copies = copies_by_class("a" * 12 + "b" * 11 + "c" * 4 + "d", Augment(classes="small"))
-    assert [len(copies[label]) for label in "abcd"] == [0, 0, 2, 5]
-
-
-def test_a_rotated_copy_has_no_black_corners():
-    pixels = np.full((20, 30), 200, np.uint8)
-    np.testing.assert_array_equal(Transform(mirror=True, degrees=8).apply(pixels), pixels)
 
 
 @pytest.mark.parametrize("rows", [20_000, 200_000])  # of so many, some are drawn

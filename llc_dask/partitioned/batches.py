@@ -1,0 +1,194 @@
+"""Features as workers store and read them.
+
+A block holds one channel's vectors for some rows of a partition, rounded and compressed. They are
+normalised and joined on reading, so a channel's blocks depend on nothing about the others.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..cache.blocks import Block, Damaged, Payload, key_of
+from ..cluster.current import current_workers
+from ..errors import JobError
+from ..kernels.machine.threads import Map, map_on
+from ..method.encoder import ChannelEncoder
+from ..method.model import Embedding
+from ..method.normaliser import Pooled
+from ..splitting.folds import in_runs
+from ..storage.location import Location
+from ..svm.batches import rows_in_budget
+from . import descriptors
+from .descriptors import DescriptorSource
+from .partitions import Workspace
+from .surveys import Rows
+
+VERSION = 3
+
+
+class StoredRows(NamedTuple):
+    """The features of some rows of a partition."""
+
+    rows: Rows
+    keys: Sequence[Sequence[str]]  # of each channel's blocks; a wide one has several
+
+    @classmethod
+    def of(cls, rows: Rows, embedding: Embedding) -> Self:
+        versions = VERSION, descriptors.VERSION, rows.key
+        keys = [
+            [key_of(versions, one.fingerprint, n) for n in range(0, len(rows), block_rows(one))]
+            for one in embedding.encoders
+        ]
+        return cls(rows, keys)
+
+    def positions(self, encoder: ChannelEncoder, block: int) -> Sequence[int]:
+        return self.rows.positions[block * block_rows(encoder) :][: block_rows(encoder)]
+
+
+class Span(NamedTuple):
+    """A batch's rows that are stored together."""
+
+    stored: StoredRows
+    offsets: np.ndarray  # among those
+    places: np.ndarray  # in the batch
+
+
+def block_rows(encoder: ChannelEncoder) -> int:
+    return rows_in_budget(encoder.dimension)
+
+
+def encode_rows(
+    source: DescriptorSource,
+    rows: Rows,
+    positions: Sequence[int],
+    channel: int,
+    embedding: Embedding,
+) -> Payload:
+    """One channel's vectors of the rows at some `positions`, as a block holds them."""
+    images = source.read(rows, channel, positions)
+    levels, steps = embedding.encoders[channel].encode(images, len(positions))
+    if not np.isfinite(steps).all():
+        raise JobError("Some features are not numbers. If --codebook was given, check its words.")
+    return Payload({"steps": steps.tolist()}, {"levels": levels}, compressed=True)
+
+
+@dataclass(frozen=True)
+class FeatureBatches:
+    """Features in batches, as the SVM's `Batches`. A block that is damaged is recomputed."""
+
+    workspace: Workspace
+    embedding: Embedding
+    spans: Sequence[Sequence[Span]]  # of each batch
+    is_kept: bool  # if not, only the wanted rows of a missing block are computed, and not stored
+    source: DescriptorSource | None = None  # if they are one partition, open in this process
+
+    @property
+    def cache(self) -> Location | None:
+        return self.workspace.cache
+
+    @cached_property
+    def key(self) -> str:
+        spans = [
+            [(one.stored.keys, one.offsets.tolist(), one.places.tolist()) for one in batch]
+            for batch in self.spans
+        ]
+        return key_of(self.embedding.fingerprint, spans)
+
+    @property
+    def sizes(self) -> list[int]:
+        return [sum(len(span.places) for span in batch) for batch in self.spans]
+
+    @property
+    def dimension(self) -> int:
+        return self.embedding.dimension
+
+    @property
+    def row_bytes(self) -> int:
+        encoders = self.embedding.encoders
+        return sum(one.dimension * one.settings.pooling.bits // 8 for one in encoders)
+
+    def __getitem__(self, numbers: slice) -> Self:
+        return replace(self, spans=self.spans[numbers])
+
+    def __iter__(self) -> Iterator[list[Pooled]]:
+        last: dict[int, tuple[str, Pooled]] = {}  # a block may reach into the next batch
+        return (self.load(number, last) for number in range(len(self.spans)))
+
+    def load(self, number: int, last: dict[int, tuple[str, Pooled]] | None = None) -> list[Pooled]:
+        """A batch's vectors in each channel."""
+        spans, last = self.spans[number], {} if last is None else last
+        size = sum(len(span.places) for span in spans)
+        batch = [
+            Pooled.of((), (size, one.dimension), one.settings.pooling.bits)
+            for one in self.embedding.encoders
+        ]
+
+        def fill(span: Span, source: DescriptorSource, channel: int) -> None:
+            blocks, offsets = np.divmod(span.offsets, block_rows(self.embedding.encoders[channel]))
+            for rows in in_runs(blocks):
+                pooled = self._read(
+                    source, span.stored, channel, blocks[rows[0]], offsets[rows], last
+                )
+                (
+                    batch[channel].levels[span.places[rows]],
+                    batch[channel].steps[span.places[rows]],
+                ) = pooled
+
+        # A lone image's channels share the cores.
+        with map_on(current_workers().count() if self.source and size == 1 else 1) as each:
+            for span in spans:
+                source = self.source or DescriptorSource(self.workspace, span.stored.rows.partition)
+                list(each(partial(fill, span, source), range(len(batch))))
+        return batch
+
+    def floats(
+        self, loaded: Sequence[Pooled], rows: np.ndarray | None = None, each: Map = map
+    ) -> np.ndarray:
+        chosen = loaded if rows is None else [pooled.take(rows) for pooled in loaded]
+        return self.embedding.join(chosen, each)
+
+    def apply(
+        self, function: Callable[[np.ndarray], np.ndarray] = np.asarray, *name: str
+    ) -> np.ndarray:
+        """`function` of each batch's features, joined. With a stage and a key, it is cached."""
+
+        def make() -> Payload:
+            parts = [function(self.floats(batch)) for batch in self]
+            return Payload(arrays={"values": np.concatenate(parts) if parts[1:] else parts[0]})
+
+        if not (name and self.cache):
+            return make().arrays["values"]
+        return Block(self.cache, name[0], key_of(name, self.key)).load(make).arrays["values"]
+
+    def _read(
+        self,
+        source: DescriptorSource,
+        stored: StoredRows,
+        channel: int,
+        number: int,
+        offsets: np.ndarray,
+        last: dict[int, tuple[str, Pooled]],
+    ) -> Pooled:
+        block = Block(self.cache, "encode", stored.keys[channel][number])
+        positions = stored.positions(self.embedding.encoders[channel], number)
+        if last.get(channel, ("",))[0] != block.key:
+            make = partial(encode_rows, source, stored.rows, positions, channel, self.embedding)
+            try:
+                last[channel] = (
+                    block.key,
+                    _pooled(block.load(make) if self.is_kept else block.read()),
+                )
+            except Damaged:
+                if self.is_kept:
+                    raise
+                wanted, order = np.unique(np.take(positions, offsets), return_inverse=True)
+                payload = encode_rows(source, stored.rows, wanted.tolist(), channel, self.embedding)
+                return _pooled(payload).take(order)
+        return last[channel][1].take(offsets)
+
+
+def _pooled(payload: Payload) -> Pooled:
+    return Pooled(payload.arrays["levels"], np.array(payload.facts["steps"], np.float32))

@@ -1,0 +1,31 @@
+"""A trained SVM, from features to scores and probabilities."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..errors import UserError
+from .calibration import probabilities
+
+NO_PROBABILITIES = (
+    "This model gives no probabilities: it was saved before version 0.3.0, or no class had two "
+    "unrelated training images to calibrate them with. Train it again to get them."
+)
+
+
+@dataclass(frozen=True)
+class Head:
+    classes: tuple[str, ...]
+    weights: np.ndarray  # (classes, dimension)
+    bias: np.ndarray  # (classes,)
+    temperature: float | None = None  # of its probabilities
+
+    def scores(self, features: np.ndarray) -> np.ndarray:
+        """(n, classes), from `features` (n, dimension). The highest wins."""
+        return features @ self.weights.T + self.bias
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        """(n, classes), from its `scores`."""
+        if self.temperature is None:
+            raise UserError(NO_PROBABILITIES)
+        return probabilities(scores, self.temperature)
