@@ -1,26 +1,28 @@
 """Arrays as zarr 3 files, in memory. `Location` moves them, atomically and with retries.
 
-A chunk is its values, perhaps compressed by Zstandard, and then their CRC-32C. zarr lays out the
-metadata. The chunks are packed here, since zarr copies each one twice on the way in and once on
-the way out, which was a tenth of a job's time. The libraries are imported late, because `predict`
-stores nothing and should not wait for them.
+A chunk is its values, perhaps compressed by Zstandard, and then their CRC-32C. They are packed
+here, since zarr copies each one twice on the way in and once on the way out, which was a tenth of
+a job's time. numcodecs is imported late, because `predict` should not wait for it.
 """
 
 import json
-from functools import cache
 
 import google_crc32c
 import numpy as np
 
 METADATA = "zarr.json"
 _ZSTD_LEVEL = 1
+_ZSTD = {"name": "zstd", "configuration": {"level": _ZSTD_LEVEL, "checksum": False}}
 
 
 def to_files(array: np.ndarray, *, compressed: bool = False) -> dict[str, memoryview]:
     """The metadata and the one chunk of an array of numbers, by name."""
+    codecs = [{"name": "bytes", "configuration": {"endian": "little"}}, *[_ZSTD] * compressed]
     sides = [max(side, 1) for side in array.shape]
-    grid = {"name": "regular", "configuration": {"chunk_shape": sides}}
-    layout = _template(array.dtype, compressed) | {"shape": array.shape, "chunk_grid": grid}
+    layout = {"zarr_format": 3, "node_type": "array", "shape": array.shape}
+    layout |= {"data_type": array.dtype.name, "fill_value": array.dtype.type(0).item()}
+    layout["chunk_grid"] = {"name": "regular", "configuration": {"chunk_shape": sides}}
+    layout |= {"chunk_key_encoding": {"name": "default"}, "codecs": [*codecs, {"name": "crc32c"}]}
     files = {METADATA: memoryview(json.dumps(layout).encode())}
     if array.size:
         data = np.ascontiguousarray(array, array.dtype.newbyteorder("<")).reshape(-1).view(np.uint8)
@@ -41,22 +43,11 @@ def from_files(files: dict[str, bytes]) -> np.ndarray:
     data, checksum = np.split(np.frombuffer(files["c" + "/0" * len(shape)], np.uint8), [-4])
     if not np.array_equal(checksum, _checksum(data)):
         raise ValueError("the chunk fails its checksum")
-    if any(codec["name"] == "zstd" for codec in layout["codecs"]):
+    if _ZSTD in layout["codecs"]:
         from numcodecs import zstd
 
         data = np.frombuffer(zstd.decompress(data), np.uint8)
     return data.view(dtype).reshape(shape)
-
-
-@cache
-def _template(dtype: np.dtype, compressed: bool) -> dict:
-    import zarr
-    from zarr.codecs import Crc32cCodec, ZstdCodec
-
-    codecs = [ZstdCodec(level=_ZSTD_LEVEL), Crc32cCodec()] if compressed else [Crc32cCodec()]
-    files: dict = {}
-    zarr.create_array(files, shape=1, dtype=dtype, compressors=codecs)
-    return json.loads(files[METADATA].to_bytes())
 
 
 def _checksum(data: np.ndarray) -> np.ndarray:

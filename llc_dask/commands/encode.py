@@ -76,9 +76,9 @@ def encode_images(
 
 def _write_zarr(workers: Workers, features: Features, scratch: Output, target: Location) -> None:
     aside = scratch.staging(scratch.folder)
-    stored = zarr_export.start_export(aside, features.images, features.embedding.dimension)
-    array = features.to_dask().rechunk(stored.chunks, method="tasks")
+    rows = zarr_export.start_export(aside, features.images, features.embedding.dimension)
+    array = features.to_dask().rechunk((rows, -1), method="tasks")
     numbers = da.arange(array.numblocks[0], chunks=1)[:, None]
-    write = workers.task(partial(zarr_export.write_chunk, stored))
+    write = workers.task(partial(zarr_export.write_chunk, aside, len(features)))
     workers.compute(da.map_blocks(write, array, numbers, chunks=(1, 1), meta=np.empty((0, 0))))
     zarr_export.finish_export(aside, Output(target, scratch.lease))

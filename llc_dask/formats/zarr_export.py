@@ -1,4 +1,7 @@
-"""Features for other programs, as a zarr group that xarray and Dask open."""
+"""Features for other programs, as a zarr group that xarray and Dask open.
+
+zarr makes its files in memory. `Location` then writes them, atomically and with retries.
+"""
 
 import json
 import warnings
@@ -6,13 +9,13 @@ from collections.abc import Sequence
 
 import numpy as np
 import zarr
+from zarr.buffer import cpu
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
 from ..datasets.files import ImageFile
-from ..storage.location import Location
+from ..storage.location import Location, write_many
 from ..storage.markers import OUTPUT_MARKER
 from ..storage.outputs import Output, not_ours
-from ..storage.zarr_store import LocationStore
 
 FORMAT, VERSION = "llc-dask features", 1
 _METADATA = "zarr.json"
@@ -27,29 +30,25 @@ def check_target(target: Location) -> None:
         raise not_ours(target)
 
 
-def start_export(aside: Location, images: Sequence[ImageFile], dimension: int) -> zarr.Array:
-    """Write the images' names `aside`, and return the array for their features."""
-    (aside / _METADATA).write_bytes(_plain_group())
-    store = LocationStore(aside)
+def start_export(aside: Location, images: Sequence[ImageFile], dimension: int) -> int:
+    """Write all but the features' chunks `aside`, and return how many rows those have."""
+    files: dict = {}
+    zarr.create_group(files, attributes={"format": FORMAT, "version": VERSION})
     texts = {"paths": [i.path for i in images], "labels": [i.label for i in images]}
     with warnings.catch_warnings(action="ignore"):  # that only Python may read fixed-width text
         for name, values in texts.items():
-            zarr.create_array(store, name=name, data=_text(values), dimension_names=["image"])
-    return zarr.create_array(
-        store,
-        name="features",
-        shape=(len(images), dimension),
-        chunks=(min(len(images), max(1, _CHUNK_BYTES // (4 * dimension))), dimension),
-        dtype=np.float32,
-        compressors=[ZstdCodec(level=1), Crc32cCodec()],
-        dimension_names=["image", "feature"],
-        config={"write_empty_chunks": True},
-    )
+            zarr.create_array(files, name=name, data=_text(values), dimension_names=["image"])
+    rows = _features_in(files, len(images), dimension).chunks[0]
+    write_many((aside / name, data.to_bytes()) for name, data in files.items())
+    return rows
 
 
-def write_chunk(array: zarr.Array, features: np.ndarray, number: np.ndarray) -> None:
+def write_chunk(aside: Location, images: int, features: np.ndarray, number: np.ndarray) -> None:
     """One task writes one whole chunk: two that shared one would lose rows."""
-    array.blocks[number.item()] = features
+    files: dict = {}
+    _features_in(files, images, features.shape[1]).blocks[number.item()] = features
+    name = f"features/c/{number.item()}/0"
+    (aside / name).write_bytes(files[name].to_bytes())
 
 
 def finish_export(aside: Location, output: Output) -> None:
@@ -68,15 +67,24 @@ def finish_export(aside: Location, output: Output) -> None:
         {path: aside / path for path in layouts},
     )
     # xarray warns of a group that is not consolidated, and zarr that this is not yet a standard.
+    names = (path for path in target.files() if path.rpartition("/")[2] == _METADATA)
+    files: dict = {name: cpu.Buffer.from_bytes((target / name).read_bytes()) for name in names}
     with warnings.catch_warnings(action="ignore"):
-        zarr.consolidate_metadata(LocationStore(target))
+        zarr.consolidate_metadata(files)
+    (target / _METADATA).write_bytes(files[_METADATA].to_bytes())
 
 
-def _plain_group() -> bytes:
-    """Written whole, since zarr would clear the folder to replace a group."""
-    files: dict = {}
-    zarr.create_group(files, attributes={"format": FORMAT, "version": VERSION})
-    return files[_METADATA].to_bytes()
+def _features_in(files: dict, images: int, dimension: int) -> zarr.Array:
+    return zarr.create_array(
+        files,
+        name="features",
+        shape=(images, dimension),
+        chunks=(min(images, max(1, _CHUNK_BYTES // (4 * dimension))), dimension),
+        dtype=np.float32,
+        compressors=[ZstdCodec(level=1), Crc32cCodec()],
+        dimension_names=["image", "feature"],
+        config={"write_empty_chunks": True},
+    )
 
 
 def _is_chunk(path: str) -> bool:

@@ -16,8 +16,10 @@ from tests.support import publish
 
 def export(folder, names, *, finish=True):
     aside, target = Location.of(folder / f"aside-{len(names)}"), Location.of(folder / "f.zarr")
-    array = zarr_export.start_export(aside, [image_file(name, aside, "") for name in names], 6)
-    array[:] = np.arange(len(names))[:, None]
+    rows = zarr_export.start_export(aside, [image_file(name, aside, "") for name in names], 6)
+    features = np.arange(len(names))[:, None] * np.ones(6)
+    for number in np.arange(-(-len(names) // rows)):
+        zarr_export.write_chunk(aside, len(names), features[number * rows :][:rows], number)
     if finish:
         with open_output(Location.of(folder / "scratch"), (), print) as scratch:
             zarr_export.finish_export(aside, replace(scratch, folder=target))
