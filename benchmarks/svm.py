@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 import llc_dask
 from benchmarks.measuring import print_table
 from benchmarks.peers.svm_optimum import exact_optimum, objective
-from llc_dask.svm.stream import fit_stream
+from llc_dask.svm.stream import DualSVM
 
 
 def main(folder: Path, out: str, cache: str) -> None:
@@ -42,7 +42,8 @@ def main(folder: Path, out: str, cache: str) -> None:
         options = {"c": c, "row_weights": np.ones(len(labels))}
         note("exact optimum", c, "", *exact_optimum(train, labels, classes, **options))
         started = time.perf_counter()
-        svm = fit_stream(read, stored.sizes, labels, classes, seed=0, **options)
+        batches = np.split(np.arange(len(labels)), np.cumsum(stored.sizes)[:-1])
+        svm = DualSVM(classes, c=c, seed=0).fit(read, batches, labels, options["row_weights"])
         note("ours, from storage", c, time.perf_counter() - started, svm.weights, svm.bias)
     started = time.perf_counter()
     peer = LinearSVC(C=10).fit(train, labels)

@@ -17,21 +17,6 @@ if TYPE_CHECKING:
     from .estimators.svm import StreamingSVC
     from .method.descriptors.patches import Patches
 
-__all__ = [
-    "DenseSIFT",
-    "ImageIndex",
-    "JobError",
-    "LLCClassifier",
-    "LLCCoder",
-    "LLCEncoder",
-    "Patches",
-    "StreamingSVC",
-    "UserError",
-    "__version__",
-    "run",
-    "stages",
-]
-
 # Imported on first use: the command must not wait for libraries that it will not need.
 _MODULES = {
     "DenseSIFT": "estimators.sift",
@@ -44,15 +29,16 @@ _MODULES = {
     "StreamingSVC": "estimators.svm",
     "UserError": "errors",
     "run": "commands.run",
+    "stages": "stages",
 }
+__all__ = [*_MODULES, "__version__"]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "stages":
-        return import_module(".stages", __name__)
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f".{_MODULES[name]}", __name__), name)
+    module = import_module(f".{_MODULES[name]}", __name__)
+    return module if name == "stages" else getattr(module, name)
 
 
 def __dir__() -> list[str]:

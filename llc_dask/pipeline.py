@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 from .cluster.on_cluster import ClusterWorkers
 from .datasets.catalogue import Catalogue
-from .datasets.survey import remarks, shrinking
+from .datasets.survey import shrinking
 from .evaluation.outcome import Outcome, SplitOutcome, StageRecord
 from .job import Job
 from .method.model import Embedding
 from .partitioned.features import Features
 from .partitioned.partitions import by_path_hash, to_bag
 from .partitioned.surveys import ImageSet
-from .sizing.job import check_room
+from .sizing.room import check_room
 from .splitting.relations import Relations
 from .splitting.splits import Split
 from .stages import describe, encode, group_copies, learn_codebook, train
@@ -105,7 +105,7 @@ def _record(name: str, workers: ClusterWorkers) -> StageRecord:
 def _notes(job: Job, splits: Sequence[SplitOutcome], described: ImageSet) -> tuple[str, ...]:
     longest_side = max(decoding.longest_side for decoding in job.settings.decodings)
     surveys = [survey for _, survey in described.readable()]
-    notes = remarks(described.readable()) + shrinking(surveys, longest_side)
+    notes = described.remarks() + shrinking(surveys, longest_side)
     notes += [
         f"The training images have enough different descriptors for only {words} words."
         for words, channel in zip(splits[0].words, job.settings.channels.values(), strict=True)

@@ -9,7 +9,7 @@ import hashlib
 import json
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -71,19 +71,19 @@ class Block:
 
     def ensure(self, make: Callable[[], Payload]) -> dict[str, Any]:
         """The block's facts, making it if it is not marked as done. Its chunks are not read."""
-        try:
+        with suppress(Damaged):
             return self.facts()
-        except Damaged:
-            pass
         return self._make(make).facts
 
-    def load(self, make: Callable[[], Payload], *, keep: bool = True) -> Payload:
-        """The block's payload, making it again if any part of it is damaged, perhaps to `keep`."""
-        try:
+    def load(self, make: Callable[[], Payload]) -> Payload:
+        """The block's payload, making it again if any part of it is damaged."""
+        with suppress(Damaged):
             return self.read()
-        except Damaged:
-            pass
-        return self._make(make) if keep else make()
+        return self._make(make)
+
+    def arrays(self, make: Callable[[], dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+        """The same, for a block of arrays alone."""
+        return self.load(lambda: Payload(arrays=make())).arrays
 
     def read(self) -> Payload:
         marker, arrays = self._marker(), {}

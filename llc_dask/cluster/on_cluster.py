@@ -3,6 +3,7 @@
 import queue
 import threading
 import time
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
@@ -13,6 +14,7 @@ from typing import Any
 import dask
 import numpy as np
 from dask.core import flatten
+from dask.highlevelgraph import HighLevelGraph
 from dask.local import nested_get
 from distributed import Future, KilledWorker
 
@@ -130,6 +132,8 @@ class ClusterWorkers(Workers):
         )
 
     def keep(self, graph: Any, keys: list) -> list[Future]:
+        if isinstance(graph, dict):  # Dask would hash a plain one, by pickling all its values
+            graph = HighLevelGraph.from_collections(uuid.uuid4().hex, graph)
         with _sending, dask.config.set(_LARGE_GRAPHS):
             return list(self._client.get(graph, keys, sync=False))
 

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 from ..cluster.workers import Threads, Workers
 from ..datasets.catalogue import find_images
 from ..datasets.files import ImageFile, in_parts
-from ..datasets.survey import remarks
 from ..errors import UserError
 from ..method.settings import Settings
 from ..partitioned.partitions import map_partitions, to_bag
@@ -63,7 +62,7 @@ class Application:
                 yield from zip(groups, results, strict=True)
 
     def tell_remarks(self, surveyed: Sequence[Surveyed]) -> None:
-        for remark in remarks(ImageSet(self.groups, surveyed).readable()):
+        for remark in ImageSet(self.groups, surveyed).remarks():
             self.workers.progress.say(remark)
 
 

@@ -20,7 +20,7 @@ from ..partitioned.partitions import Workspace
 from ..partitioned.surveys import ImageSet, Surveyed
 from ..progress import Progress
 from ..splitting.relations import Relations
-from ..stages.applying import features_of
+from ..stages.encoding import features_of
 from ..storage.location import Location
 from ..storage.outputs import Output
 from .application import open_application, tell_unread

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..cluster.workers import Threads
 from ..datasets.files import ImageInMemory, image_file, read_images, some_of
+from ..datasets.survey import BLANK
 from ..decoding.pictures import UnreadableImage, decode, read_whole
 from ..decoding.regions import Region, Tiling
 from ..errors import UserError
@@ -15,7 +16,7 @@ from ..options import suggestion
 from ..report.explanation import SIDE_PX, SIGNATURE, evidence_figure
 from ..report.figures import FORMATS
 from ..report.tile_map import class_map, probability_map
-from ..stages.applying import features_of
+from ..stages.encoding import features_of
 from ..storage.location import Location
 from ..storage.outputs import check_replaceable
 from ..svm.head import NO_PROBABILITIES
@@ -78,7 +79,10 @@ def _of_tiles(
     whole, top = read_whole(data, model.embedding.ranges), 1 if label is None else len(classes)
     tiles = tiling.tiles(Region(0, 0, *whole.upright_size))
     with Threads().as_current():
-        regions, blank, best, _ = score_tiles(model, whole, tiles, top)
+        errors, best, *_ = score_tiles(model, whole, tiles, top)
+    for error in set(errors) - {"", BLANK}:
+        raise UnreadableImage(error)
+    regions, blank = np.array(tiles), np.array(errors) == BLANK
     pixels = decode(whole.reduced(SIDE_PX), longest_side=SIDE_PX, colour=True)
     winners = best.classes[:, 0]
     counts = Counter(classes[number] for number in winners[~blank]).most_common()

@@ -15,7 +15,7 @@ from ..partitioned.partitions import by_path_hash, to_bag
 from ..partitioned.surveys import Surveyed
 from ..search.reduction import Reduction
 from ..stages import describe, encode, learn_codebook
-from ..stages.applying import features_of
+from ..stages.encoding import features_of
 from ..storage.location import Location
 from ..svm.shards import first_rows
 from ..svm.sketch import SAMPLE_ROWS

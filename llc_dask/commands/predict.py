@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ..cluster.workers import Threads
 from ..datasets.files import ImageFile
-from ..datasets.survey import BLANK
+from ..datasets.survey import BLANK, remarks
 from ..decoding.regions import Region, Tiling
 from ..errors import UserError
 from ..method.model import Model
@@ -18,7 +18,7 @@ from ..storage.outputs import check_replaceable, check_suffix
 from ..storage.tables import csv_bytes, in_decimals
 from ..svm.head import NO_PROBABILITIES
 from .application import Application, open_application, tell_unread
-from .scoring import Scored, Tiled, key_of_model, score_partition, tile_partition
+from .scoring import Scored, key_of_model, score_partition, tile_partition
 from .sorting import Sorter
 
 HEADER = ("path", "predicted", "score", "error", "probability")
@@ -54,10 +54,8 @@ class Answering:
     classes: Sequence[str]
     min_probability: float
 
-    def answers(self, is_blank: bool, *best: Sequence) -> list[Answer]:
+    def answers(self, *best: Sequence) -> list[Answer]:
         """From one image's row in each array of `Best`."""
-        if is_blank:
-            return [Answer(error=BLANK)]
         answers = []
         for number, score, chance in zip(*best, strict=True):
             shown, probability = in_decimals(score, None if math.isnan(chance) else chance)
@@ -68,20 +66,12 @@ class Answering:
         return answers
 
     def of_partition(self, images: Sequence[ImageFile], scored: Scored) -> Iterator[Answered]:
+        places: list = [(images[0], tile) for tile in scored.tiles]
+        places = places or [(image, image.region) for image in images]
         rows = zip(*scored.best, strict=True)
-        for image, found in zip(images, scored.surveyed.findings, strict=True):
-            if isinstance(found, str):
-                yield Answered(image, image.region, [Answer(error=found)])
-            else:
-                yield Answered(image, image.region, self.answers(found.is_blank, *next(rows)))
-
-    def of_tiles(self, images: Sequence[ImageFile], tiled: Tiled | str) -> Iterator[Answered]:
-        (image,) = images
-        if isinstance(tiled, str):
-            yield Answered(image, image.region, [Answer(error=tiled)])
-            return
-        for region, *row in zip(tiled.regions.tolist(), tiled.is_blank, *tiled.best, strict=True):
-            yield Answered(image, region, self.answers(*row))
+        for place, error in zip(places, scored.errors, strict=True):
+            best = next(rows) if error in ("", BLANK) else ()
+            yield Answered(*place, [Answer(error=error)] if error else self.answers(*best))
 
 
 def predict(
@@ -145,19 +135,16 @@ def _answer(
     key, size = key_of_model(model) if job.cache else "", len(job.groups)
     if not job.cache:
         size = _PARTITIONS_IN_A_WAVE * max(1, job.workers.count())
-    waves = partial(job.in_waves, "predict" if job.groups[1:] else "")
-    if not tiling:
-        surveyed, task = [], partial(score_partition, job.cache, key, top)
-        for images, scored in waves(task, model, model.settings, size):
-            surveyed.append(scored.surveyed)
-            yield list(answering.of_partition(images, scored))
-        job.tell_remarks(surveyed)
-        return
-    # This process holds one large image at a time, and its threads share the tiles.
-    size = 1 if isinstance(job.workers, Threads) else size
-    for images, tiled in waves(
-        partial(tile_partition, job.cache, key, top, tiling), model, model.settings, size
+    if tiling and isinstance(job.workers, Threads):
+        size = 1  # this process holds one large image at a time, and its threads share the tiles
+    task = partial(
+        partial(tile_partition, tiling) if tiling else score_partition, job.cache, key, top
+    )
+    remarked = list[tuple[ImageFile, str]]()
+    for images, scored in job.in_waves(
+        "predict" if job.groups[1:] else "", task, model, model.settings, size
     ):
-        if isinstance(tiled, Tiled) and tiled.remark:
-            job.workers.progress.say(f"In {images[0].path}, {tiled.remark}.")
-        yield list(answering.of_tiles(images, tiled))
+        remarked += (pair for pair in zip(images, scored.remarks, strict=True) if pair[1])
+        yield list(answering.of_partition(images, scored))
+    for sentence in remarks(remarked):
+        job.workers.progress.say(sentence)

@@ -2,53 +2,34 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
 from ..cache.blocks import Block, Payload, key_of
 from ..cluster.current import current_workers
 from ..datasets.files import ImageFile, ImageInMemory, read_images
+from ..datasets.survey import BLANK
 from ..decoding.pictures import UnreadableImage, decoder_versions, read_whole
 from ..decoding.raster import Raster
 from ..decoding.regions import Region, Tiling
 from ..method.model import Model
 from ..partitioned.partitions import Partition
-from ..partitioned.surveys import Surveyed
-from ..stages.applying import features_of
+from ..stages.encoding import features_of
 from ..storage.location import Location
-from ..svm.head import Head
+from ..svm.head import Best
 
 VERSION = 2
 _TILES_PER_TASK = 16
 
 
-class Best(NamedTuple):
-    """Each array is (images, top), the best first."""
-
-    classes: np.ndarray
-    scores: np.ndarray
-    probabilities: np.ndarray  # NaN if the model has none
-
-    @classmethod
-    def of(cls, scores: np.ndarray, head: Head, top: int) -> Self:
-        best = np.argsort(-scores, axis=1, kind="stable")[:, :top]
-        chances = head.probabilities(scores) if head.temperature else np.full(scores.shape, np.nan)
-        return cls(best, *(np.take_along_axis(one, best, axis=1) for one in (scores, chances)))
-
-
 class Scored(NamedTuple):
-    surveyed: Surveyed
-    best: Best  # of the readable images
+    """A partition's images, or the tiles of its one image."""
 
-
-class Tiled(NamedTuple):
-    """Each array has a row for every tile."""
-
-    regions: np.ndarray  # x, y, width and height
-    is_blank: np.ndarray
-    best: Best
-    remark: str  # what the decoder left out
+    errors: list[str]  # of each: why it gets no class, or else empty
+    best: Best  # of those that could be read, blank ones too
+    remarks: list[str]  # of each image: what the decoder left out
+    tiles: Sequence[Sequence[int]] = ()  # x, y, width and height
 
 
 def key_of_model(model: Model) -> str:
@@ -63,50 +44,45 @@ def score_partition(
 ) -> Scored:
     features, head = features_of(images, model.embedding, cache), model.classifier
     scores = features.batches().apply(head.scores, "evaluate", model_key)
-    return Scored(features.image_set.surveyed[0], Best.of(scores, head, top))
+    findings = features.image_set.findings
+    errors = [one if isinstance(one, str) else BLANK * one.is_blank for one in findings]
+    remarks = ["" if isinstance(one, str) else one.remark for one in findings]
+    return Scored(errors, Best.of(scores, head.temperature, top), remarks)
 
 
-def score_tiles(model: Model, whole: Raster, tiles: Sequence[Region], top: int) -> Tiled:
-    def score(start: int) -> tuple[np.ndarray, ...]:
+def score_tiles(model: Model, whole: Raster, tiles: Sequence[Region], top: int) -> Scored:
+    def score(start: int) -> Scored:
         some = tiles[start : start + _TILES_PER_TASK]
         images = [ImageInMemory.of(tile.fragment, whole.cropped(tile)) for tile in some]
-        surveyed, best = score_partition(None, "", top, images, model)
-        for reason in (found for found in surveyed.findings if isinstance(found, str)):
-            raise UnreadableImage(reason)
-        return np.array([one.is_blank for one in surveyed.readable.values()]), *best
+        return score_partition(None, "", top, images, model)
 
     parts = current_workers().map(score, range(0, len(tiles), _TILES_PER_TASK))
-    blank, *best = map(np.concatenate, zip(*parts, strict=True))
-    return Tiled(np.array(tiles), blank, Best(*best), whole.remark)
+    best = Best(*map(np.concatenate, zip(*(part.best for part in parts), strict=True)))
+    return Scored([error for part in parts for error in part.errors], best, [whole.remark], tiles)
 
 
 def tile_partition(
-    cache: Location | None,
-    model_key: str,
-    top: int,
     tiling: Tiling,
+    cache: Location | None,
+    key: str,
+    top: int,
     images: Sequence[ImageFile],
     model: Model,
-) -> Tiled | str:
-    """The tiles of a partition's one image, which is decoded once, or why it cannot be read."""
-    (image,) = images
+) -> Scored:
+    """The tiles of a partition's one image, which is decoded once. The `key` is the model's."""
 
     def make() -> Payload:
         (data,) = read_images(images, missing_ok=True)
         if isinstance(data, UnreadableImage):
             raise data
         whole = read_whole(data, model.embedding.ranges)
-        area = (image.region or Region(0, 0, *whole.upright_size)).within(*whole.upright_size)
-        regions, blank, best, remark = score_tiles(model, whole, tiling.tiles(area), top)
-        return Payload({"remark": remark}, {"regions": regions, "blank": blank} | best._asdict())
+        area = (images[0].region or Region(0, 0, *whole.upright_size)).within(*whole.upright_size)
+        facts = score_tiles(model, whole, tiling.tiles(area), top)._asdict()
+        return Payload(facts, facts.pop("best")._asdict())
 
-    key = key_of(
-        VERSION, model_key, Partition.of(images, None).key, decoder_versions(), tiling, top
-    )
+    inputs = key, Partition.of(images, None).key, decoder_versions(), tiling, top
     try:
-        payload = Block(cache, "evaluate", key).load(make)
+        payload = Block(cache, "evaluate", key_of(VERSION, inputs)).load(make)
     except UnreadableImage as error:
-        return str(error)
-    arrays = payload.arrays
-    best = Best(*(arrays[name] for name in Best._fields))
-    return Tiled(arrays["regions"], arrays["blank"], best, payload.facts["remark"])
+        return Scored([str(error)], Best.of(np.zeros((0, 1)), None), [""])
+    return Scored(best=Best(**payload.arrays), **payload.facts)

@@ -11,7 +11,7 @@ from ..datasets.catalogue import find_images
 from ..datasets.files import ImageFile, in_parts
 from ..formats.index_folder import Index, Match
 from ..progress import Progress
-from ..stages.applying import features_of
+from ..stages.encoding import features_of
 from ..storage.location import Location
 from ..storage.outputs import check_replaceable, check_suffix
 from ..storage.tables import csv_bytes, in_decimals

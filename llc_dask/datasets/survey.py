@@ -46,12 +46,12 @@ def is_blank(pictures: Sequence[Picture]) -> bool:
     return all(np.ptp(plane) <= _BLANK_LEVELS for plane in planes)
 
 
-def remarks(surveys: Iterable[tuple[ImageFile, Survey]]) -> list[str]:
+def remarks(remarked: Iterable[tuple[ImageFile, str]]) -> list[str]:
     """A sentence for each thing that the decoder left out, with the paths that it concerns."""
     paths = defaultdict(list)
-    for image, survey in surveys:
-        if survey.remark:
-            paths[survey.remark].append(image.path)
+    for image, remark in remarked:
+        if remark:
+            paths[remark].append(image.path)
     return [f"In {some_of(sorted(paths[remark]), 2)}, {remark}." for remark in sorted(paths)]
 
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib import metadata
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import cv2
 import numpy as np
@@ -35,11 +35,11 @@ _GREY_MODES = ("1", "L", "LA")
 
 
 class Decoding(NamedTuple):
-    """How to get the pixels for one descriptor. `read_picture` explains the first three."""
+    """How to get the pixels for one descriptor."""
 
-    longest_side: int
-    colour: Colour = False
-    resample: Resample = "area"
+    longest_side: int  # a larger image is shrunk to this; a smaller one is left as it is
+    colour: Colour = False  # RGB in place of grey; with "if any", one stored as grey stays so
+    resample: Resample = "area"  # "bicubic" is antialiased, like MATLAB's imresize
     read_side: int = 0  # if given, a JPEG is decoded in colour to at least this, for all to share
 
 
@@ -53,14 +53,9 @@ class Picture:
     remark: str = ""  # what was left out, in the same words for like files
 
 
-def read_picture(
-    source: Source,
-    *,
-    longest_side: int,
-    colour: Colour = False,
-    resample: Resample = "area",
-    ranges: Ranges | None = None,
-) -> Picture:
+def read_pictures(
+    source: Source, decodings: Sequence[Decoding], ranges: Ranges | None = None
+) -> list[Picture]:
     """Read an image as upright, opaque sRGB or grey, or raise `UnreadableImage`.
 
     Parameters
@@ -68,22 +63,11 @@ def read_picture(
     source
         A file's bytes, which alone tell its format; a Pillow image; or an array of any real
         type whose last axis, if it has three, is grey, grey and alpha, RGB, or RGBA.
-    longest_side
-        A larger image is shrunk to this many pixels; a smaller one is left as it is.
-    colour
-        Whether to return RGB in place of grey; with "if any", an image stored as grey stays so.
-    resample
-        "bicubic" is antialiased, like MATLAB's ``imresize``.
+    decodings
+        One for each picture that is wanted. The source is decoded as seldom as they allow.
     ranges
         From `shared_ranges`. Without a range for its kind, a deep image is scaled alone.
     """
-    return read_pictures(source, [Decoding(longest_side, colour, resample)], ranges)[0]
-
-
-def read_pictures(
-    source: Source, decodings: Sequence[Decoding], ranges: Ranges | None = None
-) -> list[Picture]:
-    """The picture for each of the `decodings`. The source is decoded as seldom as they allow."""
     rasters: list[Raster] = []
     pictures: dict[Decoding, Picture] = {}
     for how in dict.fromkeys(decodings):
@@ -101,18 +85,9 @@ def read_pictures(
     return [pictures[how] for how in decodings]
 
 
-def decode(
-    source: Source,
-    *,
-    longest_side: int,
-    colour: Colour = False,
-    resample: Resample = "area",
-    ranges: Ranges | None = None,
-) -> np.ndarray:
-    """The pixels of `read_picture`."""
-    return read_picture(
-        source, longest_side=longest_side, colour=colour, resample=resample, ranges=ranges
-    ).pixels
+def decode(source: Source, *, ranges: Ranges | None = None, **decoding: Any) -> np.ndarray:
+    """The pixels for one `Decoding`."""
+    return read_pictures(source, [Decoding(**decoding)], ranges)[0].pixels
 
 
 def read_whole(data: bytes, ranges: Ranges | None) -> Raster:

@@ -11,8 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..cluster.workers import Threads
 from ..errors import UserError
-from ..kernels.coding.llc import llc_codes
-from ..kernels.coding.neighbours import WordIndex
+from ..method.codings.base import Coder
 from ..method.k_means import learn_channel
 from ..method.sampling import draw
 from ..method.settings import Channel
@@ -93,15 +92,14 @@ class LLCCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         """The codes: sparse float32 (n, words), with `neighbours` entries in each row."""
         check_is_fitted(self)
         rows = validate_data(self, X, dtype=FLOATS, reset=False)
-        index = WordIndex(self._to_unit(self.codebook_))
-        k = min(self._coding.neighbours, len(self.codebook_))
-        blocks = [
-            llc_codes(self._to_unit(rows[block]), index, neighbours=k, beta=self._coding.beta)
-            for block in gen_batches(len(rows), _BLOCK_ROWS)
-        ]
+        coder = Coder(self._coding, self._to_unit(self.codebook_), {})
+        found = (
+            coder.search(self._to_unit(rows[its])) for its in gen_batches(len(rows), _BLOCK_ROWS)
+        )
+        blocks, k = map(coder.solve, found), min(self._coding.neighbours, len(coder.words))
         words, weights = (np.concatenate(part).ravel() for part in zip(*blocks, strict=True))
         starts = k * np.arange(len(rows) + 1)
-        return csr_matrix((weights, words, starts), (len(rows), len(index.words))).sorted_indices()
+        return csr_matrix((weights, words, starts), (len(rows), len(coder.words))).sorted_indices()
 
     def _channel(self) -> Channel:
         changes = {

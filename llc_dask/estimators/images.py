@@ -20,7 +20,7 @@ from ..partitioned.features import Features
 from ..partitioned.partitions import by_path_hash, to_bag
 from ..partitioned.selection import Selection
 from ..stages import describe
-from ..stages.applying import features_of
+from ..stages.encoding import features_of
 from ..storage.addresses import with_slashes
 from ..storage.location import Location
 

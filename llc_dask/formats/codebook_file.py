@@ -65,7 +65,7 @@ def _from_model(location: Location, channels: list[Channel]) -> list[Codebook]:
     if len(encoders) != len(channels):
         raise UserError(
             f"{location} has {len(encoders)} channels, and these settings have {len(channels)}. "
-            "Use the --preset that it was trained with; the default of 0.2.0 is now --preset llc."
+            "Use the --preset that it was trained with."
         )
     for encoder, channel in zip(encoders, channels, strict=True):
         theirs, ours = (

@@ -11,8 +11,6 @@ from .machine.jit import kernel
 
 # Contrast below this is noise, and is not stretched.
 _CONTRAST_FLOOR = 0.04
-# Brightness changes with the light more than hue does, and spans more of its range.
-_TINT_WEIGHTS = np.tile(np.array([0.5, 1.5, 1.5], np.float32), 4)
 
 
 def padded_for_patches(
@@ -54,11 +52,6 @@ def normalise_contrast(patches: np.ndarray) -> np.ndarray:
     squares = np.einsum("nd,nd->n", centred, centred)
     centred /= np.sqrt(squares + np.float32(patches.shape[1] * _CONTRAST_FLOOR**2))[:, None]
     return centred
-
-
-def weigh_tints(tints: np.ndarray) -> np.ndarray:
-    """Weigh `tints` (n, 12), four bins of brightness and two colour differences, for distances."""
-    return tints * _TINT_WEIGHTS
 
 
 def group_neighbours(

@@ -7,8 +7,7 @@ from typing import Self
 import numpy as np
 
 from ..kernels.coding.byte_projection import ByteProjection
-from ..kernels.coding.whitening import Projection, to_unit_length
-from ..kernels.describing.positions import with_weighted_positions
+from ..kernels.coding.whitening import Projection
 from ..kernels.describing.sift import BYTE_SCALE
 from .codings.base import Statistics
 from .settings import Channel
@@ -72,6 +71,6 @@ class Projector:
         rows = appearance(values, channel)
         if self._projection:
             rows = self._projection.apply(rows)
-        if softness is not None:
-            to_unit_length(rows, softness)
-        return with_weighted_positions(rows, values, weight) if weight else rows
+        if softness is not None:  # rows that are much shorter than it stay short
+            rows /= np.sqrt(np.einsum("nd,nd->n", rows, rows) + (softness**2 + 1e-12))[:, None]
+        return np.hstack([rows, values[:, -2:] * weight]) if weight else rows

@@ -37,23 +37,16 @@ class _Sample(NamedTuple):
 
 def learn_channel(values: Any, channel: Channel, seed: int) -> Codebook:
     """From strong descriptors (n, d) as they are stored, or from a future of them."""
-    workers = current_workers()
-    with redirected() as update:
-        graph = Graph(workers)
+    graph, name = Graph(current_workers()), f"sample-{uuid.uuid4().hex}"
+    with redirected():
         (sample,) = graph.keep([graph.add(_prepare, values, channel, seed)])
-        graph = Graph(workers)
         ((count, starts),) = graph.compute([graph.add(_size_and_starts, sample)])
-
-        graph, name = Graph(workers), f"sample-{uuid.uuid4().hex}"
         ends = [*range(0, count, max(_CHUNK_ROWS, -(-count // _MOST_CHUNKS))), count]
         chunks = graph.keep([graph.add(_points, sample, slice(*two)) for two in pairwise(ends)])
-        shape = tuple(np.diff(ends).tolist()), (channel.word_width,)
-        points = da.Array({(name, n, 0): one for n, one in enumerate(chunks)}, name, shape, "f4")
-        with redirected(update):
-            words = k_means(points, starts, channel.codebook.passes)
-
-        graph = Graph(workers)
-        return graph.compute([graph.add(_finish, sample, words, channel, seed)])[0]
+    shape = tuple(np.diff(ends).tolist()), (channel.word_width,)
+    points = da.Array({(name, n, 0): one for n, one in enumerate(chunks)}, name, shape, "f4")
+    words = k_means(points, starts, channel.codebook.passes)
+    return graph.compute([graph.add(_finish, sample, words, channel, seed)])[0]
 
 
 def k_means(points: da.Array, starts: Sequence[np.ndarray], passes: int) -> np.ndarray:

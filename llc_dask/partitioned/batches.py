@@ -27,6 +27,7 @@ from .partitions import Workspace
 from .surveys import Rows
 
 VERSION = 3
+_Recent = dict[int, tuple[Block, Payload]]  # the block that was read last, by channel
 
 
 class StoredRows(NamedTuple):
@@ -63,9 +64,9 @@ def block_rows(encoder: ChannelEncoder) -> int:
 def encode_rows(
     source: DescriptorSource,
     rows: Rows,
-    positions: Sequence[int],
     channel: int,
     embedding: Embedding,
+    positions: Sequence[int],
 ) -> Payload:
     """One channel's vectors of the rows at some `positions`, as a block holds them."""
     images = source.read(rows, channel, positions)
@@ -114,10 +115,10 @@ class FeatureBatches:
         return replace(self, spans=self.spans[numbers])
 
     def __iter__(self) -> Iterator[list[Pooled]]:
-        last: dict[int, tuple[str, Pooled]] = {}  # a block may reach into the next batch
+        last: _Recent = {}  # a block may reach into the next batch
         return (self.load(number, last) for number in range(len(self.spans)))
 
-    def load(self, number: int, last: dict[int, tuple[str, Pooled]] | None = None) -> list[Pooled]:
+    def load(self, number: int, last: _Recent | None = None) -> list[Pooled]:
         """A batch's vectors in each channel."""
         spans, last = self.spans[number], {} if last is None else last
         size = sum(len(span.places) for span in spans)
@@ -126,22 +127,11 @@ class FeatureBatches:
             for one in self.embedding.encoders
         ]
 
-        def fill(span: Span, source: DescriptorSource, channel: int) -> None:
-            blocks, offsets = np.divmod(span.offsets, block_rows(self.embedding.encoders[channel]))
-            for rows in in_runs(blocks):
-                pooled = self._read(
-                    source, span.stored, channel, blocks[rows[0]], offsets[rows], last
-                )
-                (
-                    batch[channel].levels[span.places[rows]],
-                    batch[channel].steps[span.places[rows]],
-                ) = pooled
-
         # A lone image's channels share the cores.
         with map_on(current_workers().count() if self.source and size == 1 else 1) as each:
             for span in spans:
                 source = self.source or DescriptorSource(self.workspace, span.stored.rows.partition)
-                list(each(partial(fill, span, source), range(len(batch))))
+                list(each(partial(self._fill, span, source, last), range(len(batch)), batch))
         return batch
 
     def floats(
@@ -155,40 +145,29 @@ class FeatureBatches:
     ) -> np.ndarray:
         """`function` of each batch's features, joined. With a stage and a key, it is cached."""
 
-        def make() -> Payload:
-            parts = [function(self.floats(batch)) for batch in self]
-            return Payload(arrays={"values": np.concatenate(parts) if parts[1:] else parts[0]})
+        def make() -> dict[str, np.ndarray]:
+            return {"values": np.concatenate([function(self.floats(batch)) for batch in self])}
 
-        if not (name and self.cache):
-            return make().arrays["values"]
-        return Block(self.cache, name[0], key_of(name, self.key)).load(make).arrays["values"]
+        if name and self.cache:
+            return Block(self.cache, name[0], key_of(name, self.key)).arrays(make)["values"]
+        return make()["values"]
 
-    def _read(
-        self,
-        source: DescriptorSource,
-        stored: StoredRows,
-        channel: int,
-        number: int,
-        offsets: np.ndarray,
-        last: dict[int, tuple[str, Pooled]],
-    ) -> Pooled:
-        block = Block(self.cache, "encode", stored.keys[channel][number])
-        positions = stored.positions(self.embedding.encoders[channel], number)
-        if last.get(channel, ("",))[0] != block.key:
-            make = partial(encode_rows, source, stored.rows, positions, channel, self.embedding)
+    def _fill(
+        self, span: Span, source: DescriptorSource, last: _Recent, channel: int, into: Pooled
+    ) -> None:
+        (stored, offsets, places), encoder = span, self.embedding.encoders[channel]
+        encode = partial(encode_rows, source, stored.rows, channel, self.embedding)
+        numbers, offsets = np.divmod(offsets, block_rows(encoder))
+        for rows in in_runs(numbers):
+            block = Block(self.cache, "encode", stored.keys[channel][numbers[rows[0]]])
+            positions, wanted = stored.positions(encoder, numbers[rows[0]]), offsets[rows]
             try:
-                last[channel] = (
-                    block.key,
-                    _pooled(block.load(make) if self.is_kept else block.read()),
-                )
+                if channel not in last or last[channel][0] != block:
+                    make = partial(encode, positions)
+                    last[channel] = block, block.load(make) if self.is_kept else block.read()
+                payload = last[channel][1]
             except Damaged:
-                if self.is_kept:
-                    raise
-                wanted, order = np.unique(np.take(positions, offsets), return_inverse=True)
-                payload = encode_rows(source, stored.rows, wanted.tolist(), channel, self.embedding)
-                return _pooled(payload).take(order)
-        return last[channel][1].take(offsets)
-
-
-def _pooled(payload: Payload) -> Pooled:
-    return Pooled(payload.arrays["levels"], np.array(payload.facts["steps"], np.float32))
+                distinct, wanted = np.unique(np.take(positions, wanted), return_inverse=True)
+                payload = encode(distinct.tolist())
+            into.levels[places[rows]] = payload.arrays["levels"][wanted]
+            into.steps[places[rows]] = np.take(payload.facts["steps"], wanted)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ..cache.blocks import Block, Payload, key_of
+from ..cache.blocks import Block, key_of
 from ..cluster.current import current_workers
 from ..method.model import Embedding
 from ..splitting.folds import in_runs
@@ -33,11 +33,6 @@ class Features(Selection):
     stored_ids: Sequence[np.ndarray]
     is_kept: bool = True
     source: DescriptorSource | None = None  # if they are one partition, open in this process
-
-    def __add__(self, other: Self) -> Self:
-        if other.stored is not self.stored:
-            raise ValueError("Only rows from one call of `encode` can be joined.")
-        return super().__add__(other)
 
     def to_dask(self) -> da.Array:
         """float32 (images, dimension), as the SVM sees them."""
@@ -109,11 +104,11 @@ def read_batch(
 
 
 def learn_scaling(batches: FeatureBatches) -> dict[str, np.ndarray]:
-    def make() -> Payload:
+    def make() -> dict[str, np.ndarray]:
         normalisers = list(batches.embedding.normalisers)
         for n, encoder in enumerate(batches.embedding.encoders):
             if encoder.settings.pooling.standardise:
                 normalisers[n] = normalisers[n].standardising(batch[n] for batch in batches)
-        return Payload(arrays=replace(batches.embedding, normalisers=tuple(normalisers)).scaling())
+        return replace(batches.embedding, normalisers=tuple(normalisers)).scaling()
 
-    return Block(batches.cache, "train", key_of("scaling", batches.key)).load(make).arrays
+    return Block(batches.cache, "train", key_of("scaling", batches.key)).arrays(make)

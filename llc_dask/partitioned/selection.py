@@ -20,7 +20,7 @@ _FORMS = 8  # of an image, at the most: itself, and its augmented copies
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Selection:
-    """Indexing by a slice, a mask or positions gives some of its rows, and `+` joins two."""
+    """Indexing by a slice, a mask or positions gives some of its rows."""
 
     workspace: Workspace
     image_set: ImageSet
@@ -41,11 +41,6 @@ class Selection:
         if (ids := self.ids[rows]).ndim != 1:
             raise TypeError("Choose rows by a slice, a mask or a list of positions.")
         return replace(self, ids=ids)
-
-    def __add__(self, other: Self) -> Self:
-        if other.image_set is not self.image_set:
-            raise ValueError("Only rows from one call of `describe` can be joined.")
-        return replace(self, ids=np.concatenate([self.ids, other.ids]))
 
     @property
     def numbers(self) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from ..cache.blocks import key_of
 from ..datasets.files import ImageFile
 from ..datasets.opening import HASH_BYTES
-from ..datasets.survey import Survey
+from ..datasets.survey import Survey, remarks
 from ..decoding.depth import Ranges
 from ..method.augmentation import ORIGINAL, Transform
 from .partitions import Partition
@@ -97,3 +97,6 @@ class ImageSet:
     def readable(self) -> Iterator[tuple[ImageFile, Survey]]:
         pairs = zip(self.images, self.findings, strict=True)
         return ((image, found) for image, found in pairs if isinstance(found, Survey))
+
+    def remarks(self) -> list[str]:
+        return remarks((image, survey.remark) for image, survey in self.readable())

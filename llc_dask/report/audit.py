@@ -67,7 +67,7 @@ class Audit:
         shown = [*(one.image for one in self.doubted[:_SUSPECTS_SHOWN]), *copies]
         return list({image.path: image for image in shown}.values())
 
-    def files(self, thumbnails: Mapping[str, bytes]) -> dict[str, bytes]:
+    def files(self, thumbnails: Mapping[str, str]) -> dict[str, bytes]:
         suspects = (
             (one.image.path, one.image.label, one.suggested, *in_decimals(one.probability))
             for one in self.suspects

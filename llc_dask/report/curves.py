@@ -41,7 +41,7 @@ def _in_percent(x: np.ndarray, y: np.ndarray) -> list[Point]:
 
 
 def use_chart(vocabulary: Vocabulary) -> Chart:
-    uses = np.sort(vocabulary.uses)[::-1] / (vocabulary.uses.mean() or 1)
+    uses = np.sort(vocabulary.uses)[::-1] / (np.mean(vocabulary.uses) or 1)
     ranks = np.linspace(0, len(uses) - 1, min(len(uses), _CURVE_POINTS)).astype(int)
     return Chart(
         Axis(

@@ -23,7 +23,7 @@ from ..method.model import Embedding
 from ..storage.location import Location
 from .pictures import PATCH_PX, THUMBNAIL_PX, Illustrations, Vocabulary, Word, jpeg
 
-VERSION = 1
+VERSION = 2
 _SAMPLED_IMAGES = 64
 _IMAGES_PER_TASK = 16
 _PATCHES_SEARCHED = 2000  # of one image, in each channel
@@ -50,11 +50,11 @@ def illustrate(workers: Workers, cache: Location, outcome: Outcome) -> Illustrat
     )
     block = Block(cache, "report", key)
     with suppress(Damaged):
-        return Illustrations.from_json(block.read().facts)
+        return Illustrations.from_json(**block.read().facts)
     pictures = _draw(workers, sample, pictured, embedding)
     # An image that was away may be back for the next run.
     if (len(pictures.thumbnails), pictures.sampled_images) == (len(pictured), len(sample)):
-        block.ensure(lambda: Payload(pictures.to_json()))
+        block.ensure(lambda: Payload(pictures._asdict()))
     return pictures
 
 
@@ -77,16 +77,14 @@ def _draw(
     return Illustrations(thumbnails, vocabularies, len(seen))
 
 
-def thumbnails_of(
-    workers: Workers, images: Sequence[ImageFile], ranges: Ranges
-) -> dict[str, bytes]:
+def thumbnails_of(workers: Workers, images: Sequence[ImageFile], ranges: Ranges) -> dict[str, str]:
     """JPEGs, by path."""
     by_file = sorted(images, key=attrgetter("path"))  # so that regions share a decoding
     drawn = workers.map(partial(draw_thumbnails, ranges), in_parts(by_file, _IMAGES_PER_TASK))
     return {path: data for task in drawn for path, data in task.items()}
 
 
-def draw_thumbnails(ranges: Ranges, images: Sequence[ImageFile]) -> dict[str, bytes]:
+def draw_thumbnails(ranges: Ranges, images: Sequence[ImageFile]) -> dict[str, str]:
     thumbnails = {}
     for image, opened in zip(images, open_images(images, ranges, missing_ok=True), strict=True):
         # An image that was spoilt or removed since it was scored must not cost the run its results.
@@ -159,7 +157,7 @@ def _vocabulary(encoder: ChannelEncoder, sightings: Sequence[_Sighting]) -> Voca
             patches.setdefault(one.image, one.best[word][1])
         strip = list(patches.values())[:_PATCHES_SHOWN]
         words.append(Word(word, jpeg(np.hstack(strip)), len(strip)))
-    return Vocabulary(uses, words)
+    return Vocabulary(uses.tolist(), words)
 
 
 def _across_classes(images: Sequence[ImageFile]) -> list[ImageFile]:

@@ -1,7 +1,7 @@
 """A run's results for a person: the page, and its figures."""
 
 from collections import Counter
-from dataclasses import dataclass
+from typing import Any
 
 from ..evaluation.metrics import class_figures
 from ..evaluation.mistakes import confident_mistakes, confused_pairs
@@ -17,21 +17,6 @@ from .summary import repeats_in_words
 
 PAGE = "report.html"
 FIGURES = ("confusion.png", "confusion.svg", "curves.svg")
-
-
-@dataclass(frozen=True)
-class ClassRow:
-    """One class. All but `trained` cover every split."""
-
-    number: int
-    name: str
-    trained: int
-    tested: int
-    predicted: int
-    accuracy: float | None
-    precision: float | None
-    f1: float | None
-    taken_for: str
 
 
 def figure_files(outcome: Outcome) -> dict[str, bytes]:
@@ -96,7 +81,8 @@ def protocol_in_words(outcome: Outcome) -> str:
     return " ".join(filter(None, sentences))
 
 
-def class_rows(outcome: Outcome) -> list[ClassRow]:
+def class_rows(outcome: Outcome) -> list[dict[str, Any]]:
+    """One for each class. All but `trained` cover every split."""
     counts, classes = outcome.confusion, outcome.classes
     trained = Counter(one.image.label for one in outcome.splits[0].train)
     tested, predicted = counts.sum(axis=1).tolist(), counts.sum(axis=0).tolist()
@@ -104,16 +90,8 @@ def class_rows(outcome: Outcome) -> list[ClassRow]:
     cells = sorted(confusion.cells_of(counts), key=lambda cell: (cell[2], -cell[1]))
     taken_for = {row: classes[column] for row, column, _ in cells if row != column}
     return [
-        ClassRow(
-            n + 1,
-            name,
-            trained[name],
-            tested[n],
-            predicted[n],
-            figures.recall,
-            figures.precision,
-            figures.f1,
-            taken_for.get(n, ""),
-        )
+        {"number": n + 1, "name": name, "trained": trained[name], "tested": tested[n]}
+        | {"predicted": predicted[n], "taken_for": taken_for.get(n, ""), "accuracy": figures.recall}
+        | figures._asdict()
         for n, (name, figures) in enumerate(zip(classes, class_figures(counts), strict=True))
     ]

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from ..decoding.pictures import read_picture
+from ..decoding.pictures import decode
 from ..decoding.saving import LOSSLESS, encoding_of
 from .fingerprints import posed
 
@@ -67,7 +67,7 @@ def _share_noise(pair: Sequence[np.ndarray], witnesses: Sequence[bytes], is_resi
 
 
 def _pixels(data: bytes) -> np.ndarray:
-    return read_picture(data, longest_side=_READ_PX, colour=True).pixels
+    return decode(data, longest_side=_READ_PX, colour=True)
 
 
 def _planes(pixels: np.ndarray, size: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:

@@ -13,17 +13,13 @@ if TYPE_CHECKING:
     from .encoding import encode
     from .training import train
 
-__all__ = ["describe", "encode", "group_copies", "learn_codebook", "read_images", "train"]
-
 # Imported on first use: `predict` needs two of them, and must not wait for Dask.
-_MODULES = ["describing", "encoding", "copies", "codebook", "describing", "training"]
+_MODULES = {"read_images": "describing", "describe": "describing", "group_copies": "copies"}
+_MODULES |= {"learn_codebook": "codebook", "encode": "encoding", "train": "training"}
+__all__ = [*_MODULES]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f".{_MODULES[__all__.index(name)]}", __name__), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+    return getattr(import_module(f".{_MODULES[name]}", __name__), name)

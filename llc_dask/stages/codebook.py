@@ -10,7 +10,7 @@ from itertools import islice
 
 import numpy as np
 
-from ..cache.blocks import Block, Damaged, Payload, key_of
+from ..cache.blocks import Block, Damaged, key_of
 from ..cluster.current import current_workers
 from ..cluster.graph import Graph
 from ..errors import UserError
@@ -130,10 +130,7 @@ def join_samples(channel: int, *samples: Mapping[int, np.ndarray]) -> np.ndarray
 
 
 def learn(values: object, block: Block, channel: Channel, seed: int) -> Codebook:
-    def make() -> Payload:
-        return Payload(arrays=learn_channel(values, channel, seed).arrays())
-
-    return Codebook.from_arrays(block.load(make).arrays)
+    return Codebook.from_arrays(block.arrays(lambda: learn_channel(values, channel, seed).arrays()))
 
 
 def _shares(

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..cache.blocks import Block
 from ..cluster.current import current_workers
+from ..datasets.files import ImageFile
 from ..errors import UserError
 from ..method.model import Embedding
 from ..partitioned.batches import StoredRows, encode_rows
@@ -17,7 +18,9 @@ from ..partitioned.descriptors import DescriptorSource
 from ..partitioned.features import Features, array_of
 from ..partitioned.partitions import Workspace
 from ..partitioned.surveys import Rows
-from ..sizing.disk import check_room_to_encode
+from ..sizing.room import check_room_to_encode
+from ..storage.location import Location
+from .describing import describe
 
 
 def encode(
@@ -77,6 +80,20 @@ def encode(
     return Features(*rows, codebook, every, [ids for _, ids in runs], keep, source)
 
 
+def features_of(
+    images: Sequence[ImageFile],
+    embedding: Embedding,
+    store: Location | None = None,
+    *,
+    keep: bool = False,
+) -> Features:
+    """Describe and encode a few new `images` in this process, which reads each only once."""
+    descriptors = describe(
+        images, store, settings=embedding.settings, missing_ok=True, fingerprints=False
+    )
+    return encode(descriptors, embedding, keep=keep)
+
+
 def encode_partition(
     workspace: Workspace,
     chunk: Sequence[Rows],
@@ -89,7 +106,7 @@ def encode_partition(
     for channel, encoder in enumerate(embedding.encoders):
         for one in stored:
             for number, key in enumerate(one.keys[channel]):
-                images = source, one.rows, one.positions(encoder, number)
-                make = partial(encode_rows, *images, channel, embedding)
-                Block(workspace.cache, "encode", key).ensure(make)
+                make = partial(encode_rows, source, one.rows, channel, embedding)
+                block = Block(workspace.cache, "encode", key)
+                block.ensure(partial(make, one.positions(encoder, number)))
     return stored

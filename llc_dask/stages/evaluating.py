@@ -8,8 +8,9 @@ import numpy as np
 from ..cluster.current import current_workers
 from ..evaluation.outcome import Prediction, SplitOutcome, StoredSplit
 from ..partitioned.features import Features
+from ..svm.head import Best
 from .splitting import TEST, TRAIN, VALIDATION, Experiment
-from .training import Classifier, winners_in
+from .training import Classifier
 
 
 def evaluate(classifier: Classifier, features: Features, experiment: Experiment) -> SplitOutcome:
@@ -18,18 +19,17 @@ def evaluate(classifier: Classifier, features: Features, experiment: Experiment)
     originals = trained[trained.is_original]
     scores = np.concatenate(current_workers().compute(classifier.scores(test)))
 
-    def predictions(rows: Features, winners: np.ndarray) -> list[Prediction]:
+    def predictions(rows: Features, winners: Best) -> list[Prediction]:
+        columns = (column[:, 0].tolist() for column in winners)
         return [
-            Prediction(
-                image, classifier.classes[int(n)], score, None if math.isnan(chance) else chance
-            )
-            for image, (n, score, chance) in zip(rows.images, winners.tolist(), strict=True)
+            Prediction(image, classifier.classes[n], score, None if math.isnan(chance) else chance)
+            for image, n, score, chance in zip(rows.images, *columns, strict=True)
         ]
 
     return SplitOutcome(
         classes=classifier.classes,
         train=predictions(originals, classifier.winners(originals)),
-        test=predictions(test, winners_in(scores, classifier.svm.temperature)),
+        test=predictions(test, Best.of(scores, classifier.svm.temperature)),
         scores=scores,
         unscored=experiment.unscored,
         copies=len(trained) - len(originals),

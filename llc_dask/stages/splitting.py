@@ -44,6 +44,7 @@ def draw_experiments(
         numbers = np.repeat([TRAIN, TEST, VALIDATION], [*map(len, sides)])
         # The last of --folds is the model that --test-fraction 0 gives.
         seed = job.seed if index in (0, job.folds) else seed_of(job.seed, index)
-        return Experiment(sides[0] + sides[1] + sides[2], numbers, seed, split.unscored)
+        rows = replace(descriptors, ids=np.concatenate([side.ids for side in sides]))
+        return Experiment(rows, numbers, seed, split.unscored)
 
     return list(map(experiment, range(job.models)))

@@ -19,8 +19,7 @@ from ..partitioned.batches import FeatureBatches
 from ..partitioned.features import Features
 from ..storage.location import Location
 from ..svm.batches import BATCH_ROWS
-from ..svm.calibration import probabilities
-from ..svm.head import Head
+from ..svm.head import Best, Head
 from ..svm.head_fitting import fit_head, out_of_fold
 from ..svm.out_of_fold import Folds, OutOfFold, mean_class_accuracy
 from ..svm.trainer import Trainer
@@ -40,9 +39,8 @@ class Classifier:
 
     def scores(self, features: Features) -> da.Array:
         """float32 (images, classes). The highest wins."""
-        if [one.fingerprint for one in features.embedding.encoders] != [
-            one.fingerprint for one in self.embedding.encoders
-        ]:
+        made, wanted = ([e.fingerprint for e in one.embedding.encoders] for one in (features, self))
+        if made != wanted:
             raise UserError("These features come from another codebook than the classifier's.")
         # The head is loaded on a worker, so that its weights reach the others without the client.
         head = delayed(current_workers().task(self.svm.head))()
@@ -53,13 +51,12 @@ class Classifier:
 
     def predict(self, features: Features) -> np.ndarray:
         """Each row's class (images,), by name."""
-        return np.array(self.classes, object)[self.winners(features)[:, 0].astype(int)]
+        return np.array(self.classes, object)[self.winners(features).classes[:, 0]]
 
-    def winners(self, features: Features) -> np.ndarray:
-        """(images, 3): each row's winning class, its score, and its probability or else NaN."""
-        best = partial(winners_in, temperature=self.svm.temperature)
-        winners = self.scores(features).map_blocks(best, meta=np.empty((0, 0)))
-        return np.concatenate(current_workers().compute(winners))
+    def winners(self, features: Features) -> Best:
+        best = partial(Best.of, temperature=self.svm.temperature)
+        chunks = self.scores(features).map_blocks(best, meta=np.empty((0, 0)))
+        return Best(*map(np.concatenate, zip(*current_workers().compute(chunks), strict=True)))
 
     def accuracy(self, features: Features) -> float:
         """The mean per class, against the rows' own labels."""
@@ -118,11 +115,6 @@ def cross_validate(features: Features, *, seed: int = 0) -> tuple[Features, OutO
 
 def score_batch(key: str, batch: FeatureBatches, head: Head) -> np.ndarray:
     return batch.apply(head.scores, "evaluate", key)
-
-
-def winners_in(scores: np.ndarray, temperature: float | None) -> np.ndarray:
-    chances = probabilities(scores, temperature) if temperature else np.full(scores.shape, np.nan)
-    return np.column_stack([scores.argmax(axis=1), scores.max(axis=1), chances.max(axis=1)])
 
 
 def _prepared(features: Features, labels: Any, seed: int) -> tuple[Features, Trainer]:

@@ -79,10 +79,6 @@ def _write(path: str, data: memoryview) -> None:
         raise
 
 
-def copy(path: str, target: Path) -> None:
-    shutil.copyfile(path, target)
-
-
 def exists(path: str) -> bool:
     return _status(path) is not None
 

@@ -102,10 +102,7 @@ class Location:
         self._call("write", self._backend.write, view.cast("B") if view.nbytes else memoryview(b""))
 
     def download(self, target: Path, on_progress: Callable[[int, int], None]) -> None:
-        """Copy a file too large for memory to a disk, reporting bytes done and bytes in all."""
-        if self.is_local:
-            self._call("download", local.copy, target)
-            return
+        """Copy a URL too large for memory to a disk, reporting bytes done and bytes in all."""
         from .downloads import Transfer
 
         transfer = Transfer(target, on_progress)

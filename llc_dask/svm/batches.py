@@ -22,30 +22,22 @@ class Batches(Protocol):
     """Rows in batches, with the classes mixed in each. A slice has some of the batches."""
 
     @property
-    def cache(self) -> Location | None:
-        """Where the SVM keeps its own results."""
-
+    def cache(self) -> Location | None: ...  # where the SVM keeps its own results
     @property
-    def key(self) -> str:
-        """Names the rows' values."""
-
+    def key(self) -> str: ...  # names the rows' values
     @property
     def sizes(self) -> list[int]: ...
-
     @property
     def dimension(self) -> int: ...
-
     @property
-    def row_bytes(self) -> int:
-        """As stored."""
+    def row_bytes(self) -> int: ...  # as stored
 
     def __getitem__(self, numbers: slice) -> Self: ...
 
-    def load(self, number: int) -> Any:
-        """A batch as it is stored."""
+    def __iter__(self) -> Iterator[Any]: ...
 
-    def __iter__(self) -> Iterator[Any]:
-        """All of them, in order."""
+    def load(self, number: int) -> Any:
+        """A batch as it is stored. Iterating gives them all."""
 
     def floats(self, loaded: Any, rows: np.ndarray | None = None, each: Map = map) -> np.ndarray:
         """A loaded batch as float32 (rows, dimension), or those `rows` of it."""

@@ -1,6 +1,7 @@
 """A trained SVM, from features to scores and probabilities."""
 
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -11,6 +12,20 @@ NO_PROBABILITIES = (
     "This model gives no probabilities: it was saved before version 0.3.0, or no class had two "
     "unrelated training images to calibrate them with. Train it again to get them."
 )
+
+
+class Best(NamedTuple):
+    """Each array is (images, top), the best first."""
+
+    classes: np.ndarray
+    scores: np.ndarray
+    probabilities: np.ndarray  # NaN without a temperature
+
+    @classmethod
+    def of(cls, scores: np.ndarray, temperature: float | None, top: int = 1) -> Self:
+        best = np.argsort(-scores, axis=1, kind="stable")[:, :top].copy()
+        chances = probabilities(scores, temperature) if temperature else scores * np.nan
+        return cls(best, *(np.take_along_axis(one, best, axis=1) for one in (scores, chances)))
 
 
 @dataclass(frozen=True)

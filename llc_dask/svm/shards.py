@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..cache.blocks import Block, Payload
+from ..cache.blocks import Block
 from .batch import add_rows
 from .batches import Batches
 from .settings import Svm
@@ -100,22 +100,14 @@ def first_rows(batches: Batches) -> np.ndarray:
 
 
 def learn_basis(block: Block, batches: Batches) -> Basis:
-    def make() -> Payload:
-        return Payload(arrays=Basis.of(first_rows(batches), sum(batches.sizes))._asdict())
-
-    return Basis(**block.load(make).arrays)
-
-
-def origin_of(basis: Basis) -> np.ndarray:
-    return basis.origin.copy()
+    return Basis(
+        **block.arrays(lambda: Basis.of(first_rows(batches), sum(batches.sizes))._asdict())
+    )
 
 
 def sketch(block: Block, shard: Shard, basis: Basis) -> Sketch:
-    def make() -> Payload:
-        parts = (Sketch.of(batch, basis) for batch in shard.floats())
-        return Payload(arrays=join_sketches(*parts)._asdict())
-
-    return Sketch(**block.load(make).arrays)
+    parts = (Sketch.of(batch, basis) for batch in shard.floats())
+    return Sketch(**block.arrays(lambda: join_sketches(*parts)._asdict()))
 
 
 def join_sketches(*parts: Sketch) -> Sketch:

@@ -11,21 +11,22 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from dask.task_spec import TaskRef
 
-from ..cache.blocks import Block, Damaged, key_of
+from ..cache.blocks import Block, Damaged, Payload, key_of
 from ..cluster.graph import Graph
 from ..cluster.workers import Workers
 from ..progress import Update, redirected
 from . import shards, steps
 from .batches import KEPT_BYTES, Batches
-from .checkpoints import VERSION, Checkpoints
 from .rounds import Problem
 from .shards import Shard
+from .steps import VERSION, Checkpoints
 from .stream import Epoch, has_ended, progress_of
 
 _RESTARTS = 2  # after a state is found damaged
@@ -70,7 +71,7 @@ class Rounds:
         )
         basis = graph.add(shards.learn_basis, first, batches)
         parts = [graph.add(shards.sketch, *two, basis) for two in zip(blocks, placed, strict=True)]
-        shared = graph.add(shards.origin_of, basis), graph.add(shards.join_sketches, *parts)
+        shared = graph.add(part_of, basis, "origin"), graph.add(shards.join_sketches, *parts)
         self._origin, self._sketch, *self._placed = graph.keep([*shared, *placed])
 
     def train(self, goals: Sequence[Goal]) -> list[Any]:
@@ -91,7 +92,7 @@ class Rounds:
     def _train(self, svms: Sequence[_Svm], update: Update) -> list[Any]:
         while going := [svm for svm in svms if not has_ended(svm.history)]:
             for svm, epoch in zip(going, self._round(going), strict=True):
-                svm.goal.checkpoints.record(len(svm.history), epoch)
+                svm.goal.checkpoints.block(len(svm.history)).ensure(partial(Payload, vars(epoch)))
                 svm.history.append(epoch)
             update(min(progress_of(svm.history[-1]) for svm in going))
         graph = Graph(self._workers)
@@ -110,7 +111,7 @@ class Rounds:
         """A round of some bands. Yields the task that ends it for each shard of classes."""
         add = graph.add
         states = [[add(steps.load_state, place) for place in places] for _, places in bands]
-        weights = [add(stack, 0, *(add(steps.weights_of, one) for one in its)) for its in states]
+        weights = [add(stack, 0, *(add(getattr, one, "weights") for one in its)) for its in states]
         by_shard = [add(shards.score_rows, shard, self._origin, *weights) for shard in self._placed]
         scores = [add(stack_rows, *by_shard[group]) for group in self._groups]
 
@@ -138,13 +139,16 @@ class Rounds:
         add, members = graph.add, self._shards[group]
         first, last = members[0].rows.start, members[-1].rows.stop
         parts = (
-            [add(steps.amounts_of, one, slice(first, last)) for one in its] for its in proposals
+            [add(part_of, one, "amounts", slice(first, last)) for one in its] for its in proposals
         )
         amounts = [add(stack, 1, *its) for its in parts]
         for shard, placed in zip(members, self._placed[group], strict=True):
             rows = slice(shard.rows.start - first, shard.rows.stop - first)
             yield add(
-                shards.sum_rows, placed, self._origin, *(add(rows_of, a, rows) for a in amounts)
+                shards.sum_rows,
+                placed,
+                self._origin,
+                *(add(part_of, a, ..., rows) for a in amounts),
             )
 
     def _add_end(self, graph: Graph, svm: _Svm) -> TaskRef:
@@ -165,12 +169,9 @@ def stack_rows(*by_shard: Sequence[np.ndarray]) -> list[np.ndarray]:
     return [np.concatenate(band) for band in zip(*by_shard, strict=True)]
 
 
-def rows_of(array: np.ndarray, rows: slice) -> np.ndarray:
-    return array[rows].copy()
-
-
-def part_of(bands: Sequence[np.ndarray], number: int, index: Any) -> np.ndarray:
-    return bands[number][index].copy()
+def part_of(whole: Any, which: Any, index: Any = ...) -> np.ndarray:
+    """Of one of its arrays. It is copied, so that the whole can be freed."""
+    return (getattr(whole, which) if isinstance(which, str) else whole[which])[index].copy()
 
 
 def _spans(places: Sequence[steps.Place]) -> list[slice]:

@@ -1,17 +1,41 @@
-"""The tasks of a shard of classes. They are narrow, and never see a row's features."""
+"""The tasks of a shard of classes. They are narrow, and never see a row's features.
+
+Each shard has a block for its state after each round, of which the last two are kept. Once all
+have theirs, a small block records the round.
+"""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .checkpoints import Checkpoints
+from ..cache.blocks import Block, Damaged, key_of
+from ..storage.location import Location
 from .rounds import Ascent, Problem, Proposal
 from .sketch import Sketch
 from .stream import TOLERANCE, Epoch, LinearModel
 
+VERSION = 2
 # Given the model, and the scores (rows, classes) of the rows that it left out.
 Finish = Callable[[LinearModel, np.ndarray], Any]
+
+
+class Checkpoints(NamedTuple):
+    cache: Location | None
+    key: str  # of the SVM
+
+    def block(self, *place: int) -> Block:
+        return Block(self.cache, "train", key_of(VERSION, self.key, place))
+
+    def history(self) -> list[Epoch]:
+        """Of the rounds that are finished."""
+        epochs: list[Epoch] = []
+        with suppress(Damaged):
+            while True:
+                epochs.append(Epoch(**self.block(len(epochs)).facts()))
+        return epochs
 
 
 class Place(NamedTuple):
@@ -22,15 +46,15 @@ class Place(NamedTuple):
     classes: np.ndarray
     rounds: int
 
+    def block(self, later: int = 0) -> Block:
+        return self.checkpoints.block(self.rounds + later, *self.classes.tolist())
+
 
 def load_state(place: Place) -> Ascent:
+    """Raises `Damaged` if it is not there."""
     if not place.rounds:
         return Ascent.start(place.classes, *place.shape)
-    return place.checkpoints.state(place.rounds, place.classes)
-
-
-def weights_of(state: Ascent) -> np.ndarray:
-    return state.weights
+    return Ascent(**place.block().read().arrays)
 
 
 def propose(
@@ -39,17 +63,13 @@ def propose(
     return state.propose(problem, sketch, np.concatenate(scores), place.rounds)
 
 
-def amounts_of(proposal: Proposal, rows: slice) -> np.ndarray:
-    return proposal.amounts[rows].copy()
-
-
 def advance(
     place: Place, state: Ascent, proposal: Proposal, change: np.ndarray
 ) -> tuple[float, float]:
     """Store the next state. Gives the objective and the gap of this one."""
-    place.checkpoints.store(
-        place.rounds + 1, place.classes, lambda: state.advance(proposal, change)
-    )
+    place.block(1).arrays(lambda: vars(state.advance(proposal, change)))
+    if place.rounds > 1:
+        place.block(-1).remove()
     return proposal.objective, proposal.gap
 
 
@@ -72,7 +92,6 @@ def end_training(
     weights, bias, scores = map(np.concatenate, zip(*parts, strict=True))
     model = LinearModel(weights, bias, tuple(history), history[-1].gap <= TOLERANCE)
     result = finish(model, np.ascontiguousarray(scores.T))
-    for checkpoints, _, classes, rounds in places:
-        checkpoints.remove(rounds - 1, classes)
-        checkpoints.remove(rounds, classes)
+    for place, later in product(places, (-1, 0)):
+        place.block(later).remove()
     return result

@@ -88,33 +88,6 @@ def balanced_weights(labels: np.ndarray) -> np.ndarray:
     return len(labels) / (len(counts) * counts[classes])
 
 
-def fit_stream(
-    read_batch: Callable[[int], np.ndarray],
-    batch_rows: Sequence[int],
-    labels: np.ndarray,
-    n_classes: int,
-    *,
-    c: float,
-    row_weights: np.ndarray,
-    seed: int,
-    hinge: bool = True,
-    tolerance: float = TOLERANCE,
-    on_epoch: Callable[[Epoch], None] | None = None,
-    each: Map = map,
-) -> LinearModel:
-    """Train until the objective is within about `tolerance` of the optimum, as a share of it.
-
-    `read_batch(i)` returns the next `batch_rows[i]` rows, with classes mixed. `labels` and
-    `row_weights` cover all rows; a weight of 0 leaves its row out. `each` may share out the work.
-    """
-    if not sum(batch_rows) == len(labels) == len(row_weights):
-        raise ValueError("The batches, labels and row weights must cover the same rows.")
-    batches = np.split(np.arange(len(labels)), np.cumsum(batch_rows)[:-1])
-    svm = DualSVM(n_classes, c=c, seed=seed, hinge=hinge)
-    data = read_batch, batches, labels, row_weights
-    return svm.fit(*data, tolerance=tolerance, on_epoch=on_epoch, each=each)
-
-
 class DualSVM:
     """The solver's state: call `partial_fit` on every batch, then `end_epoch`, and repeat."""
 
@@ -152,7 +125,11 @@ class DualSVM:
         on_epoch: Callable[[Epoch], None] | None = None,
         each: Map = map,
     ) -> LinearModel:
-        """Run epochs to convergence; `batches[i]` numbers the rows of `read_batch(i)`."""
+        """Train until the objective is within about `tolerance` of the optimum, as a share of it.
+
+        `read_batch(i)` gives the rows that `batches[i]` numbers, with classes mixed. `labels` and
+        `row_weights` cover all rows; a weight of 0 leaves its row out.
+        """
         used = [index for index, rows in enumerate(batches) if (row_weights[rows] > 0).any()]
         if not used:
             raise ValueError("No row has a positive weight.")

@@ -15,14 +15,14 @@ from ..cluster.current import current_workers
 from ..kernels.machine.threads import Map, map_on
 from ..progress import advance
 from .batches import KEPT_BYTES, Batches
-from .checkpoints import Checkpoints
 from .head import Head
 from .out_of_fold import Folds
 from .rounds import Problem
 from .settings import Svm
 from .shards import shard_count
 from .spread import Goal, Rounds
-from .stream import LinearModel, balanced_weights, fit_stream, progress_of
+from .steps import Checkpoints
+from .stream import DualSVM, LinearModel, balanced_weights, progress_of
 
 VERSION = 5
 _spreading = threading.Lock()  # rounds fill the cluster and its memory, so splits take turns
@@ -90,24 +90,16 @@ class Trainer:
         return Rounds(current_workers(), self.batches, self.shards, len(self.classes))
 
     def _stream(self) -> Payload:
+        labels, hinge = self.folds.labels, self.settings.loss == "hinge"
+        rows = np.split(np.arange(len(labels)), np.cumsum(self.batches.sizes)[:-1])
+        solver = DualSVM(len(self.classes), c=self.c, seed=self.seed, hinge=hinge)
         with map_on(current_workers().count()) as each:
-            read = _reader(self.batches, each)
-            svm = fit_stream(
-                read,
-                self.batches.sizes,
-                self.folds.labels,
-                len(self.classes),
-                c=self.c,
-                row_weights=self._row_weights,
-                seed=self.seed,
-                hinge=self.settings.loss == "hinge",
-                on_epoch=lambda epoch: advance(progress_of(epoch)),
-                each=each,
-            )
+            data = (read := _reader(self.batches, each)), rows, labels, self._row_weights
+            svm = solver.fit(*data, on_epoch=lambda epoch: advance(progress_of(epoch)), each=each)
             if self.held_out is None:
                 return _payload_of(svm, self.c)
-            held = enumerate(np.split(self._is_held_out, np.cumsum(self.batches.sizes)[:-1]))
-            scores = [read(number, rows) @ svm.weights.T + svm.bias for number, rows in held]
+            held = self._is_held_out
+            scores = [read(n, held[its]) @ svm.weights.T + svm.bias for n, its in enumerate(rows)]
         return Payload(arrays={"scores": np.concatenate(scores)})
 
     @property

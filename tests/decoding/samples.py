@@ -11,7 +11,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from llc_dask.decoding.pictures import Decoding, read_pictures
+
 CLEAN = ["cat/1.jpg", "cat/2.jpg", "dog/1.jpg", "dog/2.jpg"]
+
+
+def read_picture(source, *, ranges=None, **decoding):
+    return read_pictures(source, [Decoding(**decoding)], ranges)[0]
 
 
 def picture(height=48, width=64):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from llc_dask.decoding.depth import Extent, shared_ranges
-from llc_dask.decoding.pictures import decode, read_picture
-from tests.decoding.samples import encoded, picture
+from llc_dask.decoding.pictures import decode
+from tests.decoding.samples import encoded, picture, read_picture
 
 GREY = picture()[..., 2]
 

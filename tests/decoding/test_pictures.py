@@ -13,10 +13,9 @@ from llc_dask.decoding.pictures import (
     Decoding,
     UnreadableImage,
     decode,
-    read_picture,
     read_pictures,
 )
-from tests.decoding.samples import encoded, error_under_caps, picture
+from tests.decoding.samples import encoded, error_under_caps, picture, read_picture
 
 RGB = picture()
 GREY = np.asarray(Image.fromarray(RGB).convert("L"))

@@ -5,8 +5,8 @@ import pytest
 import tifffile
 from PIL import Image
 
-from llc_dask.decoding.pictures import UnreadableImage, read_picture
-from tests.decoding.samples import encoded, picture
+from llc_dask.decoding.pictures import UnreadableImage
+from tests.decoding.samples import encoded, picture, read_picture
 
 RGB = picture()
 GREY = RGB[..., 2]

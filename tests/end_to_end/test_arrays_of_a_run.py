@@ -8,7 +8,7 @@ import pytest
 from dask_ml.wrappers import Incremental
 from sklearn.linear_model import SGDClassifier
 
-from tests.support import computed, features_of, read_report, write_images
+from tests.support import computed, features_of, read_report, scores_of, write_images
 
 
 @pytest.mark.parametrize("changes", [{}, {"pooling.standardise": True, "augment.classes": "all"}])

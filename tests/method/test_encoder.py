@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.io import loadmat
 
+from examples.llc_in_numpy import max_pool, pyramid
 from llc_dask.kernels.describing.authors_sift import authors_sift
 from llc_dask.kernels.pooling.residuals import damp_residuals
 from llc_dask.method.codebook import Codebook
@@ -53,14 +54,10 @@ def test_fused_pooling_matches_the_obvious_version(coding, pooling):
         coding={"method": coding}, pooling={"method": pooling, "levels": "1,3x1,8"}
     )
     assert 1024 < len(descriptors.values) < len(descriptors.centres)
-    codes, expected = dense_codes(encoder, descriptors), []
-    x, y = descriptors.centres.T.astype(float)
-    for rows, columns in [(1, 1), (3, 1), (8, 8)]:
-        row = (np.ceil((y + 1) * rows / 140) - 1).clip(0, rows - 1)
-        column = (np.ceil((x + 1) * columns / 200) - 1).clip(0, columns - 1)
-        for cell in range(rows * columns):
-            inside = codes[row * columns + column == cell]
-            expected.append(inside.max(axis=0).clip(0) if pooling == "max" else inside.mean(axis=0))
+    codes = dense_codes(encoder, descriptors)
+    where = descriptors.centres, (140, 200), [(1, 1), (3, 1), (8, 8)]
+    means = [codes[cell].mean(axis=0) for cell in pyramid(*where)]
+    expected = max_pool(codes, *where) if pooling == "max" else means
     np.testing.assert_allclose(encode_image(descriptors, encoder), np.ravel(expected), atol=1e-4)
 
 

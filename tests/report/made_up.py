@@ -44,6 +44,6 @@ def write_page(outcome, folder):
     noise = np.random.default_rng(0).integers(0, 256, (THUMBNAIL_PX, THUMBNAIL_PX, 3), np.uint8)
     thumbnails = dict.fromkeys((image.path for image in pictured_images(outcome)), jpeg(noise))
     words = [Word(number, jpeg(noise[:32]), 5) for number in range(24)]
-    pictures = Illustrations(thumbnails, [Vocabulary(np.arange(4096), words)], 64)
+    pictures = Illustrations(thumbnails, [Vocabulary(list(range(4096)), words)], 64)
     (folder / PAGE).write_bytes(page_bytes(outcome, pictures))
     return folder / "report.html"

@@ -9,7 +9,7 @@ from benchmarks.peers.svm_optimum import exact_optimum, objective
 from llc_dask.kernels.machine.threads import map_on
 from llc_dask.svm import stream as svm
 from llc_dask.svm.batch import CentredBatch, add_rows
-from llc_dask.svm.stream import balanced_weights, fit_stream
+from llc_dask.svm.stream import DualSVM, balanced_weights
 
 
 def mixed(features, labels):
@@ -41,18 +41,11 @@ def uneven():
     return mixed(random.normal(size=(2000, 20)) + labels[:, None] / 2, labels)
 
 
-def train(features, labels, *, c=10.0, row_weights=None, batch=256, seed=0, **options):
-    batches = [features[start : start + batch] for start in range(0, len(labels), batch)]
-    return fit_stream(
-        batches.__getitem__,
-        [len(rows) for rows in batches],
-        labels,
-        labels.max() + 1,
-        c=c,
-        row_weights=balanced_weights(labels) if row_weights is None else row_weights,
-        seed=seed,
-        **options,
-    )
+def train(features, labels, *, c=10.0, row_weights=None, batch=256, seed=0, hinge=True, **options):
+    rows = np.split(np.arange(len(labels)), range(batch, len(labels), batch))
+    weights = balanced_weights(labels) if row_weights is None else row_weights
+    svm = DualSVM(labels.max() + 1, c=c, seed=seed, hinge=hinge)
+    return svm.fit(lambda number: features[rows[number]], rows, labels, weights, **options)
 
 
 def excess(model, features, labels, *, c=10.0, row_weights=None):
@@ -206,7 +199,7 @@ def test_without_the_hinge_it_finds_the_least_squares_solution():
     labels = np.arange(120) % 3
     rows = (random.normal(size=(120, 300)) / 17 + np.eye(300)[labels]).astype(np.float32)
     options = {"c": 5, "row_weights": np.ones(120), "seed": 0, "tolerance": 1e-6}
-    found = fit_stream(np.split(rows, 2).__getitem__, [60, 60], labels, 3, hinge=False, **options)
+    found = train(rows, labels, batch=60, hinge=False, **options)
     centred, signs = rows - rows.mean(axis=0), 2 * np.eye(3)[labels] - 1
     expected = np.linalg.solve(centred.T @ centred + np.eye(300) / 10, centred.T @ signs).T
     np.testing.assert_allclose(found.weights, expected, atol=0.01)

@@ -50,8 +50,8 @@ class ByteProjection:
     ) -> np.ndarray:
         """float32 points, from uint8 `values`, with the rest of the way to the words done too.
 
-        With a `softness` they go `to_unit_length`. With a weight for `position`, they are
-        `with_weighted_positions`.
+        With a `softness` they get unit length. With a weight for `position`, their
+        positions follow.
         """
         values = np.ascontiguousarray(values).view()
         values.flags.writeable = False  # as from storage, or numba would compile twice

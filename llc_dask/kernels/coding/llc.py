@@ -13,25 +13,7 @@ C + ρI is positive definite, so that sum is positive and the division is safe.
 import numpy as np
 
 from ..machine.jit import inlined_kernel, kernel
-from ..machine.simd import LANES, load, splat, total, whole_lanes
-from .neighbours import WordIndex
-
-
-def llc_codes(
-    descriptors: np.ndarray, index: WordIndex, *, neighbours: int, beta: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Code each of the descriptors (n, d) as `neighbours` words (n, k) and their weights (n, k).
-
-    Examples
-    --------
-    >>> index = WordIndex(np.array([[0.0], [1.0], [5.0]]))
-    >>> words, weights = llc_codes(np.array([[0.25]]), index, neighbours=2, beta=1e-6)
-    >>> words.tolist(), weights.round(3).tolist()
-    ([[0, 1]], [[0.75, 0.25]])
-    """
-    rows = whole_lanes(descriptors)
-    nearest, distances = index.nearest(rows, neighbours)
-    return nearest, llc_weights(rows, index.words, nearest, distances, beta)
+from ..machine.simd import LANES, load, splat, total
 
 
 @kernel

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..machine.jit import kernel, summing_kernel
-
 _LEAST_VARIANCE = 1e-6
 
 
@@ -18,7 +16,7 @@ class Projection:
     axes: np.ndarray
 
     def apply(self, descriptors: np.ndarray) -> np.ndarray:
-        return _centred(descriptors, self.mean) @ self.axes
+        return (descriptors - self.mean) @ self.axes
 
 
 def learn_whitening(
@@ -50,25 +48,3 @@ def learn_whitening(
     gains[variances < 1e-3 * _LEAST_VARIANCE] = 0  # what never varied, as hue in grey images
     gains /= np.sqrt(max(variances @ gains**2, _LEAST_VARIANCE))
     return Projection(mean.astype(np.float32), np.ascontiguousarray(axes * gains, np.float32))
-
-
-@summing_kernel
-def to_unit_length(rows: np.ndarray, softness: float) -> None:
-    """Scale `rows` (n, d) in place. Those much shorter than `softness` stay short."""
-    for row in range(len(rows)):
-        squares = np.float32(softness * softness + 1e-12)
-        for column in range(rows.shape[1]):
-            squares += rows[row, column] * rows[row, column]
-        factor = np.float32(1) / np.sqrt(squares)
-        for column in range(rows.shape[1]):
-            rows[row, column] *= factor
-
-
-@kernel
-def _centred(rows: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    """`rows - mean`, without NumPy's cost for each row."""
-    centred = np.empty(rows.shape, rows.dtype)
-    for row in range(len(rows)):
-        for column in range(len(mean)):
-            centred[row, column] = rows[row, column] - mean[column]
-    return centred

@@ -14,7 +14,7 @@ the sums of 1, r and r², so one pass over the patches serves them.
 import numpy as np
 
 from ..machine.jit import kernel
-from ..machine.simd import LANES, load, store
+from ..machine.simd import LANES, load, store, whole_lanes
 
 # No element's spread counts as less than this share of the typical one.
 _LEAST_MEAN_SQUARE = 0.01
@@ -24,26 +24,15 @@ def word_statistics(
     sample: np.ndarray, words: np.ndarray, nearest: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each word's m and 1 / √v, (M, d), over the rows (n, d) that have it among their `nearest`."""
-    sums, squares = _sums(sample, words, nearest)
-    counts = np.bincount(nearest.ravel(), minlength=len(words))[:, None]
+    lanes, counts = whole_lanes(words), np.zeros((1, len(words)), np.int32)
+    powers = np.zeros((1, len(words), 2, lanes.shape[1]), np.float32)
+    one_cell = np.zeros((len(sample), 1), np.int32)
+    pool_powers(whole_lanes(sample), nearest, nearest.shape[1], lanes, one_cell, powers, counts)
+    (sums, squares), counts = powers[0, :, :, : words.shape[1]].swapaxes(0, 1), counts.T
     typical = max(squares.sum() / counts.sum() / words.shape[1], 1e-6)
     # One made-up patch of typical spread steadies a word that has few.
     mean_squares = np.maximum((squares + typical) / (counts + 1), _LEAST_MEAN_SQUARE * typical)
     return (sums / (counts + 1)).astype(np.float32), (mean_squares**-0.5).astype(np.float32)
-
-
-@kernel
-def _sums(
-    sample: np.ndarray, words: np.ndarray, nearest: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    sums, squares = np.zeros(words.shape), np.zeros(words.shape)
-    for row in range(len(sample)):
-        for word in nearest[row]:
-            for i in range(words.shape[1]):
-                residual = sample[row, i] - words[word, i]
-                sums[word, i] += residual
-                squares[word, i] += residual * residual
-    return sums, squares
 
 
 @kernel

@@ -49,22 +49,14 @@ def _cells(centres: np.ndarray, height: int, width: int, levels: np.ndarray) -> 
 
 
 @kernel
-def pool_maximum(
-    words: np.ndarray, weights: np.ndarray, cells: np.ndarray, pooled: np.ndarray
+def pool_codes(
+    words: np.ndarray, weights: np.ndarray, cells: np.ndarray, maximum: bool, pooled: np.ndarray
 ) -> None:
-    """Raise `pooled` (cells, M) to the `words` and `weights` (n, k) in `cells` (n, levels)."""
+    """Raise `pooled` (cells, M) to the codes (n, k) in `cells` (n, levels), or else add them."""
     for patch in range(len(words)):
         for level in range(cells.shape[1]):
             cell = np.uint32(cells[patch, level])  # unsigned: no test for a negative index
             for i in range(words.shape[1]):
-                word = np.uint32(words[patch, i])
-                pooled[cell, word] = max(pooled[cell, word], weights[patch, i])
-
-
-@kernel
-def pool_sum(words: np.ndarray, weights: np.ndarray, cells: np.ndarray, pooled: np.ndarray) -> None:
-    """Like `pool_maximum`, but adding."""
-    for patch in range(len(words)):
-        for level in range(cells.shape[1]):
-            for i in range(words.shape[1]):
-                pooled[cells[patch, level], words[patch, i]] += weights[patch, i]
+                word, weight = np.uint32(words[patch, i]), weights[patch, i]
+                held = pooled[cell, word]
+                pooled[cell, word] = max(held, weight) if maximum else held + weight

@@ -1,4 +1,4 @@
-"""Descriptors of colour."""
+"""Descriptors of colour. No patch is weak: a flat one still has a colour."""
 
 from functools import cache
 
@@ -9,25 +9,20 @@ from ...decoding.pictures import Decoding
 from ...kernels.describing.colour_statistics import BINS, DEVIATION_GAIN, VALUES, colour_statistics
 from ...kernels.describing.sift import BYTE_SCALE
 from ...kernels.describing.symmetry import Poses, poses_of
-from ...kernels.patches import normalise_contrast, pixel_patches, weigh_tints
+from ...kernels.patches import normalise_contrast, pixel_patches
 from .base import Descriptor, Grid
 
 # Brightness changes with the light more than hue does, and a deviation is smaller than a mean.
+_PLANE_GAINS = np.array([0.5, 1.5, 1.5], np.float32)
 _STATISTICS_GAINS = np.tile(
-    BYTE_SCALE * np.outer([1, 2 / DEVIATION_GAIN], [0.5, 1.5, 1.5]).ravel(), BINS * BINS
+    BYTE_SCALE * np.outer([1, 2 / DEVIATION_GAIN], _PLANE_GAINS).ravel(), BINS * BINS
 ).astype(np.float32)
 
 
-class Colours(Descriptor):
-    """What the kinds of colour have in common. No patch is weak: a flat one still has a colour."""
-
-    IN_COLOUR = True
-
-
-class ColourStatistics(Colours):
+class ColourStatistics(Descriptor):
     """The mean and the deviation of brightness and two colour differences, in 4 × 4 bins."""
 
-    BINS_ACROSS, VALUES_PER_BIN = BINS, VALUES
+    BINS_ACROSS, VALUES_PER_BIN, IN_COLOUR = BINS, VALUES, True
 
     def grid(self, pixels: np.ndarray, bin_px: int) -> Grid:
         values, centres = colour_statistics(
@@ -51,10 +46,10 @@ class ColourStatistics(Colours):
         return _statistics_poses()
 
 
-class ColourBins(Colours):
+class ColourBins(Descriptor):
     """A square of bins, each its mean colour."""
 
-    VALUES_PER_BIN = 3
+    VALUES_PER_BIN, IN_COLOUR = 3, True
 
     def grid(self, pixels: np.ndarray, bin_px: int) -> Grid:
         values, centres = pixel_patches(
@@ -81,7 +76,7 @@ class Tints(ColourBins):
         return super().grid(cv2.cvtColor(pixels, cv2.COLOR_RGB2YCrCb), bin_px)
 
     def appearance(self, values: np.ndarray) -> np.ndarray:
-        return weigh_tints(super().appearance(values))
+        return super().appearance(values) * np.tile(_PLANE_GAINS, 4)
 
 
 @cache

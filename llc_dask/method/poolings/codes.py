@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...kernels.pooling.pyramid import pool_maximum, pool_sum
+from ...kernels.pooling.pyramid import pool_codes
 from ..codings.base import Coder, Codes, Neighbours
 from .base import Entries, Pooling
 
@@ -16,8 +16,7 @@ class CodePooling(Pooling):
     def add(
         self, coder: Coder, found: Neighbours, codes: Codes, cells: np.ndarray, pooled: np.ndarray
     ) -> None:
-        gather = pool_maximum if self.TAKES_MAXIMUM else pool_sum
-        gather(*codes, cells, pooled.reshape(self.cells, -1))
+        pool_codes(*codes, cells, self.TAKES_MAXIMUM, pooled.reshape(self.cells, -1))
 
     def entries(self, coder: Coder, found: Neighbours, codes: Codes) -> Entries:
         return codes

@@ -2,8 +2,14 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from llc_dask.kernels.coding.llc import llc_codes
-from llc_dask.kernels.coding.neighbours import WordIndex
+from examples.llc_in_numpy import llc
+from llc_dask.method.codings.base import Coder
+from llc_dask.method.codings.llc import Llc
+
+
+def llc_codes(rows, words, **settings):
+    coder = Coder(Llc(**settings), words, {})
+    return coder.solve(coder.search(rows))
 
 
 def points(count, dimension=20, seed=0):
@@ -13,17 +19,15 @@ def points(count, dimension=20, seed=0):
 @pytest.mark.parametrize(("k", "beta"), [(1, 0.03), (2, 1e-4), (5, 0.03), (5, 1e-4), (30, 0.01)])
 def test_matches_the_obvious_solve(k, beta):
     words, rows = points(60), points(150, seed=1)
-    nearest, weights = llc_codes(rows, WordIndex(words), neighbours=k, beta=beta)
-    for row, chosen, found in zip(rows, nearest, weights, strict=True):
-        offsets = words[chosen].astype(float) - row
-        covariance = offsets @ offsets.T
-        expected = np.linalg.solve(covariance + beta * np.trace(covariance) * np.eye(k), np.ones(k))
-        np.testing.assert_allclose(found, expected / expected.sum(), atol=1e-4)
+    nearest, weights = llc_codes(rows, words, neighbours=k, beta=beta)
+    codes = np.zeros((len(rows), len(words)))
+    np.put_along_axis(codes, nearest, weights, axis=1)
+    np.testing.assert_allclose(codes, llc(rows, words, k, beta), atol=1e-4)
 
 
 def test_minimises_its_objective():
     words, row = points(60).astype(float), points(1, seed=1)
-    (nearest,), (weights,) = llc_codes(row, WordIndex(words), neighbours=5, beta=0.03)
+    (nearest,), (weights,) = llc_codes(row, words, neighbours=5, beta=0.03)
     ridge = 0.03 * np.square(words[nearest] - row).sum()
     best = minimize(
         lambda w: np.square(row - w @ words[nearest]).sum() + ridge * w @ w,
@@ -39,5 +43,5 @@ def test_minimises_its_objective():
 def test_a_descriptor_on_twin_words_or_at_zero_has_a_finite_code(twins, beta):
     words = points(8).repeat(twins, axis=0)
     rows = np.vstack([words, np.zeros((1, 20))])
-    _, weights = llc_codes(rows, WordIndex(words), neighbours=5, beta=beta)
+    _, weights = llc_codes(rows, words, neighbours=5, beta=beta)
     np.testing.assert_allclose(weights.sum(axis=1), 1, atol=1e-4)

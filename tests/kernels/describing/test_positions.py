@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from llc_dask.kernels.describing.positions import with_positions, with_weighted_positions
+from llc_dask.kernels.describing.positions import with_positions
 
 
 @pytest.mark.parametrize("count", [0, 1, 500])
@@ -12,7 +12,3 @@ def test_matches_the_obvious_version(count):
     joined = with_positions(values, centres, 50, 80)
     shares = ((centres + 0.5) / (80, 50)).clip(0, 1)
     np.testing.assert_array_equal(joined, np.hstack([values, np.rint(255 * shares)]))
-
-    rows = random.random((count, 5), np.float32)
-    weighted = with_weighted_positions(rows, joined, np.float32(0.25))
-    np.testing.assert_array_equal(weighted, np.hstack([rows, joined[:, -2:] / 4]))

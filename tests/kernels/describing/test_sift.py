@@ -1,34 +1,10 @@
 import numpy as np
 import pytest
-from scipy.ndimage import convolve1d
 
+from examples.llc_in_numpy import dense_sift
 from llc_dask.kernels.describing.sift import BYTE_SCALE, DenseSift
 
 PLAIN = {"padding_px": 0, "smooth": False, "min_contrast": 0}
-
-
-def slow_sift(image, step, size):
-    down, across = np.gradient(image.astype(float))
-    angle = np.arctan2(down, across) / (np.pi / 4)
-    distance = np.abs((angle[..., None] - np.arange(8) + 4) % 8 - 4)
-    planes = np.hypot(down, across)[..., None] * np.maximum(1 - distance, 0)
-    offsets = np.arange(1 - size, size)
-    for axis in (0, 1):
-        planes = convolve1d(planes, 1 - np.abs(offsets) / size, axis=axis, mode="nearest")
-    window = [np.exp(-(((b - 1.5) * size + offsets) ** 2) / (8 * size**2)).mean() for b in range(4)]
-    patches = []
-    for y in range(0, image.shape[0] - 3 * size, step):
-        for x in range(0, image.shape[1] - 3 * size, step):
-            patch = np.concatenate(
-                [
-                    window[row] * window[column] * planes[y + row * size, x + column * size]
-                    for row in range(4)
-                    for column in range(4)
-                ]
-            )
-            patch = np.minimum(patch / np.linalg.norm(patch), 0.2)
-            patches.append(patch / np.linalg.norm(patch))
-    return np.array(patches)
 
 
 def noise(shape, seed=0):
@@ -40,8 +16,9 @@ def noise(shape, seed=0):
 )
 def test_matches_the_obvious_version(step, size):
     image = noise((41, 53))
-    values, _, _ = DenseSift(step_px=step, bin_px=size, **PLAIN)(image)
-    expected = slow_sift(image, step, size)
+    values, centres, _ = DenseSift(step_px=step, bin_px=size, **PLAIN)(image)
+    expected, its_centres = dense_sift(image, step, size)
+    np.testing.assert_array_equal(centres.reshape(-1, 2), its_centres)
     np.testing.assert_allclose(values.reshape(-1, 128) * BYTE_SCALE, expected, atol=BYTE_SCALE)
 
 
