@@ -1,8 +1,9 @@
-"""This checkout's presets beside the released default, in turns, each from a cold cache.
+"""This checkout's presets beside those of the last release, in turns, each from a cold cache.
 
     python -m benchmarks.release IMAGES [--presets default,fast] [--rounds N]
 
 Needs git's history, and an otherwise idle machine. Both use the libraries installed here.
+Each round has a split of its own, which both get.
 """
 
 import argparse
@@ -11,12 +12,12 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchmarks.measuring import Run, folder_bytes, measure, print_cpu, print_table, race, run_job
 
-RELEASE = "c3fc037"
+RELEASE = "cd2f848"
 CHECKOUT = Path(__file__).resolve().parents[1]
 PREDICTIONS = 5
 
@@ -27,6 +28,7 @@ class Entrant:
     preset: str
     images: Path
     out: Path
+    accuracies: list[float] = field(default_factory=list)  # of each round
 
     @property
     def program(self) -> list[str]:
@@ -38,13 +40,22 @@ class Entrant:
         self._run(Path("digits"), per_class=5)
 
     def run(self) -> Run:
-        return self._run(self.images, per_class=30)
+        usage, report = self._run(self.images, per_class=30)
+        self.accuracies.append(100 * report["mean_class_accuracy"])
+        return usage, report
 
     def predict_seconds(self, image: Path) -> float:
         return measure([*self.program, "predict", self.out / "model.npz", image]).seconds
 
     def _run(self, images: Path, per_class: int) -> Run:
-        options = "--preset", self.preset, "--train-per-class", per_class
+        options = (
+            "--preset",
+            self.preset,
+            "--train-per-class",
+            per_class,
+            "--seed",
+            len(self.accuracies),
+        )
         usage, report = run_job(images, self.out, *options, program=self.program)
         report["cache_bytes"] = folder_bytes(self.out / "cache")
         shutil.rmtree(self.out / "cache")
@@ -67,18 +78,28 @@ def predict_milliseconds(entrants: dict[str, Entrant], image: Path) -> dict[str,
     return {name: 1000 * statistics.median(turn[name] for turn in turns) for name in entrants}
 
 
-def compare(images: Path, presets: list[str], rounds: int, scratch: Path) -> None:
+def compare(images: Path, preset: str, rounds: int, scratch: Path) -> None:
     image = min(path for path in images.glob("*/[!.]*") if path.is_file())
-    entrants = {"the release": Entrant(unpack_release(scratch), "default", images, scratch / "old")}
-    entrants |= {f"`{name}`": Entrant(CHECKOUT, name, images, scratch / name) for name in presets}
+    entrants = {
+        "the release": Entrant(unpack_release(scratch), preset, images, scratch / "old"),
+        "this checkout": Entrant(CHECKOUT, preset, images, scratch / "new"),
+    }
     for entrant in entrants.values():
         entrant.warm_up()
 
-    medians = race(images.name, {name: one.run for name, one in entrants.items()}, rounds)
+    medians = race(f"`{preset}`", {name: one.run for name, one in entrants.items()}, rounds)
     waits = predict_milliseconds(entrants, image)
     print_table(
-        [images.name, "cache, MB", "`predict` of one image, ms"],
-        [(name, report["cache_bytes"] / 1e6, waits[name]) for name, (_, report) in medians.items()],
+        [f"`{preset}`", "mean accuracy", "cache, MB", "`predict` of one image, ms"],
+        [
+            (
+                name,
+                statistics.fmean(entrants[name].accuracies),
+                report["cache_bytes"] / 1e6,
+                waits[name],
+            )
+            for name, (_, report) in medians.items()
+        ],
     )
 
 
@@ -90,8 +111,8 @@ def main() -> None:
     arguments = parser.parse_args()
     print_cpu()
     with tempfile.TemporaryDirectory(dir=".") as scratch:
-        presets = arguments.presets.split(",")
-        compare(arguments.images, presets, arguments.rounds, Path(scratch).resolve())
+        for preset in arguments.presets.split(","):
+            compare(arguments.images, preset, arguments.rounds, Path(scratch).resolve())
 
 
 if __name__ == "__main__":

@@ -26,9 +26,8 @@ class Graph:
     def compute(self, wanted: Sequence[TaskRef]) -> list[Any]:
         return list(self._workers.get(self._tasks, [task.key for task in wanted]))
 
-    def keep(self, wanted: Sequence[TaskRef]) -> list[Any]:
-        """Their results, left where they are made, as inputs of later graphs."""
-        return self._workers.keep(self._tasks, [task.key for task in wanted])
+    def keep(self, wanted: Sequence[TaskRef], *, dealt: bool = False) -> list[Any]:
+        return self._workers.keep(self._tasks, [task.key for task in wanted], dealt=dealt)
 
     def total(self, terms: Sequence[TaskRef]) -> TaskRef:
         """Their sum, as a tree. Its order is fixed, so it has the same bits on any cluster."""

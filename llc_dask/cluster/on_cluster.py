@@ -7,8 +7,10 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from copy import copy
 from dataclasses import replace
 from functools import partial
+from itertools import cycle
 from typing import Any
 
 import dask
@@ -86,6 +88,7 @@ class ClusterWorkers(Workers):
         self.ledger: Ledger = {}
         self.work_and_span: dict[str, tuple[float, float]] = {}  # by stage
         self._cluster, self._client = cluster, cluster.client
+        self.is_one_machine = bool(cluster.foreman)
         self._expectation = expectation or Expectation(__version__, (), None)
         self._topic = f"llc-dask-{self._client.id}"
         self._shares: dict[str, float] = {}  # of the long tasks that are running
@@ -105,7 +108,6 @@ class ClusterWorkers(Workers):
         return len(self._client.nthreads())
 
     def task(self, function: Callable[..., Any], *, one_of: int = 0) -> CheckedTask:
-        # Only our own workers are known to share one machine's cores.
         spare = self._cluster.size // (one_of * self._callers) if one_of else 1
         return CheckedTask(function, spare, self._expectation, self._topic)
 
@@ -131,11 +133,15 @@ class ClusterWorkers(Workers):
             "Give each worker more, or use fewer words or pooling levels."
         )
 
-    def keep(self, graph: Any, keys: list) -> list[Future]:
+    def keep(self, graph: Any, keys: list, *, dealt: bool = False) -> list[Future]:
         if isinstance(graph, dict):  # Dask would hash a plain one, by pickling all its values
             graph = HighLevelGraph.from_collections(uuid.uuid4().hex, graph)
         with _sending, dask.config.set(_LARGE_GRAPHS):
-            return list(self._client.get(graph, keys, sync=False))
+            futures = list(self._client.get(graph, keys, sync=False))
+        if not (dealt and (workers := self._client.nthreads())):
+            return futures
+        move = partial(self._client.submit, copy, allow_other_workers=True, pure=False)
+        return [move(one, workers=worker) for one, worker in zip(futures, cycle(workers))]
 
     def map(self, function: Callable[[Any], Any], items: Sequence) -> list[Any]:
         graph = Graph(self)

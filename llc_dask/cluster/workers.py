@@ -20,6 +20,8 @@ in_use: ContextVar[Workers | None] = ContextVar("workers", default=None)
 
 
 class Workers(ABC):
+    is_one_machine = True  # so a lone task can borrow all their cores
+
     def __init__(self, progress: Progress | None = None) -> None:
         self.progress = progress or Progress(quiet=True)
         self.seconds: dict[str, float] = {}  # by stage
@@ -37,8 +39,8 @@ class Workers(ABC):
     def get(self, graph: Any, keys: Any, *, after_crash: Any = None, **_: Any) -> Any:
         """The results of some of a graph's tasks. This is what Dask calls a scheduler."""
 
-    def keep(self, graph: Any, keys: list) -> list[Any]:
-        """The same, but left where they are made, as inputs of later graphs."""
+    def keep(self, graph: Any, keys: list, *, dealt: bool = False) -> list[Any]:
+        """The same, but as inputs of later graphs: left where they are made, or `dealt` round."""
         return list(self.get(graph, keys))
 
     @abstractmethod

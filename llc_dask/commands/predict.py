@@ -69,9 +69,9 @@ class Answering:
         places: list = [(images[0], tile) for tile in scored.tiles]
         places = places or [(image, image.region) for image in images]
         rows = zip(*scored.best, strict=True)
-        for place, error in zip(places, scored.errors, strict=True):
+        for (image, region), error in zip(places, scored.errors, strict=True):
             best = next(rows) if error in ("", BLANK) else ()
-            yield Answered(*place, [Answer(error=error)] if error else self.answers(*best))
+            yield Answered(image, region, [Answer(error=error)] if error else self.answers(*best))
 
 
 def predict(

@@ -27,6 +27,7 @@ from .settings import Channel
 _CHUNK_ROWS, _MOST_CHUNKS = 8192, 64
 _RACE_ROWS_PER_WORD = 24
 _RACE_PASSES = 3
+_NEARLY_ALL = 0.75  # of the sample; a larger subsample would only repeat the last passes
 
 
 class _Sample(NamedTuple):
@@ -42,7 +43,8 @@ def learn_channel(values: Any, channel: Channel, seed: int) -> Codebook:
         (sample,) = graph.keep([graph.add(_prepare, values, channel, seed)])
         ((count, starts),) = graph.compute([graph.add(_size_and_starts, sample)])
         ends = [*range(0, count, max(_CHUNK_ROWS, -(-count // _MOST_CHUNKS))), count]
-        chunks = graph.keep([graph.add(_points, sample, slice(*two)) for two in pairwise(ends)])
+        parts = [graph.add(_points, sample, slice(*two)) for two in pairwise(ends)]
+        chunks = graph.keep(parts, dealt=True)  # or every pass would run where the sample is
     shape = tuple(np.diff(ends).tolist()), (channel.word_width,)
     points = da.Array({(name, n, 0): one for n, one in enumerate(chunks)}, name, shape, "f4")
     words = k_means(points, starts, channel.codebook.passes)
@@ -77,7 +79,7 @@ def k_means(points: da.Array, starts: Sequence[np.ndarray], passes: int) -> np.n
     size = max(_RACE_ROWS_PER_WORD * len(starts[0]), _CHUNK_ROWS)
     runners = [move(size, words, _RACE_PASSES) for words in starts]
     words = min(runners, key=judge) if starts[1:] else runners[0]
-    while (size := 2 * size) < len(points):
+    while (size := 2 * size) < _NEARLY_ALL * len(points):
         words = move(size, words, 2)
     return move(len(points), words, passes)
 

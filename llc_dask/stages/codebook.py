@@ -1,11 +1,9 @@
 """Codebook: every partition gives a few training descriptors, and k-means learns the words."""
 
 import os
-import threading
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from importlib import import_module
 from itertools import islice
 
 import numpy as np
@@ -28,7 +26,7 @@ from ..partitioned.surveys import Rows
 
 VERSION = 3
 # Multiplications in a pass. Under this, a pass is too short to repay its trip through a scheduler.
-_LEAST_SPREAD = 2e10
+_LEAST_PRODUCTS = 2e10
 _PARTITIONS_PER_TASK = 4  # one partition's training images are too little work for a task
 Share = tuple[Rows, dict[int, list[int]]]  # with how many descriptors each gives to each channel
 
@@ -80,8 +78,8 @@ def learn_codebook(
     return Embedding.of(settings, [codebooks[number] for number in sorted(codebooks)], ranges)
 
 
-def is_spread(channel: Channel) -> bool:
-    return channel.codebook.sample * channel.codebook.words * channel.word_width >= _LEAST_SPREAD
+def is_large(channel: Channel) -> bool:
+    return channel.codebook.sample * channel.codebook.words * channel.word_width >= _LEAST_PRODUCTS
 
 
 def _learn(
@@ -90,15 +88,14 @@ def _learn(
     missing: Mapping[int, tuple[Block, Channel]],
     seed: int,
 ) -> dict[int, Codebook]:
-    """`learn` runs in a task for a small codebook. For a large one it drives all the workers."""
-    large = [number for number, (_, channel) in missing.items() if is_spread(channel)]
-    if large:  # imported while the client has only to wait
-        threading.Thread(target=import_module, args=["dask_ml.cluster.k_means"]).start()
+    """`learn` runs in a task, or for a large codebook drives the workers of several machines."""
+    workers = current_workers()
+    large = [n for n, (_, one) in missing.items() if is_large(one) and not workers.is_one_machine]
     # All channels are sampled at once, so each image is read once.
-    graph = Graph(current_workers())
+    graph = Graph(workers)
     drawn = [graph.add(sample_partitions, workspace, seed, its) for its in shares]
     kept = graph.keep([graph.add(join_samples, number, *drawn) for number in missing])
-    samples, graph = dict(zip(missing, kept, strict=True)), Graph(current_workers())
+    samples = dict(zip(missing, kept, strict=True))
     small = {
         number: graph.add(
             learn, samples[number], *missing[number], seed, one_of=len(missing) - len(large)

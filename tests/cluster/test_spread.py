@@ -54,7 +54,7 @@ def test_rounds_solve_the_problem_of_the_single_stream(spread, run, tmp_path):
 
 def test_kills_cost_a_round(stagehand, spread, tmp_path):
     out, flags = tmp_path / "out", [*SPREAD_FLAGS, "--workers", 2]
-    stagehand.choose_pattern(r"read .*/describe/\w+/histograms_4/c/0/0", 2)  # for the codebook
+    stagehand.choose("codebook")
     job = stagehand.run(spread.images, out, *flags)
     held = stagehand.held(job)
     for states in (5, 13):
@@ -92,7 +92,8 @@ def test_one_worker_makes_a_damaged_state_or_model_again(stagehand, spread, run,
 def test_dask_ml_makes_its_passes_on_the_workers(client, run, images):
     with get_task_stream(client) as stream:
         run(images, preset="llc", set=SPREAD)
-    passes = [task for task in stream.data if "argmin" in str(task["key"])]
+    passes = [task for task in stream.data if "centers_dense" in str(task["key"])]
+    assert len({task["worker"] for task in passes}) == 2
     assert len(passes) >= 3 * 3 + 2, {str(task["key"])[:24] for task in stream.data}
 
 
