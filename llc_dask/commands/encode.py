@@ -19,7 +19,6 @@ from ..partitioned.features import Features
 from ..partitioned.partitions import Workspace
 from ..partitioned.surveys import ImageSet, Surveyed
 from ..progress import Progress
-from ..splitting.relations import Relations
 from ..stages.encoding import features_of
 from ..storage.location import Location
 from ..storage.outputs import Output
@@ -51,11 +50,9 @@ def encode(
             progress.say(f"Skipped {path}: {reason}")
 
         workspace = Workspace(job.cache, settings, False, missing_ok=True, fingerprints=False)
-        ids = DescribedImages.readable_in(image_set)
+        described = DescribedImages.of(workspace, image_set)
         with workers.stage("export"):
-            features = stages.encode(
-                DescribedImages(workspace, image_set, Relations(), ids), embedding
-            )
+            features = stages.encode(described, embedding)  # it finds them all stored
             if (images := features.images) and suffix == ".mat":
                 values = np.concatenate(workers.compute(features.to_dask()))
                 matlab.write_features(target, values, images)

@@ -57,7 +57,7 @@ def score_tiles(model: Model, whole: Raster, tiles: Sequence[Region], top: int) 
         return score_partition(None, "", top, images, model)
 
     parts = current_workers().map(score, range(0, len(tiles), _TILES_PER_TASK))
-    best = Best(*map(np.concatenate, zip(*(part.best for part in parts), strict=True)))
+    best = Best.joined(part.best for part in parts)
     return Scored([error for part in parts for error in part.errors], best, [whole.remark], tiles)
 
 

@@ -44,11 +44,7 @@ class Raster:
     def reduced(self, longest_side: int) -> "Raster":
         """For an overview of a vast image."""
         size = draft_size(self.image.size, min(longest_side, max(self.image.size)))
-        return replace(
-            self,
-            image=(image := self.image.resize(size, Image.Resampling.BOX)),
-            full_size=image.size,
-        )
+        return replace(self, image=self.image.resize(size, Image.Resampling.BOX), full_size=size)
 
     def serves(self, mode: str, least_side: int) -> bool:
         """Whether reading the source again for this mode and size would give the same."""

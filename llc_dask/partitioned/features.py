@@ -48,10 +48,8 @@ class Features(Selection):
         ends = np.flatnonzero(np.diff(partitions[order], prepend=-1, append=-1))
         batches = self[order].batches(ends[ends.searchsorted(range(0, len(self), BATCH_ROWS))])
         # The embedding travels once, and not with every chunk.
-        chunks = [
-            partial(FeatureBatches, self.workspace, spans=[one], is_kept=self.is_kept)
-            for one in batches.spans
-        ]
+        batch_of = partial(FeatureBatches, self.workspace, is_kept=self.is_kept)
+        chunks = [partial(batch_of, spans=[one]) for one in batches.spans]
         array = array_of("batches", chunks, batches.sizes).map_blocks(
             current_workers().task(partial(read_batch, function)),
             delayed(self.embedding, name=f"embedding-{uuid.uuid4().hex}", traverse=False),
@@ -64,20 +62,15 @@ class Features(Selection):
 
     def batches(self, cuts: Sequence[int] | np.ndarray = ()) -> FeatureBatches:
         """In equal batches, or cut at those rows. Wide ones are cut further, to fit in memory."""
-        most = min(
-            rows_in_budget(self.embedding.dimension), 2 * BATCH_ROWS if len(cuts) else BATCH_ROWS
-        )
+        most = min(rows_in_budget(self.embedding.dimension), BATCH_ROWS * (2 if len(cuts) else 1))
         places, starts = self.places_in(self.stored_ids), np.cumsum([0, *map(len, self.stored_ids)])
         runs, spans = starts.searchsorted(places, "right") - 1, []
         for start, stop in pairwise(sorted({0, *cuts, len(self)})):
             for rows in np.array_split(np.arange(start, stop), -((start - stop) // most)):
                 run, offsets = runs[rows], places[rows] - starts[runs[rows]]
-                spans.append(
-                    [Span(self.stored[run[at[0]]], offsets[at], at) for at in in_runs(run)]
-                )
-        return FeatureBatches(
-            self.workspace, self.embedding, spans or [[]], self.is_kept, self.source
-        )
+                spans += [[Span(self.stored[run[at[0]]], offsets[at], at) for at in in_runs(run)]]
+        how = self.is_kept, self.source
+        return FeatureBatches(self.workspace, self.embedding, spans or [[]], *how)
 
     def standardised(self) -> Self:
         """Scaled by the mean and deviation of these rows, in channels whose settings ask for it."""

@@ -11,7 +11,7 @@ from ..datasets.survey import Survey
 from ..decoding.depth import Ranges, shared_ranges
 from ..method.augmentation import copies_by_class, transforms_of
 from ..splitting.folds import in_runs, numbered
-from ..splitting.relations import Relations
+from ..splitting.relations import Relations, given_groups
 from .partitions import Workspace
 from .surveys import ImageSet, Rows
 
@@ -27,9 +27,13 @@ class Selection:
     relations: Relations
     ids: np.ndarray  # of each row: its image's number and, below that, its transform's
 
-    @staticmethod
-    def readable_in(image_set: ImageSet) -> np.ndarray:
-        return _FORMS * np.flatnonzero([isinstance(one, Survey) for one in image_set.findings])
+    @classmethod
+    def of(cls, workspace: Workspace, image_set: ImageSet, *more: Any) -> Self:
+        """A row for each readable image."""
+        ids = _FORMS * np.flatnonzero([isinstance(one, Survey) for one in image_set.findings])
+        return cls(
+            workspace, image_set, Relations(given_groups(image_set.images, None)), ids, *more
+        )
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -73,9 +77,8 @@ class Selection:
     @property
     def groups(self) -> np.ndarray:
         """Rows with the same number are related, and must stay on one side of any split."""
-        return numbered([self.relations.unit_of(i.path) for i in self.image_set.images])[
-            self.numbers
-        ]
+        units, pairs = self.relations.units, enumerate(self.image_set.images)
+        return numbered([units.get(image.path, number) for number, image in pairs])[self.numbers]
 
     @property
     def is_original(self) -> np.ndarray:

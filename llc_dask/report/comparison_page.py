@@ -38,13 +38,8 @@ def curves(comparison: Comparison) -> Iterator[Chart]:
         lines = defaultdict(list)
         for one in sorted(comparison.variants, key=lambda one: float(one.changes[key])):
             others = " ".join(f"{k}={value}" for k, value in one.changes.items() if k != key)
-            point = Point(
-                float(one.changes[key]),
-                100 * one.mean,
-                True,
-                (100 * one.interval[0], 100 * one.interval[1]),
-            )
-            lines[others].append(point)
+            bounds = 100 * one.interval[0], 100 * one.interval[1]
+            lines[others].append(Point(float(one.changes[key]), 100 * one.mean, True, bounds))
         log = ticks[0] > 0 and ticks[-1] >= _LEAST_RATIO_FOR_LOG * ticks[0]
         yield Chart(Axis(key, ticks, log), _accuracy_axis(comparison.variants), dict(lines))
 

@@ -5,7 +5,7 @@ import logging
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from scipy import sparse
@@ -80,27 +80,16 @@ def confusion_figure(confusion: sparse.csr_array, classes: Sequence[str], kind: 
         axes = figure.add_axes((margin / width, bottom, side / width, tall), xticks=[], yticks=[])
         _draw_cells(axes, PALETTE[ink], count, kind)
         # As text, since hundreds of ticks take seconds.
-        gap = 0.05 * count / side
+        gap, write = 0.05 * count / side, partial(axes.text, size=points, ha="center", va="center")
         for number, name in zip(shown, names, strict=True):
-            axes.text(-gap, number + 0.5, name, size=points, ha="right", va="center")
-            axes.text(
-                number + 0.5, count + gap, name, size=points, ha="center", va="top", rotation=90
-            )
-        figure.text(
-            0.2 / width, bottom + tall / 2, "True class", rotation=90, ha="center", va="center"
-        )
+            write(-gap, number + 0.5, name, ha="right")
+            write(number + 0.5, count + gap, name, va="top", rotation=90)
+        middle = bottom + tall / 2
+        figure.text(0.2 / width, middle, "True class", rotation=90, ha="center", va="center")
         figure.text((margin + side / 2) / width, 0.12 / height, "Predicted class", ha="center")
         for row, column, images in cells_of(confusion) if count <= MOST_CLASSES_WITH_COUNTS else ():
             colour = "white" if ink[row, column] > DARK else "black"
-            place = column + 0.5, row + 0.5
-            axes.text(
-                *place,
-                str(images),
-                size=min(points, 120 / count),
-                color=colour,
-                ha="center",
-                va="center",
-            )
+            write(column + 0.5, row + 0.5, str(images), size=min(points, 120 / count), color=colour)
         bar = figure.add_axes(
             ((margin + side + 0.15) / width, bottom, 0.18 / width, tall), xticks=[]
         )
@@ -126,10 +115,8 @@ def charts_figure(charts: Sequence[Chart], kind: str) -> bytes:
     names = [name for chart in charts for name in chart.lines]
     with drawing(names, (4.2 * max(len(charts), 1), 3.6)) as figure:
         for number, chart in enumerate(charts):
-            _draw_chart(
-                chart,
-                figure.add_axes(((number + 0.18) / len(charts), 0.16, 0.76 / len(charts), 0.78)),
-            )
+            box = (number + 0.18) / len(charts), 0.16, 0.76 / len(charts), 0.78
+            _draw_chart(chart, figure.add_axes(box))
         return saved(figure, kind)
 
 

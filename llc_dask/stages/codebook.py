@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -65,10 +66,8 @@ def learn_codebook(
     codebooks, missing = dict[int, Codebook](), dict[int, tuple[Block, Channel]]()
     for number, channel in enumerate(settings.channels.values()):
         versions = VERSION, stored_descriptors.VERSION, channel.descriptor.VERSION
-        block = Block(
-            workspace.cache, "codebook", key_of(versions, channel.learned_settings, inputs)
-        )
-        missing[number] = block, channel
+        key = key_of(versions, channel.learned_settings, inputs)
+        missing[number] = (block := Block(workspace.cache, "codebook", key)), channel
         with suppress(Damaged):
             codebooks[number] = Codebook.from_arrays(block.read().arrays)
             del missing[number]
@@ -96,12 +95,8 @@ def _learn(
     drawn = [graph.add(sample_partitions, workspace, seed, its) for its in shares]
     kept = graph.keep([graph.add(join_samples, number, *drawn) for number in missing])
     samples = dict(zip(missing, kept, strict=True))
-    small = {
-        number: graph.add(
-            learn, samples[number], *missing[number], seed, one_of=len(missing) - len(large)
-        )
-        for number in missing.keys() - large
-    }
+    add = partial(graph.add, learn, one_of=len(missing) - len(large))
+    small = {n: add(samples[n], *missing[n], seed) for n in missing.keys() - large}
     codebooks = dict(zip(small, graph.compute([*small.values()]), strict=True))
     return codebooks | {number: learn(samples[number], *missing[number], seed) for number in large}
 

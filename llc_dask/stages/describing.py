@@ -18,7 +18,6 @@ from ..partitioned.descriptors import DescriptorSource
 from ..partitioned.partitions import Partition, Workspace, by_path_hash, map_partitions, to_bag
 from ..partitioned.surveys import ImageSet, Surveyed
 from ..progress import Progress
-from ..splitting.relations import Relations, given_groups
 from ..storage.location import Location
 from ..storage.outputs import open_cache
 
@@ -96,9 +95,7 @@ def describe(
         surveyed = map_partitions(partial(describe_partition, workspace), images, chosen)
         groups = getattr(images, "groups", None) or [one.partition.files() for one in surveyed]
         image_set = ImageSet(groups, surveyed)
-    relations = Relations(given_groups(image_set.images, None))
-    ids = DescribedImages.readable_in(image_set)
-    return DescribedImages(workspace, image_set, relations, ids, source)
+    return DescribedImages.of(workspace, image_set, source)
 
 
 def describe_partition(workspace: Workspace, images: Sequence[ImageFile]) -> Surveyed:

@@ -48,6 +48,7 @@ def encode(
         A row for each row of `descriptors`.
     """
     workspace, source = descriptors.workspace, descriptors.source
+    keep = keep and workspace.cache is not None
     ours, theirs = (
         [channel.descriptor for channel in one.settings.channels.values()]
         for one in (workspace, codebook)

@@ -17,7 +17,7 @@ def evaluate(classifier: Classifier, features: Features, experiment: Experiment)
     features = replace(features, embedding=classifier.embedding)
     trained, test, validation = (features[experiment.sides == s] for s in (TRAIN, TEST, VALIDATION))
     originals = trained[trained.is_original]
-    scores = np.concatenate(current_workers().compute(classifier.scores(test)))
+    chunks = current_workers().compute(classifier.scores(test))
 
     def predictions(rows: Features, winners: Best) -> list[Prediction]:
         columns = (column[:, 0].tolist() for column in winners)
@@ -29,8 +29,10 @@ def evaluate(classifier: Classifier, features: Features, experiment: Experiment)
     return SplitOutcome(
         classes=classifier.classes,
         train=predictions(originals, classifier.winners(originals)),
-        test=predictions(test, Best.of(scores, classifier.svm.temperature)),
-        scores=scores,
+        test=predictions(
+            test, Best.joined(Best.of(one, classifier.svm.temperature) for one in chunks)
+        ),
+        scores=np.concatenate(chunks),
         unscored=experiment.unscored,
         copies=len(trained) - len(originals),
         words=[len(words) for words in classifier.embedding.words.values()],

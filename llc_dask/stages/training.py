@@ -56,7 +56,7 @@ class Classifier:
     def winners(self, features: Features) -> Best:
         best = partial(Best.of, temperature=self.svm.temperature)
         chunks = self.scores(features).map_blocks(best, meta=np.empty((0, 0)))
-        return Best(*map(np.concatenate, zip(*current_workers().compute(chunks), strict=True)))
+        return Best.joined(current_workers().compute(chunks))
 
     def accuracy(self, features: Features) -> float:
         """The mean per class, against the rows' own labels."""

@@ -1,5 +1,6 @@
 """A trained SVM, from features to scores and probabilities."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -26,6 +27,10 @@ class Best(NamedTuple):
         best = np.argsort(-scores, axis=1, kind="stable")[:, :top].copy()
         chances = probabilities(scores, temperature) if temperature else scores * np.nan
         return cls(best, *(np.take_along_axis(one, best, axis=1) for one in (scores, chances)))
+
+    @classmethod
+    def joined(cls, parts: Iterable[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 @dataclass(frozen=True)

@@ -42,8 +42,7 @@ class Goal(NamedTuple):
 
 @dataclass(eq=False)
 class _Svm:
-    goal: Goal
-    problem: Any  # on the workers
+    goal: Goal  # with its problem on the workers
     history: list[Epoch] = field(default_factory=list)
 
 
@@ -79,14 +78,14 @@ class Rounds:
         graph = Graph(self._workers)
         problems = graph.keep([graph.add(Problem, *goal.problem) for goal in goals])
         svms = [
-            _Svm(goal, problem, goal.checkpoints.history())
+            _Svm(goal._replace(problem=problem), goal.checkpoints.history())
             for goal, problem in zip(goals, problems, strict=True)
         ]
         with redirected() as update:  # the gap tells the progress, and not the tasks
             for _ in range(_RESTARTS):
                 with suppress(Damaged):
                     return self._train(svms, update)
-                svms = [_Svm(svm.goal, svm.problem) for svm in svms]
+                svms = [_Svm(svm.goal) for svm in svms]
             return self._train(svms, update)
 
     def _train(self, svms: Sequence[_Svm], update: Update) -> list[Any]:
@@ -120,7 +119,7 @@ class Rounds:
             for place, state, span in zip(places, states[number], _spans(places), strict=True):
                 its = (add(part_of, rows, number, np.s_[:, span]) for rows in scores)
                 proposals[number] += [
-                    add(steps.propose, place, state, svm.problem, self._sketch, *its)
+                    add(steps.propose, place, state, svm.goal.problem, self._sketch, *its)
                 ]
 
         total = graph.total(
@@ -153,7 +152,7 @@ class Rounds:
 
     def _add_end(self, graph: Graph, svm: _Svm) -> TaskRef:
         places = [place for band in self._bands for place in self._places(svm, band)]
-        parts = (graph.add(steps.last_model, one, svm.problem, self._origin) for one in places)
+        parts = (graph.add(steps.last_model, one, svm.goal.problem, self._origin) for one in places)
         return graph.add(steps.end_training, svm.goal.finish, svm.history, places, *parts)
 
     def _places(self, svm: _Svm, band: Sequence[np.ndarray]) -> list[steps.Place]:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import zarr
 from PIL import Image
 
 from tests.support import llc_dask, read_report, stripes, table
@@ -78,6 +79,17 @@ def test_the_tutorial():
         "final/model.npz",
     ):
         assert os.path.getsize(made)
+
+
+def test_the_stages_manual(client):
+    exec(code_in("stages.md", "python"), names := {})
+    assert names["accuracy"] > 0.8 and names["own_accuracy"] > 0.8
+    assert set(names["two_classes"].labels) == {"birch", "oak"}
+    assert names["first_image"].shape[1] == 128
+    assert zarr.open("descriptors.zarr").shape == (names["starts"][-1], 128)
+    assert names["own_features"].embedding.dimension == 21 * len(names["own_words"])
+    assert table(llc_dask("predict", "staged.npz", "new").stdout)[0]["predicted"] == "oak"
+    assert "Freed" in llc_dask("clean", "store").stderr
 
 
 def test_the_python_manual(client):
