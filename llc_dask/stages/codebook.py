@@ -93,12 +93,13 @@ def _learn(
     # All channels are sampled at once, so each image is read once.
     graph = Graph(workers)
     drawn = [graph.add(sample_partitions, workspace, seed, its) for its in shares]
-    kept = graph.keep([graph.add(join_samples, number, *drawn) for number in missing])
-    samples = dict(zip(missing, kept, strict=True))
+    samples = {number: graph.add(join_samples, number, *drawn) for number in missing}
+    if large:  # they are learned in graphs of their own
+        samples = dict(zip(missing, graph.keep([*samples.values()]), strict=True))
     add = partial(graph.add, learn, one_of=len(missing) - len(large))
     small = {n: add(samples[n], *missing[n], seed) for n in missing.keys() - large}
     codebooks = dict(zip(small, graph.compute([*small.values()]), strict=True))
-    return codebooks | {number: learn(samples[number], *missing[number], seed) for number in large}
+    return codebooks | {n: learn(samples[n], *missing[n], seed) for n in large}
 
 
 def sample_partitions(
