@@ -23,7 +23,6 @@ words. A word that goes unused is replaced by one of the descriptors that are co
 
 import numpy as np
 
-from ..machine.jit import summing_kernel
 from ..machine.simd import aligned_zeros
 from .feature_sign import feature_sign
 
@@ -129,6 +128,8 @@ def learn_dictionary(
     >>> np.allclose(words, sample, atol=1e-3)
     True
     """
+    from scipy.sparse import csr_array  # `predict` does without it, and should not wait for it
+
     random = np.random.default_rng(seed)
     sample = np.asarray(sample, dtype=np.float32)
     word_count, dimensions = start.shape
@@ -144,14 +145,17 @@ def learn_dictionary(
     for _ in range(BATCHES):
         batch = sample[random.choice(len(sample), batch_size, replace=False)]
         indices, weights = SparseCoder(words, penalty=penalty)(batch)
+        rows = np.arange(batch_size).repeat(indices.shape[1])
+        codes = csr_array((weights.ravel(), (rows, indices.ravel())), (batch_size, word_count))
         idle_batches += 1
         idle_batches[indices[weights != 0]] = 0
         dead = np.flatnonzero(idle_batches >= IDLE_BATCHES_UNTIL_DEAD)
-        recruits = _worst_coded(batch, words, indices, weights, len(dead))
+        errors = np.square(batch - codes @ words).sum(axis=1)
+        worst = np.argsort(-errors, kind="stable")[: len(dead)]
+        recruits = np.unique(batch[worst[errors[worst] > 0]], axis=0)
 
-        code_products *= MEMORY
-        descriptor_products *= MEMORY
-        _accumulate(code_products, descriptor_products, batch, indices, weights)
+        code_products = MEMORY * code_products + (codes.T @ codes).toarray()
+        descriptor_products = MEMORY * descriptor_products + codes.T @ batch
         _improve_words(words, code_products, descriptor_products)
 
         dead = dead[: len(recruits)]
@@ -166,65 +170,12 @@ def _unit_length(vectors: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(vectors / np.where(norms > 0, norms, 1), dtype=np.float32)
 
 
-def _worst_coded(
-    batch: np.ndarray, words: np.ndarray, indices: np.ndarray, weights: np.ndarray, count: int
-) -> np.ndarray:
-    """Up to `count` distinct non-zero descriptors, among those with the largest residuals."""
-    if count == 0:
-        return batch[:0]
-    errors = _squared_errors(batch, words, indices, weights)
-    worst = np.argsort(-errors, kind="stable")[:count]
-    return np.unique(batch[worst[errors[worst] > 0]], axis=0)
-
-
-@summing_kernel
-def _squared_errors(
-    batch: np.ndarray, words: np.ndarray, indices: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    errors = np.empty(len(batch))
-    for row in range(len(batch)):
-        residual = batch[row].copy()
-        for place in range(np.count_nonzero(weights[row])):
-            _add_scaled(residual, -weights[row, place], words[indices[row, place]])
-        errors[row] = np.sum(residual * residual)
-    return errors
-
-
-@summing_kernel
-def _accumulate(
-    code_products: np.ndarray,
-    descriptor_products: np.ndarray,
-    batch: np.ndarray,
-    indices: np.ndarray,
-    weights: np.ndarray,
-) -> None:
-    """Add a batch to U and V."""
-    for row in range(len(batch)):
-        size = np.count_nonzero(weights[row])
-        for place in range(size):
-            word, weight = indices[row, place], weights[row, place]
-            _add_scaled(descriptor_products[word], weight, batch[row])
-            for other in range(size):
-                code_products[word, indices[row, other]] += weight * weights[row, other]
-
-
-@summing_kernel
 def _improve_words(
     words: np.ndarray, code_products: np.ndarray, descriptor_products: np.ndarray
 ) -> None:
     """Move each word in turn to its best direction, tⱼ / ‖tⱼ‖."""
+    others = code_products - np.diag(code_products.diagonal())
     for word in range(len(words)):
-        target = descriptor_products[word].copy()
-        for other in range(len(words)):
-            if other != word and code_products[word, other] != 0:
-                _add_scaled(target, -code_products[word, other], words[other])
-        norm = np.sqrt(np.sum(target.astype(np.float64) ** 2))
-        if norm > 0:
-            for i in range(len(target)):
-                words[word, i] = target[i] / norm
-
-
-@summing_kernel
-def _add_scaled(total: np.ndarray, weight: float, term: np.ndarray) -> None:
-    for i in range(len(total)):
-        total[i] += weight * term[i]
+        target = descriptor_products[word] - others[word] @ words
+        if (norm := np.linalg.norm(target.astype(np.float64))) > 0:
+            words[word] = target / norm

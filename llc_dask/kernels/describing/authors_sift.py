@@ -144,23 +144,11 @@ def _orientation_responses(gradient_x: np.ndarray, gradient_y: np.ndarray) -> np
     return responses
 
 
-@summing_kernel
 def _normalise(values: np.ndarray) -> None:
-    for row in range(len(values)):
-        descriptor = values[row]
-        norm = _norm(descriptor)
-        scale = np.float32(1 / max(norm, 1))
-        for i in range(LENGTH):
-            descriptor[i] = min(descriptor[i] * scale, np.float32(CLIP))
-        if norm >= 1:
-            scale = np.float32(1 / _norm(descriptor))
-            for i in range(LENGTH):
-                descriptor[i] *= scale
+    def norms() -> np.ndarray:
+        return np.sqrt(np.einsum("ij,ij->i", values, values))[:, None]
 
-
-@summing_kernel
-def _norm(descriptor: np.ndarray) -> float:
-    squares = np.float32(0)
-    for i in range(LENGTH):
-        squares += descriptor[i] * descriptor[i]
-    return np.sqrt(squares)
+    first = norms()
+    values /= np.maximum(first, 1)
+    np.minimum(values, CLIP, out=values)
+    values /= np.where(first >= 1, norms(), 1)
