@@ -269,8 +269,8 @@ def fetch(name: str, destination: str) -> None:
     from .datasets.catalogue import fetch as fetch_dataset
     from .storage.location import Location
 
-    with Progress().activities() as on_progress:
-        click.echo(fetch_dataset(name, Location.of(destination), on_progress=on_progress))
+    with Progress().activities():
+        click.echo(fetch_dataset(name, Location.of(destination)))
 
 
 @program.command()

@@ -9,6 +9,8 @@ from contextvars import ContextVar
 Update = Callable[[float], None]  # takes the share that is done, from 0 to 1
 _SECONDS_BETWEEN_LINES = 10
 _update: ContextVar[Update] = ContextVar("update", default=lambda share: None)
+Listener = Callable[[str, int, int], None]
+_listener: ContextVar[Listener] = ContextVar("listener", default=lambda activity, done, total: None)
 
 
 def advance(share: float) -> None:
@@ -26,6 +28,20 @@ def redirected(update: Update = lambda share: None) -> Iterator[Update]:
         _update.reset(token)
 
 
+def tell(activity: str, done: int, total: int) -> None:
+    """Like `advance`, for work that may not be needed, such as a download. `total` may be 0."""
+    _listener.get()(activity, done, total)
+
+
+@contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
 class Progress:
     def __init__(self, *, quiet: bool = False, bars: bool = True) -> None:
         self._quiet, self._bars = quiet, bars and not quiet
@@ -41,19 +57,20 @@ class Progress:
             yield update
 
     @contextmanager
-    def activities(self) -> Iterator[Callable[[str, int, int], None]]:
-        """A callback of activity, amount done and amount in all; each activity is a stage."""
+    def activities(self) -> Iterator[None]:
+        """Meanwhile each activity that `tell` names is shown as a stage."""
         with ExitStack() as stack:
             current: dict[str, Update] = {}
 
-            def on_progress(activity: str, done: int, total: int) -> None:
+            def show(activity: str, done: int, total: int) -> None:
                 if activity not in current:
                     stack.close()
                     current.clear()
                     current[activity] = stack.enter_context(self.stage(activity))
                 current[activity](done / total if total else 0)
 
-            yield on_progress
+            with listening(show):
+                yield
 
     @contextmanager
     def _lines(self, name: str) -> Iterator[Update]:

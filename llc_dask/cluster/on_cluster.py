@@ -21,9 +21,9 @@ from dask.local import nested_get
 from distributed import Future, KilledWorker
 
 from ..cache.blocks import Entry, Ledger, recording
-from ..datasets.files import ImageFile, OnProgress
+from ..datasets.files import ImageFile
 from ..errors import JobError
-from ..progress import Progress, advance
+from ..progress import Progress, advance, listening
 from ..storage.location import Location
 from ..storage.retries import patience_seconds
 from ..version import __version__
@@ -59,22 +59,23 @@ def open_workers(
                 workers.stopwatch.stop_following()
 
 
-def work_aside(workers: "ClusterWorkers", name: str, work: Callable[[OnProgress], None]) -> None:
+def work_aside(workers: "ClusterWorkers", name: str, work: Callable[[], None]) -> None:
     """One long task as a stage of its own, before the images are known."""
     workers.expect(())
     with workers.stage(name):
         workers.map(_with_progress, [work])
 
 
-def _with_progress(work: Callable[[OnProgress], None]) -> None:
+def _with_progress(work: Callable[[], None]) -> None:
     told = 0.0
 
-    def on_progress(activity: str, done: int, total: int) -> None:
+    def forward(activity: str, done: int, total: int) -> None:
         nonlocal told
         if total and abs(done / total - told) > 0.01:
             advance(told := done / total)
 
-    work(on_progress)
+    with listening(forward):
+        work()
 
 
 class ClusterWorkers(Workers):

@@ -106,13 +106,12 @@ def open_application(
             work_aside(cluster(), "unpack", work)
 
         delegate = unpack if is_asked and folder else None
-        with progress.activities() as on_progress:
+        with progress.activities():
             images = find_images(
                 sources,
                 scratch=scratch / "images",
                 exclude=exclude,
                 say=progress.say,
-                on_progress=on_progress,
                 delegate=delegate,
             )
         chosen: Workers

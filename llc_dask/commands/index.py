@@ -102,13 +102,12 @@ def build_index(
         def cluster() -> ClusterWorkers:
             return stack.enter_context(open_workers(connect(), scratch, progress))
 
-        with progress.activities() as on_progress:
+        with progress.activities():
             found = find_images(
                 [source],
                 scratch=scratch / "images",
                 exclude=[folder],
                 say=progress.say,
-                on_progress=on_progress,
                 delegate=lambda work: work_aside(cluster(), "unpack", work),
             )
         images = {image.path: replace(image, label="") for image in found}

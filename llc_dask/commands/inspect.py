@@ -39,11 +39,11 @@ def inspect(
         check_exists(one)
     if out:
         check_suffix(Location.of(out), "--out", ".csv")
-    with tempfile.TemporaryDirectory(prefix="llc-dask-") as folder, progress.activities() as told:
-        options: dict = {"scratch": Location.of(folder), "on_progress": told}
-        every_image = partial(find_images, [source], **options)
+    with tempfile.TemporaryDirectory(prefix="llc-dask-") as folder, progress.activities():
+        scratch = Location.of(folder)
+        every_image = partial(find_images, [source], scratch=scratch)
         try:
-            found = catalogue(source, train_source=train, test_source=test, **options)
+            found = catalogue(source, train_source=train, test_source=test, scratch=scratch)
         except UserError as refusal:
             if not out:
                 raise

@@ -81,14 +81,13 @@ def open_session(
 def _list_images(
     job: Job, out: Location, cache: Location, progress: Progress, delegate: Delegate
 ) -> Catalogue:
-    with progress.activities() as on_progress:
+    with progress.activities():
         images = catalogue(
             job.images,
             train_source=job.train,
             test_source=job.test,
             scratch=cache / "images",
             exclude=[out, cache],
-            on_progress=on_progress,
             delegate=delegate,
         )
     for sentence in images.reading():

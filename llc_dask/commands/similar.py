@@ -37,10 +37,9 @@ def similar(
         check_suffix(Location.of(html), "--html", ".html", ".htm")
         check_replaceable(Location.of(html), _SIGNATURE)
     with tempfile.TemporaryDirectory(prefix="llc-dask-") as scratch:
-        with progress.activities() as on_progress:
-            options: dict = {"exclude": [index.folder], "say": progress.say}
+        with progress.activities():
             queries = find_images(
-                sources, scratch=Location.of(scratch), on_progress=on_progress, **options
+                sources, scratch=Location.of(scratch), exclude=[index.folder], say=progress.say
             )
         header, answered, shown = list(HEADER), 0, list[tuple[ImageFile, list[Match]]]()
         for batch in in_parts(queries, _QUERIES_AT_ONCE):

@@ -15,13 +15,13 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from ..errors import StorageError, UserError
+from ..progress import tell
 from ..storage.location import FileInfo, Location
 from .files import (
     MAX_FILE_BYTES,
     TOO_LARGE,
     Contents,
     Delegate,
-    OnProgress,
     has_image_suffix,
     is_litter,
 )
@@ -60,45 +60,36 @@ class _Allowance:
 
 
 def archive_contents(
-    archive: Location,
-    identity: str,
-    scratch: Location,
-    on_progress: OnProgress,
-    delegate: Delegate | None = None,
+    archive: Location, identity: str, scratch: Location, delegate: Delegate | None = None
 ) -> Contents:
     """Unpack an archive's images below `scratch`, unless those of `identity` are there."""
-    work = partial(
-        unpack_if_shared, archive, archive.info() if archive.is_local else None, identity, scratch
-    )
+    info = archive.info() if archive.is_local else None
+    work = partial(unpack_if_shared, archive, info, identity, scratch)
     elsewhere = partial(delegate, work) if delegate else None
-    return unpack_once(scratch, identity, lambda: _members(archive, on_progress), elsewhere)
+    return unpack_once(scratch, identity, lambda: _members(archive), elsewhere)
 
 
 def unpack_if_shared(
-    archive: Location,
-    info: FileInfo | None,
-    identity: str,
-    scratch: Location,
-    on_progress: OnProgress,
+    archive: Location, info: FileInfo | None, identity: str, scratch: Location
 ) -> None:
     """A worker's part. An archive that only the client has is left to the client."""
     if not archive.is_local or archive.info() == info:
-        unpack_once(scratch, identity, lambda: _members(archive, on_progress))
+        unpack_once(scratch, identity, lambda: _members(archive))
 
 
-def _members(archive: Location, on_progress: OnProgress) -> Iterator[Member]:
+def _members(archive: Location) -> Iterator[Member]:
     try:
         with ExitStack() as stack:
             path = Path(archive.url)
             if not archive.is_local:
                 path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "archive")
-                archive.download(path, partial(on_progress, "download"))
+                archive.download(path)
             size = path.stat().st_size
             file = stack.enter_context(path.open("rb"))
             for member in _outer_members(file, _Allowance(size)):
-                on_progress("unpack", file.tell(), size)
+                tell("unpack", file.tell(), size)
                 yield member
-            on_progress("unpack", size, size)
+            tell("unpack", size, size)
     except (UserError, PermissionError, *_DAMAGE) as error:
         raise UserError(f"Cannot unpack {archive}: {str(error).splitlines()[0]}.") from None
     except OSError as error:

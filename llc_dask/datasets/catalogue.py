@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ..decoding.pictures import UnreadableImage
 from ..errors import UserError
+from ..progress import tell
 from ..storage.location import Location, write_many
 from ..storage.markers import our_files
 from ..storage.retries import StorageRefusal, refusals_as_user_errors
@@ -19,7 +20,6 @@ from .files import (
     Contents,
     Delegate,
     ImageFile,
-    OnProgress,
     has_image_suffix,
     image_file,
     read_images,
@@ -68,7 +68,6 @@ def catalogue(
     test_source: str | None = None,
     scratch: Location,
     exclude: Sequence[Location] = (),
-    on_progress: OnProgress | None = None,
     delegate: Delegate | None = None,
 ) -> Catalogue:
     """List and label the images of a folder, archive, table or named data set.
@@ -82,12 +81,10 @@ def catalogue(
         Where archives and named data sets are unpacked, for the workers to read.
     exclude
         Folders that are never listed.
-    on_progress
-        Told of "download" and "unpack" in bytes, and of the "links" of a table.
     delegate
         Has a worker unpack an archive.
     """
-    reader = Reader(scratch, exclude, on_progress or _no_progress, delegate)
+    reader = Reader(scratch, exclude, delegate)
     try:
         settle_classes(contents := reader.job_images(source, train_source, test_source))
     except UserError as error:
@@ -126,7 +123,6 @@ def find_images(
     scratch: Location,
     exclude: Sequence[Location] = (),
     say: Callable[[str], None] = lambda note: None,
-    on_progress: OnProgress | None = None,
     delegate: Delegate | None = None,
 ) -> list[ImageFile]:
     """Every image that is named by `sources` or found in them, readable or not.
@@ -134,7 +130,7 @@ def find_images(
     A file keeps its path as given. Other paths are relative to their source, and start with
     it when there are several sources. `say` is told of what is left out.
     """
-    found, reader = [], Reader(scratch, exclude, on_progress or _no_progress, delegate)
+    found, reader = [], Reader(scratch, exclude, delegate)
     for source in sources:
         location = Location.of(source)
         try:
@@ -159,25 +155,24 @@ def find_images(
 
 
 @refusals_as_user_errors()
-def fetch(name: str, destination: Location, *, on_progress: OnProgress | None = None) -> Location:
+def fetch(name: str, destination: Location) -> Location:
     """Write a named data set's class folders into `destination`, and return it.
 
     Files that are there already are left alone; if one differs, nothing is written.
     """
     if name not in named.NAMES:
         raise UserError(f"There is no data set {name!r}. Choose from {some_of(named.NAMES)}.")
-    on_progress = on_progress or _no_progress
     destination.check_writable()
     # The system's temporary folder is often in memory, and too small.
     named.download_folder().check_writable()
     with tempfile.TemporaryDirectory(dir=named.download_folder().url) as scratch:
-        contents = named.dataset_contents(name, Location.of(scratch), on_progress)
+        contents = named.dataset_contents(name, Location.of(scratch))
         images = [image for image in label_by_folder(contents).images if not image.problem]
-        _copy(images, destination, on_progress)
+        _copy(images, destination)
     return destination
 
 
-def _copy(images: list[ImageFile], destination: Location, on_progress: OnProgress) -> None:
+def _copy(images: list[ImageFile], destination: Location) -> None:
     listing = destination.listing()
     present = listing.files | listing.problems
     kept = [image for image in images if image.path in present]
@@ -193,7 +188,7 @@ def _copy(images: list[ImageFile], destination: Location, on_progress: OnProgres
     def files() -> Iterator[tuple[Location, bytes]]:
         for done, image in enumerate(missing, start=1):
             yield destination / image.path, image.location.read_bytes()
-            on_progress("copy", done, len(missing))
+            tell("copy", done, len(missing))
 
     write_many(files())
 
@@ -205,7 +200,3 @@ def _labels_if_any(contents: Contents) -> dict[str, str]:
         return {image.path: image.label for image in images}
     except UserError:
         return {}
-
-
-def _no_progress(activity: str, done: int, total: int) -> None:
-    pass

@@ -12,10 +12,7 @@ from ..storage.location import FileInfo, Location, read_many
 Side = Literal["train", "val", "test"]
 HELD_OUT: tuple[Side, ...] = ("test", "val")
 SIDES: tuple[Side, ...] = ("train", *HELD_OUT)
-# Called with the activity, the amount done, and the amount in all (0 if unknown).
-OnProgress = Callable[[str, int, int], None]
-# Has work that takes an `OnProgress` done elsewhere, and waits for it.
-Delegate = Callable[[Callable[[OnProgress], None]], None]
+Delegate = Callable[[Callable[[], None]], None]  # has work done elsewhere, and waits for it
 
 MAX_FILE_BYTES = 500_000_000
 TOO_LARGE = f"over the limit of {MAX_FILE_BYTES // 10**6} MB for a file"

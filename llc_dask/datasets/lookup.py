@@ -5,13 +5,12 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import partial
 from urllib.parse import unquote
 
 from ..storage.addresses import with_slashes
 from ..storage.location import FileInfo, Location
 from .extras import drop_masks
-from .files import ImageFile, OnProgress, image_file
+from .files import ImageFile, image_file
 from .names import Role, role_of_path
 from .tree import Folder
 
@@ -76,7 +75,7 @@ def role_of_image(image: ImageFile) -> Role | None:
     return role_of_path(image.path.rpartition("/")[0])
 
 
-def at_paths(paths: Sequence[str], folder: Location, on_progress: OnProgress) -> list[ImageFile]:
+def at_paths(paths: Sequence[str], folder: Location) -> list[ImageFile]:
     """The file at exactly each path, which is relative to `folder`, absolute, or a URL."""
     # macOS stores accents decomposed, and people type them composed.
     spellings = [
@@ -91,7 +90,7 @@ def at_paths(paths: Sequence[str], folder: Location, on_progress: OnProgress) ->
     if remote:
         from ..storage.links import look_at  # the network libraries are slow to import
 
-        found |= look_at(remote, partial(on_progress, "links"))
+        found |= look_at(remote)
 
     def image_at(path: str, its_places: Sequence[Location]) -> ImageFile:
         for place in its_places:

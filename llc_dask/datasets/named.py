@@ -5,7 +5,6 @@ import io
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,7 @@ from PIL import Image
 from ..errors import StorageError
 from ..storage.location import Location
 from .archives import archive_contents
-from .files import Contents, Delegate, OnProgress
+from .files import Contents, Delegate
 from .unpacking import Member, unpack_once
 
 
@@ -38,15 +37,13 @@ NAMES = ("digits", *DOWNLOADS)
 DIGIT_SIDE = 40
 
 
-def dataset_contents(
-    name: str, scratch: Location, on_progress: OnProgress, delegate: Delegate | None = None
-) -> Contents:
+def dataset_contents(name: str, scratch: Location, delegate: Delegate | None = None) -> Contents:
     """A named data set's images, stored below `scratch`."""
     if name == "digits":
         return unpack_once(scratch, f"digits at {DIGIT_SIDE} pixels", _digits)
     download = DOWNLOADS[name]
-    archive = _archive(download, on_progress)
-    return archive_contents(archive, download.sha256, scratch, on_progress, delegate)
+    archive = _archive(download)
+    return archive_contents(archive, download.sha256, scratch, delegate)
 
 
 def download_folder() -> Location:
@@ -65,7 +62,7 @@ def _digits() -> Iterator[Member]:
         yield Member(f"{label}/{index:04}.png", file.getvalue())
 
 
-def _archive(download: Download, on_progress: OnProgress) -> Location:
+def _archive(download: Download) -> Location:
     source = Location(download.url)
     archive = download_folder() / source.name
     if archive.info() and _sha256(Path(archive.url)) == download.sha256:
@@ -73,7 +70,7 @@ def _archive(download: Download, on_progress: OnProgress) -> Location:
     archive.parent.check_writable()
     unverified = Path(f"{archive}.{os.urandom(4).hex()}.partial")
     try:
-        source.download(unverified, partial(on_progress, "download"))
+        source.download(unverified)
         if (found := _sha256(unverified)) != download.sha256:
             raise StorageError(f"{source} has the SHA-256 checksum {found}, not {download.sha256}")
         Location.of(unverified).move_to(archive)

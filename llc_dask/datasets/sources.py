@@ -10,7 +10,7 @@ from ..errors import UserError
 from ..storage.location import Location
 from . import named
 from .archives import ARCHIVE_SUFFIXES, archive_contents
-from .files import Contents, Delegate, OnProgress, Side, some_of, with_a_test_side
+from .files import Contents, Delegate, Side, some_of, with_a_test_side
 from .folders import folder_contents
 from .labels import label
 from .layout import label_by_folder
@@ -29,26 +29,23 @@ class Reader:
 
     scratch: Location
     exclude: Sequence[Location]
-    on_progress: OnProgress
     delegate: Delegate | None = None  # has a worker do the unpacking
 
     def contents(self, source: str) -> Contents | None:
         """What a folder, archive, table or name holds; None for any other file, or for nothing."""
         location = Location.of(source)
         if _is_table(source):
-            return table_contents(location, self.on_progress, labelled=False, exclude=self.exclude)
+            return table_contents(location, labelled=False, exclude=self.exclude)
         if info := location.info():
             if not location.name.lower().endswith(ARCHIVE_SUFFIXES):
                 return None
-            return archive_contents(
-                location, f"{location} {info}", self.scratch, self.on_progress, self.delegate
-            )
+            return archive_contents(location, f"{location} {info}", self.scratch, self.delegate)
         contents = folder_contents(location, self.exclude) if location.exists() else None
         if source in named.NAMES:
             # A folder that only `--out digits` made must not hide the name.
             is_ours = any(folder.is_within(location) for folder in self.exclude)
             if contents is None or (is_ours and not contents.images):
-                return named.dataset_contents(source, self.scratch, self.on_progress, self.delegate)
+                return named.dataset_contents(source, self.scratch, self.delegate)
         return contents
 
     def job_images(
@@ -85,12 +82,7 @@ class Reader:
             result.notes[:0] = ignored_files(p for p in contents.others if p not in contents.tables)
             return result
         contents = table_contents(
-            Location.of(source),
-            self.on_progress,
-            labelled=True,
-            among=among,
-            exclude=self.exclude,
-            role=side,
+            Location.of(source), labelled=True, among=among, exclude=self.exclude, role=side
         )
         require_images(source, contents)
         if all(image.label for image in contents.images):

@@ -24,7 +24,7 @@ from .columns import (
     take_regions,
     take_roles,
 )
-from .files import Contents, ImageFile, OnProgress, Side, has_image_suffix, image_file, some_of
+from .files import Contents, ImageFile, Side, has_image_suffix, image_file, some_of
 from .folders import folder_contents
 from .lookup import MISSING, PathIndex, at_paths
 from .names import Role, role_of_path
@@ -66,7 +66,6 @@ class Table(NamedTuple):
 
 def table_contents(
     location: Location,
-    on_progress: OnProgress,
     *,
     labelled: bool,
     among: Contents | None = None,
@@ -80,7 +79,7 @@ def table_contents(
     """
     table = read_table(location, str(location), labelled=labelled)
     folder = location.parent
-    images = at_paths([row.path for row in table.rows], folder, on_progress)
+    images = at_paths([row.path for row in table.rows], folder)
     if 2 * sum(image.problem == MISSING for image in images) > len(images):
         index = PathIndex((among or folder_contents(folder, exclude)).images)
         role = role or role_of_path(posixpath.splitext(location.name)[0])

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from fsspec.asyn import sync
 
+from ..progress import tell
 from .connections import request
 from .remote import is_transient
 
@@ -26,8 +27,8 @@ class _Answer(NamedTuple):
 class Transfer:
     """The copying of one URL to a disk, which remembers how far it has come."""
 
-    def __init__(self, target: Path, on_progress: Callable[[int, int], None]) -> None:
-        self._target, self._on_progress = target, on_progress
+    def __init__(self, target: Path) -> None:
+        self._target = target
         self._done = self._furthest = self._size = 0
         self._version = ""
         self.is_complete = False
@@ -65,7 +66,7 @@ class Transfer:
                 file.write(chunk)
                 self._done += len(chunk)
                 self._furthest = max(self._furthest, self._done)
-                self._on_progress(self._done, self._size)
+                tell("download", self._done, self._size)
         if self._done < self._size:
             raise ConnectionError(f"the answer ended after {self._done} of {self._size} bytes")
 

@@ -1,11 +1,12 @@
 """Looking at many URLs. A web link that fails is a fact about one image, and not about storage."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 
 import aiohttp
 
+from ..progress import tell
 from . import remote
 from .location import FileInfo, Location
 from .retries import one_line, patience_seconds
@@ -16,9 +17,7 @@ _HOST_IS_AWAY = aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError
 Found = FileInfo | str | None
 
 
-def look_at(
-    locations: Collection[Location], on_progress: Callable[[int, int], None]
-) -> dict[Location, Found]:
+def look_at(locations: Collection[Location]) -> dict[Location, Found]:
     """Each file's size and token; None if it is missing; or why a web link fails.
 
     Links that may recover are tried again together, so that many dead ones cost no more than one.
@@ -47,7 +46,7 @@ def look_at(
         while pending:
             for location, answer in zip(pending, threads.map(look, pending), strict=True):
                 found[location] = answer
-                on_progress(len(found), len(locations))
+                tell("links", len(found), len(locations))
             deadline = deadline or time.monotonic() + min(
                 patience_seconds(), _MOST_PATIENCE_SECONDS
             )

@@ -101,11 +101,11 @@ class Location:
         view = memoryview(data)
         self._call("write", self._backend.write, view.cast("B") if view.nbytes else memoryview(b""))
 
-    def download(self, target: Path, on_progress: Callable[[int, int], None]) -> None:
-        """Copy a URL too large for memory to a disk, reporting bytes done and bytes in all."""
+    def download(self, target: Path) -> None:
+        """Copy a URL too large for memory to a disk."""
         from .downloads import Transfer
 
-        transfer = Transfer(target, on_progress)
+        transfer = Transfer(target)
         while not transfer.is_complete:
             self._call("download", transfer.advance)
 

@@ -8,6 +8,7 @@ import pytest
 
 from llc_dask.datasets.catalogue import catalogue, read_images
 from llc_dask.errors import UserError
+from llc_dask.progress import listening
 from llc_dask.storage.location import Location
 from tests.decoding.samples import (
     CLEAN,
@@ -62,11 +63,11 @@ def test_an_unpack_in_a_bucket_is_reused(bucket):
     archive, scratch = Location.of(bucket) / "pets.zip", Location.of(bucket) / "scratch"
     archive.write_bytes(like_caltech101())
     steps = []
-    options = {"scratch": scratch, "on_progress": lambda step, *_: steps.append(step)}
-    first = catalogue(str(archive), **options)
-    assert contents(first) == FILES and set(steps) == {"download", "unpack"}
-    steps.clear()
-    assert catalogue(str(archive), **options) == first
+    with listening(lambda step, *_: steps.append(step)):
+        first = catalogue(str(archive), scratch=scratch)
+        assert contents(first) == FILES and set(steps) == {"download", "unpack"}
+        steps.clear()
+        assert catalogue(str(archive), scratch=scratch) == first
     assert steps == []
 
 
@@ -87,8 +88,8 @@ def test_an_interrupted_or_stale_unpack_is_not_trusted(tmp_path, scratch, monkey
             raise KeyboardInterrupt
 
     archive = saved(tmp_path / "pets.zip", zipped(FILES))
-    with pytest.raises(KeyboardInterrupt):
-        catalogue(archive, scratch=scratch, on_progress=interrupt)
+    with pytest.raises(KeyboardInterrupt), listening(interrupt):
+        catalogue(archive, scratch=scratch)
     assert contents(catalogue(archive, scratch=scratch)) == FILES
     saved(tmp_path / "pets.zip", zipped({"a/1.jpg": b"new"}))
     assert contents(catalogue(archive, scratch=scratch)) == {"a/1.jpg": b"new"}

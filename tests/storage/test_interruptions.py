@@ -13,6 +13,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 from llc_dask.datasets.lookup import at_paths
 from llc_dask.errors import StorageError
+from llc_dask.progress import listening
 from llc_dask.storage import connections, retries
 from llc_dask.storage.location import Location, write_many
 
@@ -61,7 +62,8 @@ def download(request, server, tmp_path):
     def download(*answers):
         server.answers = list(answers)
         url = f"{server.url}/file" if request.param == "http" else "s3://bucket/file"
-        Location.of(url).download(tmp_path / "file", lambda done, size: clock.sleep(100))
+        with listening(lambda *_: clock.sleep(100)):
+            Location.of(url).download(tmp_path / "file")
         return (tmp_path / "file").read_bytes()
 
     clock = request.getfixturevalue("clock")
@@ -141,7 +143,7 @@ def test_only_a_missing_file_is_told_as_missing(server):
             look(site / "403")
         with pytest.raises(StorageError, match="400"):
             look(site / "400")
-    refused, missing = at_paths(["403", "404"], site, lambda *_: None)
+    refused, missing = at_paths(["403", "404"], site)
     assert (refused.problem, missing.problem) == ("no permission (HTTP 403)", "no such file")
 
 

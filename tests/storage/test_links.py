@@ -10,6 +10,7 @@ import pytest
 from llc_dask.cache.blocks import Block, Payload
 from llc_dask.datasets.lookup import at_paths
 from llc_dask.errors import StorageError, UserError
+from llc_dask.progress import listening
 from llc_dask.storage import connections, remote
 from llc_dask.storage.location import Location
 
@@ -49,9 +50,8 @@ def test_links_are_checked_side_by_side_with_progress(server, monkeypatch):
     monkeypatch.setenv("LLC_DASK_STORAGE_PATIENCE", "60")
     together, told = threading.Barrier(20, timeout=20), []
     server.answer = lambda request: (together.wait(), (200, b"abc"))[1]
-    found = at_paths(
-        [f"{n}.jpg" for n in range(40)], Location(server.url), lambda *a: told.append(a)
-    )
+    with listening(lambda *a: told.append(a)):
+        found = at_paths([f"{n}.jpg" for n in range(40)], Location(server.url))
     assert [image.size for image in found] == [3] * 40
     assert told == [("links", done, 40) for done in range(1, 41)]
 
