@@ -130,6 +130,8 @@ class DualSVM:
         `read_batch(i)` gives the rows that `batches[i]` numbers, with classes mixed. `labels` and
         `row_weights` cover all rows; a weight of 0 leaves its row out.
         """
+        if len(labels) != len(row_weights):
+            raise ValueError("The labels and the row weights must cover the same rows.")
         used = [index for index, rows in enumerate(batches) if (row_weights[rows] > 0).any()]
         if not used:
             raise ValueError("No row has a positive weight.")
