@@ -89,7 +89,8 @@ def test_one_worker_makes_a_damaged_state_or_model_again(stagehand, spread, run,
     assert model_of(out) == model_of(spread.out)
 
 
-def test_dask_ml_makes_its_passes_on_the_workers(client, run, images):
+def test_dask_ml_makes_its_passes_on_the_workers(client, run, tmp_path):
+    images = write_images(tmp_path / "images", each=40)  # a sample of more than one chunk
     with get_task_stream(client) as stream:
         run(images, preset="llc", set=SPREAD)
     passes = [task for task in stream.data if "centers_dense" in str(task["key"])]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from llc_dask.datasets import datasets
+from llc_dask.datasets import named
 from llc_dask.datasets.catalogue import catalogue, fetch, read_images
 from llc_dask.decoding.pictures import decode
 from llc_dask.errors import StorageError, UserError
@@ -37,8 +37,8 @@ def server(tmp_path, monkeypatch):
         }
         for path, body in server.files.items():
             url = f"http://127.0.0.1:{server.server_port}{path}"
-            download = datasets.Download(url, hashlib.sha256(body).hexdigest())
-            monkeypatch.setitem(datasets.DOWNLOADS, path[1:], download)
+            download = named.Download(url, hashlib.sha256(body).hexdigest())
+            monkeypatch.setitem(named.DOWNLOADS, path[1:], download)
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.shutdown()
@@ -68,7 +68,7 @@ def test_a_wrong_checksum_leaves_nothing(server, scratch):
     server.files["/caltech101"] += b"!"
     with pytest.raises(StorageError, match="checksum"):
         catalogue("caltech101", scratch=scratch)
-    assert datasets.download_folder().files() == {}
+    assert named.download_folder().files() == {}
 
 
 def test_a_folder_wins_over_a_name_unless_it_is_our_output(server, tmp_path, scratch):
