@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -18,6 +19,10 @@ os.environ["AWS_ENDPOINT_URL"] = "http://127.0.0.1:1"
 os.environ["AWS_CONFIG_FILE"] = os.environ["AWS_SHARED_CREDENTIALS_FILE"] = os.devnull
 # Without this, botocore looks for credentials at the instance metadata address.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would sweep all the libraries' objects
 
 
 @pytest.fixture(scope="session")

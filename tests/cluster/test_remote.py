@@ -174,7 +174,9 @@ def test_a_folder_that_a_worker_lacks_fails_late_and_is_refused_early(
     assert (private / "out/predictions.csv").read_bytes() == reference.predictions
 
 
-def test_a_lost_scheduler_is_told(cluster, stagehand, reference, tmp_path):
+def test_a_lost_scheduler_is_told(cluster, stagehand, reference, tmp_path, monkeypatch):
+    # Dask tries to connect again for this long, and by default for 30 s.
+    monkeypatch.setenv("DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT", "8s")
     stagehand.choose("describe")
     job = cluster.start_job(reference.images, tmp_path / "out")
     cluster.add_worker()

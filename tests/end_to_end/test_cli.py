@@ -124,10 +124,11 @@ def test_explain_writes_a_picture_but_never_over_the_users_own(folder):
 def test_compare_shares_stages_and_resumes(folder):
     vary = "--vary", "svm.c=10,0.001", "--vary", "train_per_class=2,4"
     arguments = "compare", "images", "--out", "versus", *vary, *SMALL_FLAGS
+    printed = []
 
     def computed():
-        printed = llc_dask(*arguments, cwd=folder).stdout
-        assert "svm.c=0.001 train_per_class=4" in printed
+        printed.append(llc_dask(*arguments, cwd=folder).stdout)
+        assert "svm.c=0.001 train_per_class=4" in printed[-1]
         variants = json.loads((folder / "versus/comparison.json").read_text())["variants"]
         assert [one["train_images"] for one in variants] == [6, 12, 6, 12]
         assert [len(one["scores"]) for one in variants] == [3] * 4
@@ -139,7 +140,7 @@ def test_compare_shares_stages_and_resumes(folder):
     assert computed() == [set()] * 4
     assert len(table((folder / "versus/comparison.csv").read_text())) == 4
 
-    program, *winning = shlex.split(llc_dask(*arguments, cwd=folder).stdout.splitlines()[-1])
+    program, *winning = shlex.split(printed[-1].splitlines()[-1])
     llc_dask(*winning, cwd=folder)
     variants = json.loads((folder / "versus/comparison.json").read_text())["variants"]
     best, report = (
