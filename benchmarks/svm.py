@@ -27,11 +27,11 @@ def main(folder: Path, out: str, cache: str) -> None:
     train, labels, test, test_labels = dask.compute(
         split.train_features, split.train_labels, split.test_features, split.test_labels
     )
-    stored, classes, rows = split.stored.train.features, len(split.classes), []
+    stored, classes, rows = split.stored.train.batches(), len(split.classes), []
 
     def read(number):
         """A batch from the cache, as a job's SVM reads it in every epoch."""
-        return stored.embedding.join(stored.pooled(number))
+        return stored.floats(stored.load(number))
 
     def note(name, c, seconds, weights, bias):
         value = objective(train, labels, weights, bias, c=c, row_weights=np.ones(len(labels)))
