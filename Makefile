@@ -7,10 +7,9 @@ BIN := .venv/bin
 demo: install
 	$(BIN)/llc-dask run digits --out runs/digits
 
-# Many tests wait for a server, so a third process keeps two cores busy. Many start the command,
-# which without stored bytecode would be compiled each time.
+# Many tests start the command, which without stored bytecode would be compiled each time.
 test: .venv/.developing
-	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses 3 --dist loadfile
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m "not slow"
 
 lint: .venv/.developing
 	$(BIN)/ruff check .

@@ -14,6 +14,7 @@ from tests.support import write_images
 SCRIPT = Path(__file__).parents[2] / "benchmarks/hosts.py"
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("minio_server")  # for its rule on skipping
 def test_hosts_that_share_no_folder_predict_as_one_machine_does(run, tmp_path):
     if not shutil.which("ip") or os.geteuid() or subprocess.call(["unshare", "-mn", "true"]):

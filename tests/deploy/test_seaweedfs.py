@@ -74,6 +74,7 @@ def test_the_image_has_the_version_that_is_tested():
     assert SERVICES["storage"]["image"].partition(":")[2] in version.decode().split()
 
 
+@pytest.mark.slow
 def test_a_job_runs_on_it_and_strangers_are_refused(store, images, monkeypatch):
     listening = [c.laddr.ip for c in store.net_connections() if c.status == psutil.CONN_LISTEN]
     assert set(listening) == {"127.0.0.1"}

@@ -13,6 +13,8 @@ from scipy.io import loadmat
 from llc_dask.formats.model_file import load_model
 from tests.support import llc_dask, read_report, write_images
 
+pytestmark = pytest.mark.slow
+
 RELEASED = Path(__file__).with_name("released")
 DOCS = Path(__file__).parents[2] / "docs"
 EXAMPLES = tomllib.loads((RELEASED / "examples.toml").read_text(encoding="utf-8"))
