@@ -14,6 +14,7 @@ from dataclasses import replace
 
 from ..errors import UserError
 from .accidents import check_for_masks
+from .columns import GROUP_COLUMNS
 from .files import HELD_OUT, SIDES, Contents, ImageFile, some_of
 from .layout import label_by_folder
 from .lookup import MISSING, PathIndex, role_of_image
@@ -54,6 +55,24 @@ def label(contents: Contents, known_classes: Collection[str] = ()) -> Contents:
         names, remedy = some_of(dict.fromkeys(unused)), "give it as --train or --test"
         result.notes.insert(0, f"Not used: {names}. To use a table or list, {remedy}.")
     return result
+
+
+def add_groups(listed: Contents, among: Contents) -> None:
+    """Give a list that has no groups those of the tables `among` the images. Its sides stand."""
+    if any(image.group for image in listed.images):
+        return
+    for name in _table_names(among):
+        try:
+            table = read_table(location := among.tables[name], name, labelled=False)
+        except TableFault as fault:
+            if not fault.headings.isdisjoint(GROUP_COLUMNS):
+                raise
+            continue
+        if rows := [row._replace(region=None) for row in table.rows if row.group]:
+            table, folder = table._replace(rows=rows), name[: name.rfind("/") + 1]
+            files = find_rows(table, PathIndex(among.images), _role(name), folder, location)
+            if any(file.problem != MISSING for file in files):
+                _add_split(listed, table, files)
 
 
 def _table_names(contents: Contents) -> list[str]:

@@ -34,7 +34,8 @@ class TableFault(UserError):
 
     def __init__(self, message: str, header: Iterable[str]) -> None:
         super().__init__(message)
-        self.is_explicit = not _EXPLICIT.isdisjoint(map(column_key, header))
+        self.headings = set(map(column_key, header))
+        self.is_explicit = not _EXPLICIT.isdisjoint(self.headings)
 
 
 class NotATable(TableFault):

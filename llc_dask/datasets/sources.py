@@ -12,7 +12,7 @@ from . import named
 from .archives import ARCHIVE_SUFFIXES, archive_contents
 from .files import Contents, Delegate, Side, some_of, with_a_test_side
 from .folders import folder_contents
-from .labels import label
+from .labels import add_groups, label
 from .layout import label_by_folder
 from .names import TABLE_SUFFIXES, UNREAD_FORMATS
 from .tables import table_contents
@@ -57,6 +57,8 @@ class Reader:
         # Beside a table of training images, a table of test images needs no place to look in.
         is_searched = has_list and not (train_source == source and _is_table(source))
         among = self._required(source) if is_searched else None
+        if among and _is_table(source):
+            among.tables = {Location.of(source).name: Location.of(source)}
         if test_source is None:
             return self._labelled(train_source, among)
 
@@ -85,12 +87,13 @@ class Reader:
             Location.of(source), labelled=True, among=among, exclude=self.exclude, role=side
         )
         require_images(source, contents)
-        if all(image.label for image in contents.images):
-            return contents
-        result = _label_list(contents, among, known_classes, keep_sides=side is None)
-        if side != "test" and len({image.label for image in result.images}) < 2:
-            raise UserError(f"{source} needs a column named label, or paths in class folders.")
-        return result
+        if not all(image.label for image in contents.images):
+            contents = _label_list(contents, among, known_classes, keep_sides=side is None)
+            if side != "test" and len({image.label for image in contents.images}) < 2:
+                raise UserError(f"{source} needs a column named label, or paths in class folders.")
+        if among:
+            add_groups(contents, among)
+        return contents
 
     def _required(self, source: str) -> Contents:
         contents = self.contents(source)

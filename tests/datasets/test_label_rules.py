@@ -165,6 +165,30 @@ def test_no_other_column_costs_an_image_its_group(read, columns):
     assert [image.group for image in found.images] == list("1223")
 
 
+@pytest.mark.parametrize("images", ["set", "set/who.csv"])
+@pytest.mark.parametrize("line", ["set/{0}", "set/{0},{0:.3}"])
+@pytest.mark.parametrize("lists", [{"train": CLEAN}, {"train": CLEAN[::2], "test": CLEAN[1::2]}])
+def test_a_list_keeps_the_groups_of_its_images(read, tmp_path, scratch, images, line, lists):
+    read(CLEAN, {"who.csv": rows("path,group", CLEAN, "1223")})
+    (tmp_path / "set/other.csv").write_text("path,label,label\ncat/1.jpg,a,b")  # is not asked for
+    for side, paths in lists.items():
+        header = "path,label" if "," in line else "path"
+        (tmp_path / f"{side}.csv").write_text("\n".join([header, *map(line.format, paths)]))
+    sources = {f"{side}_source": str(tmp_path / f"{side}.csv") for side in lists}
+    found = catalogue(str(tmp_path / images), **sources, scratch=scratch)
+    groups = {image.path[-9:]: image.group for image in found.images}
+    assert groups == dict(zip(CLEAN, "1223", strict=True))
+
+
+def test_a_list_is_stopped_by_groups_that_cannot_be_read(read, tmp_path, scratch):
+    read(CLEAN, {"list.txt": "\n".join(CLEAN)})
+    (tmp_path / "set/who.csv").write_text("path,group,group\ncat/1.jpg,1,2")
+    with pytest.raises(UserError, match=r"who\.csv has 2 columns named group"):
+        catalogue(
+            str(tmp_path / "set"), train_source=str(tmp_path / "set/list.txt"), scratch=scratch
+        )
+
+
 def test_groups_may_come_from_a_table_of_their_own_for_some_images(read):
     texts = {
         "labels.csv": rows("path,label", SITES, "abab"),
