@@ -49,7 +49,9 @@ _JOB_OPTIONS = [
     click.option("--group", metavar="REGEX", help="Paths with the same match stay on one side."),
     click.option("--ignore-copies", is_flag=True, help="Do not look for copies and variants."),
     click.option("--seed", type=int, metavar="S", help="Decides splits and starts. [0]"),
-    click.option("--preset", metavar="NAME", help="default, fast, accurate, llc or cvpr2010."),
+    click.option(
+        "--preset", metavar="NAME", help="default, fast, accurate, resnet, dino, llc or cvpr2010."
+    ),
     click.option("--set", multiple=True, metavar="SECTION.KEY=VALUE", help="Change a setting."),
     click.option("--codebook", metavar="FILE", help="Use the words of a .mat, .npy or model."),
     click.option("--cache", metavar="LOCATION", help="Where stages are kept. [OUT/cache]"),

@@ -4,6 +4,7 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
@@ -90,7 +91,7 @@ class Job(Section):
                 raise UserError(f"{flag} is missing. Give it here or in a job file.") from None
             raise UserError(f"{flag} cannot be {problem['input']!r}: {reason.lower()}.") from None
 
-    @property
+    @cached_property
     def settings(self) -> "Settings":
         from .overrides import resolve  # It loads the kernels, which can wait until workers start.
 

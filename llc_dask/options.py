@@ -22,6 +22,11 @@ def as_list(value: Any) -> Any:
     return [value] if isinstance(value, int) else value
 
 
+def as_number(value: Any) -> Any:
+    """A whole number that was typed, among values that may also be words."""
+    return int(value) if isinstance(value, str) and re.fullmatch(r"-?[0-9]+", value) else value
+
+
 def as_typed(value: Any) -> str:
     """A setting's value as `--set` and `--vary` read it."""
     if isinstance(value, list | tuple):

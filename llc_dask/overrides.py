@@ -1,7 +1,7 @@
 """Settings from a preset and the `SECTION.KEY=VALUE` changes that users make to it."""
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
@@ -11,15 +11,16 @@ from .method.codings import CODINGS
 from .method.descriptors import DESCRIPTORS
 from .method.poolings import POOLINGS
 from .method.presets import PRESETS
-from .method.settings import Channel, Settings
+from .method.settings import PREPARE, Channel, Settings
 from .options import as_list, flatten, suggestion
 
 
 def resolve(preset: str = "default", changes: Mapping[str, Any] | None = None) -> Settings:
     """A preset with some of its keys changed.
 
-    A channel's key changes every channel, unless it starts with `channels.NAME.`. The key
-    `channels` itself lists the channels to have; a new name starts from the defaults.
+    A channel's key changes every channel that has it, unless it starts with `channels.NAME.`. The
+    key `channels` itself lists the channels to have; a new name starts from the defaults. A
+    pretrained network is fetched and converted here, the first time that it is used.
 
     Examples
     --------
@@ -33,22 +34,25 @@ def resolve(preset: str = "default", changes: Mapping[str, Any] | None = None) -
     if "channels" in flat:
         names = as_list(flat.pop("channels"))
         tree["channels"] = {str(name): tree["channels"].get(name, {}) for name in names}
-    # Named channels come last, so that they win over keys that address all channels.
-    items = sorted(flat.items(), key=lambda item: item[0].startswith("channels."))
-    for key, value in items:
+    # Kinds decide who has which keys. Named channels come last, so that they win.
+    for key in sorted(
+        flat, key=lambda key: (not key.endswith(".kind"), key.startswith("channels."))
+    ):
         for *sections, name in _paths(key, tree["channels"]):
             branch = tree
             for section in sections:
                 branch = branch.setdefault(section, {})
-            branch[name] = value
+            branch[name] = flat[key]
     for channel in tree["channels"].values():
         # A preset's components go with its whitening.
         is_off = _is_false(channel.get("whitening", {}).get("enabled"))
         if is_off and not any(key.endswith("whitening.components") for key in flat):
             channel["whitening"].pop("components", None)
     try:
-        return Settings.model_validate(tree)
+        return Settings.model_validate(tree, context=PREPARE)
     except ValidationError as error:
+        if isinstance(cause := error.errors()[0].get("ctx", {}).get("error"), UserError):
+            raise cause from None
         raise UserError(_explain(error, several=len(tree["channels"]) > 1)) from None
 
 
@@ -76,12 +80,13 @@ def _is_false(typed: Any) -> bool:
         return False
 
 
-def _paths(key: str, channels: Iterable[str]) -> list[list[str]]:
+def _paths(key: str, channels: Mapping[str, Any]) -> list[list[str]]:
     """Where in the settings' tree a key leads."""
     parts = key.split(".")
     channel_keys, other_keys = keys_of(Channel), keys_of(Settings)
     if key in channel_keys:
-        return [["channels", name, *parts] for name in channels]
+        names = [name for name, channel in channels.items() if _has(channel, *parts)]
+        return [["channels", name, *parts] for name in names or channels]
     if key in other_keys:
         return [parts]
     if parts[0] == "channels" and ".".join(parts[2:]) in channel_keys:
@@ -95,6 +100,11 @@ def _paths(key: str, channels: Iterable[str]) -> list[list[str]]:
     raise UserError(f"There is no setting {key}.{hint}")
 
 
+def _has(channel: Mapping[str, Any], section: str, key: str = "") -> bool:
+    kind = DESCRIPTORS.get(str(channel.get("descriptor", {}).get("kind", "sift")))
+    return section != "descriptor" or kind is None or key in kind.model_fields
+
+
 def _explain(error: ValidationError, *, several: bool) -> str:
     problem = error.errors()[0]
     path = [str(part) for part in problem["loc"]]
@@ -103,4 +113,7 @@ def _explain(error: ValidationError, *, several: bool) -> str:
     reason = problem["msg"].removeprefix("Value error, ")
     if not path or isinstance(problem["input"], dict):
         return f"Impossible settings{where}: {reason}."
+    if problem["type"] == "extra_forbidden":
+        kinds = [name for name, kind in DESCRIPTORS.items() if path[-1] in kind.model_fields]
+        return f"{'.'.join(path)}{where} needs descriptor.kind={' or '.join(kinds)}."
     return f"{'.'.join(path[:2])}{where} cannot be {problem['input']!r}: {reason.lower()}."

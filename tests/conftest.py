@@ -9,6 +9,7 @@ from llc_dask.cluster.connection import cluster_for
 from llc_dask.commands import TASK_MODULES
 from tests.browser import browser, show  # noqa: F401
 from tests.minio_server import bucket, minio_server  # noqa: F401
+from tests.networks.fixtures import network_job, tiny  # noqa: F401
 from tests.support import SMALL, write_images
 
 # No test may reach a real account, whatever the developer's shell and home folder hold.
@@ -19,6 +20,7 @@ os.environ["AWS_ENDPOINT_URL"] = "http://127.0.0.1:1"
 os.environ["AWS_CONFIG_FILE"] = os.environ["AWS_SHARED_CREDENTIALS_FILE"] = os.devnull
 # Without this, botocore looks for credentials at the instance metadata address.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for tests that import ONNX Runtime themselves
 
 
 def pytest_collection_finish():

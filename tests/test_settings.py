@@ -29,6 +29,8 @@ ROOT = Path(__file__).parent.parent
         ("svm.c", "-1", "svm.c"),
         ("svm.c", "nan", "svm.c"),
         ("whitening.components", "64", "needs whitening.enabled"),
+        ("moments.neighbours", "all", "moments.neighbours cannot be 'all'"),
+        ("descriptor.network", "a.onnx", "descriptor.network needs descriptor.kind=network"),
         ("channels.colur.weight", "2", "no channel colur"),
     ],
 )
@@ -54,7 +56,7 @@ def test_levels_are_read_as_people_type_them(typed):
     assert levels == ((1, 1), (2, 2), (3, 1))
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", sorted(PRESETS.keys() - {"resnet", "dino"}))  # those download
 def test_settings_survive_json(preset):
     settings = resolve(preset)
     assert Settings.model_validate_json(settings.model_dump_json()) == settings

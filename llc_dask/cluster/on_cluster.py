@@ -4,7 +4,7 @@ import queue
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from copy import copy
@@ -30,6 +30,7 @@ from ..version import __version__
 from .checks import Expectation, check_workers, expecting
 from .connection import Cluster
 from .graph import Graph
+from .networks import HeldNetwork
 from .span import Stopwatch
 from .tasks import CheckedTask
 from .watch import watched
@@ -57,6 +58,7 @@ def open_workers(
         finally:
             with suppress(Exception):  # a lost scheduler has no plugin left
                 workers.stopwatch.stop_following()
+                workers._stop_sharing()
 
 
 def work_aside(workers: "ClusterWorkers", name: str, work: Callable[[], None]) -> None:
@@ -93,6 +95,7 @@ class ClusterWorkers(Workers):
         self._expectation = expectation or Expectation(__version__, (), None)
         self._topic = f"llc-dask-{self._client.id}"
         self._shares: dict[str, float] = {}  # of the long tasks that are running
+        self._networks: dict[str, HeldNetwork] = {}  # by digest
         self._alone_since: float | None = None
         self._patience, self._has_told_of_waiting = patience_seconds(_PATIENCE, 3600), False
         self.stopwatch = Stopwatch(self._client, self._wait_for)
@@ -144,6 +147,11 @@ class ClusterWorkers(Workers):
         move = partial(self._client.submit, copy, allow_other_workers=True, pure=False)
         return [move(one, workers=worker) for one, worker in zip(futures, cycle(workers))]
 
+    def share(self, networks: Iterable[str]) -> None:
+        for digest in set(networks) - self._networks.keys():
+            self._networks[digest] = HeldNetwork(digest)
+            self._wait_for(partial(self._client.register_plugin, self._networks[digest]))
+
     def map(self, function: Callable[[Any], Any], items: Sequence) -> list[Any]:
         graph = Graph(self)
         return graph.compute([graph.add(function, item, one_of=len(items)) for item in items])
@@ -164,6 +172,10 @@ class ClusterWorkers(Workers):
             self._check_alive()
             time.sleep(0.02)
         self._client.subscribe_topic(self._topic, self._hear)
+
+    def _stop_sharing(self) -> None:
+        for plugin in self._networks.values():
+            self._wait_for(partial(self._client.unregister_worker_plugin, plugin.name))
 
     def _completed(self, futures: dict[Future, int]) -> Iterator[tuple[int, Any]]:
         finished: queue.SimpleQueue[Future] = queue.SimpleQueue()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
@@ -42,6 +42,9 @@ class Workers(ABC):
     def keep(self, graph: Any, keys: list, *, dealt: bool = False) -> list[Any]:
         """The same, but as inputs of later graphs: left where they are made, or `dealt` round."""
         return list(self.get(graph, keys))
+
+    def share(self, networks: Iterable[str]) -> None:  # noqa: B027
+        """Let all later tasks use the networks of these digests. Threads have them already."""
 
     @abstractmethod
     def map(self, function: Callable[[Any], Any], items: Sequence) -> list[Any]:

@@ -158,7 +158,10 @@ def _what_is_known(index: Index | None, given: Embedding | None, preset: str | N
             ) from None
         return _Known(given, None, preset)
     is_other = given and given.fingerprint != embedding.fingerprint
-    if is_other or (preset and resolve(preset).channels != embedding.settings.channels):
+    # A preset's details change between releases. The index then keeps the model that it has.
+    if preset and preset != index.manifest.preset:
+        is_other = resolve(preset).descriptors != embedding.settings.descriptors
+    if is_other:
         raise UserError(
             f"{index.folder} was made with another model or preset, whose vectors cannot be mixed "
             "with these. Leave the option out, or choose another --out."

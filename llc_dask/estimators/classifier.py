@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
@@ -21,9 +21,10 @@ from ..partitioned.features import Features
 from ..storage.location import Location
 from .images import Images, described, map_features, records_of
 from .parameters import RandomState, changes_for, seed_from, settings_of
+from .pickling import EstimatorWithNetworks
 
 
-class LLCClassifier(ClassifierMixin, BaseEstimator):
+class LLCClassifier(ClassifierMixin, EstimatorWithNetworks):
     """Classify images with dense SIFT, LLC and a linear SVM, in this process.
 
     Images are a list of paths, URLs, files' bytes or arrays (height, width[, channels]) of any
@@ -99,7 +100,9 @@ class LLCClassifier(ClassifierMixin, BaseEstimator):
         images = [replace(one, label=str(t)) for one, t in zip(records, targets, strict=True)]
         target_of = {str(target): target for target in classes}
 
-        with described(images, settings, self.threads, fingerprints=True) as descriptors:
+        with described(
+            images, settings, self.threads, fingerprints=True, all_encoded=True
+        ) as descriptors:
             rows = stages.group_copies(descriptors).augmented()
             features = stages.encode(rows, stages.learn_codebook(rows, seed=seed))
             trained = stages.train(features, [target_of[name] for name in rows.labels], seed=seed)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from .. import stages
@@ -19,9 +19,10 @@ from ..options import flatten
 from ..storage.location import Location
 from .images import Images, described, map_features, records_of
 from .parameters import RandomState, changes_for, seed_from, settings_of
+from .pickling import EstimatorWithNetworks
 
 
-class LLCEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class LLCEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EstimatorWithNetworks):
     """Turn each image into one vector: describe, code, pool and normalise.
 
     It takes images as `LLCClassifier` does, or their `Patches`: your own descriptors, or those of

@@ -56,10 +56,20 @@ def records_of(images: Images) -> list[ImageFile]:
 
 @contextmanager
 def described(
-    images: Sequence[ImageFile], settings: Settings, threads: int | None, *, fingerprints: bool
+    images: Sequence[ImageFile],
+    settings: Settings,
+    threads: int | None,
+    *,
+    fingerprints: bool,
+    all_encoded: bool = False,
 ) -> Iterator[DescribedImages]:
-    """Meanwhile the stages run on threads, and keep features in a temporary folder."""
-    settings = settings.model_copy(update={"cache": Cache(descriptors="recompute")})
+    """Meanwhile the stages run on threads, and keep features in a temporary folder.
+
+    Descriptors are quicker to compute again than to store, unless a network made them and
+    `all_encoded` says that each will be needed.
+    """
+    if not (settings.networks and all_encoded):
+        settings = settings.model_copy(update={"cache": Cache(descriptors="recompute")})
     with (
         tempfile.TemporaryDirectory(prefix="llc-dask-") as folder,
         threads_of(threads).as_current(),

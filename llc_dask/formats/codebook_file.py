@@ -72,6 +72,12 @@ def _from_model(location: Location, channels: list[Channel]) -> list[Codebook]:
             flatten(one.model_dump(include=_DEFINES_THE_SPACE))
             for one in (encoder.settings, channel)
         )
+        digests = {getattr(one.descriptor, "digest", "") for one in (encoder.settings, channel)}
+        if len(digests) > 1:
+            raise UserError(
+                f"The codebook in {location} is for another network, or for another conversion of "
+                "it. Use the --preset and the network's settings that it was trained with."
+            )
         if theirs != ours:
             changes = " ".join(
                 f"--set {k}={str(v).lower()}" for k, v in theirs.items() if v != ours[k]

@@ -14,13 +14,15 @@ from ..errors import UserError
 from ..method.codebook import Codebook
 from ..method.model import Embedding, Model
 from ..method.settings import Settings
+from ..networks.graphs import hold
 from ..storage.location import Location
 from ..svm.head import Head
 from ..version import __version__
 
-FORMAT, VERSION = "llc-dask model", 3
+FORMAT, VERSION = "llc-dask model", 4
 MAX_MODEL_BYTES = 4 * 2**30
 _MAX_EXPANSION = 100  # we write it uncompressed; this leaves room for a user's re-zipping
+_NETWORK = "network_"
 _RANGES = TypeAdapter(dict[str, tuple[FiniteFloat, FiniteFloat]])
 _TEMPERATURE: TypeAdapter = TypeAdapter(Annotated[FiniteFloat, Field(gt=0)] | None)
 
@@ -42,6 +44,8 @@ def model_bytes(model: Model, *, labels: Sequence[float] | None = None) -> bytes
     arrays = ({"weights": head.weights, "bias": head.bias} if head else {}) | embedding.scaling()
     for number, encoder in enumerate(embedding.encoders):
         arrays |= {f"{name}_{number}": array for name, array in encoder.codebook.arrays().items()}
+    for number, graph in enumerate(model.settings.graphs.values()):
+        arrays[f"{_NETWORK}{number}"] = np.frombuffer(graph, np.uint8)
     file = io.BytesIO()
     np.savez(file, allow_pickle=False, header=np.array(json.dumps(header)), **arrays)
     return file.getvalue()
@@ -89,6 +93,7 @@ def parse_model(content: bytes, location: Location) -> tuple[Model, list]:
                 f"to {VERSION}. Upgrade llc-dask to use this newer model."
             )
         arrays = {name: file[name] for name in file if name != "header"}
+    graphs = [arrays.pop(name).tobytes() for name in [*arrays] if name.startswith(_NETWORK)]
     for name, array in arrays.items():
         if array.dtype != np.float32 or not np.isfinite(array).all():
             raise ValueError(f"{name} is not all finite float32")
@@ -111,6 +116,10 @@ def parse_model(content: bytes, location: Location) -> tuple[Model, list]:
     labels = list(header.get("labels", classes))
     if len(labels) != len(classes):
         raise ValueError("its labels do not match its classes")
+    if set(map(hold, graphs)) != {network.digest for network in settings.networks}:
+        raise ValueError("its networks are not those that its settings name")
+    for network in settings.networks:
+        network.runner  # noqa: B018  # a graph that cannot be run is refused now
     return model, labels
 
 

@@ -40,7 +40,7 @@ def encode_image(image: Image, encoder: "ChannelEncoder") -> np.ndarray:
     # Describe: a grid of patches, each with its descriptor and its cells in the pyramid.
     patches = encoder.settings.descriptor.describe(image)
     cells = {key: pyramid_cells(patches.centres, patches.size, pools[key].levels) for key in pools}
-    pooled = {key: pool.start(coder) for key, pool in pools.items()}
+    pooled = {key: pool.start(coder, patches) for key, pool in pools.items()}
 
     for block in in_blocks(0, len(patches.values)):
         # Project: whiten the descriptors, and append their positions if those count.
@@ -92,8 +92,8 @@ class ChannelEncoder:
 
     @cached_property
     def coder(self) -> Coder:
-        searched = max(pool.words_needed for pool, _ in self.pools)
-        return Coder(self.settings.coding, self.codebook.words, self.codebook.statistics, searched)
+        coding, searched = self.settings.coding, self.settings.words_searched
+        return Coder(coding, self.codebook.words, self.codebook.statistics, searched)
 
     @cached_property
     def pools(self) -> list[tuple[Pool, float]]:
@@ -101,7 +101,7 @@ class ChannelEncoder:
 
     @cached_property
     def needs_codes(self) -> bool:
-        return any(pool.NEEDS_CODES for pool, _ in self.pools)
+        return any(pool.needs_codes for pool, _ in self.pools)
 
     def weak_patches(self, block: slice) -> tuple[Neighbours, Codes]:
         """The search for one patch without contrast, and its code for each patch of a `block`."""

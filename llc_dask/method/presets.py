@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+from .descriptors.network import DINO, RESNET
+
 
 class _Size(NamedTuple):
     """What decides a channel's cost."""
@@ -46,6 +48,31 @@ def _colours(weight: float, descriptor: dict[str, Any], size: _Size) -> dict[str
     return _beside(weight, descriptor, size) | {"pooling": {"levels": ((1, 1),)}}
 
 
+def _network(
+    weight: float, descriptor: dict[str, Any], *, components: int, words: int
+) -> dict[str, Any]:
+    """A network's patches, as LLC's codes and the residuals that they weigh; and its summary."""
+    whitening = {"enabled": True, "strength": 0.25, "unit_length": True}
+    learning = {"sample": 20_000, "per_image": 50, "restarts": 1, "passes": 1}
+    return {
+        "descriptor": {"kind": "network", "longest_side": 336} | descriptor,
+        "whitening": whitening | {"components": components},
+        "codebook": learning | {"words": words},
+        "coding": {"neighbours": 3, "beta": 0.3},
+        "pooling": {"levels": ((1, 1),), "summary": 2},
+        "moments": {"first": 2.8, "neighbours": "code"},
+        "weight": weight,
+    }
+
+
+def _by_codes(channels: dict[str, Any]) -> dict[str, Any]:
+    """In their moments, a patch counts towards its words as its LLC code weighs them."""
+    return {
+        name: channel | {"moments": channel["moments"] | {"neighbours": "code"}}
+        for name, channel in channels.items()
+    }
+
+
 def _together(**channels: dict[str, Any]) -> dict[str, Any]:
     """Channels that share one decoding of each image."""
     side = max(channel["descriptor"]["longest_side"] for channel in channels.values())
@@ -65,14 +92,21 @@ _TINT = {"kind": "statistics", "ignore": "turns"}
 # Patches at three sizes, none of them past the image's edge.
 _FINE = _SHAPE | {"padding": 0, "min_contrast": 0.03}
 
+_DEFAULT = _by_codes(
+    _together(
+        sift=_main(_SHAPE, _Size(250, (5, 10), step=5, components=62, words=192)),
+        texture=_beside(0.72, _TEXTURE, _Size(250, (4, 8), step=4, components=64, words=96)),
+        colour=_colours(0.63, _COLOUR, _Size(100, (2, 4), step=3, components=30, words=192)),
+    )
+)
+_RESNET = {"network": RESNET, "layers": (-2,)}
+# A small image's objects are lost on a convolutional network when they are blown up to 224 px.
+_COARSE = _RESNET | {"side": 128, "ignore": "mirror"}
+_SQUARES = {"loss": "squares", "c": 25}
+_DINO = {"network": DINO, "layers": (-3, -1)}
+
 PRESETS: dict[str, dict[str, Any]] = {
-    "default": {
-        "channels": _together(
-            sift=_main(_SHAPE, _Size(250, (5, 10), step=5, components=62, words=192)),
-            texture=_beside(0.72, _TEXTURE, _Size(250, (4, 8), step=4, components=64, words=96)),
-            colour=_colours(0.63, _COLOUR, _Size(100, (2, 4), step=3, components=30, words=192)),
-        )
-    },
+    "default": {"channels": _DEFAULT},
     "fast": {
         "channels": _together(
             sift=_beside(
@@ -99,7 +133,19 @@ PRESETS: dict[str, dict[str, Any]] = {
             colour=_colours(0.62, _COLOUR, _Size(100, (2, 4), step=2, components=30, words=192)),
             tint=_colours(0.48, _TINT, _Size(100, (1, 3, 6), step=3, components=32, words=192)),
         ),
-        "svm": {"loss": "squares", "c": 25},
+        "svm": _SQUARES,
+    },
+    "resnet": {
+        "channels": {
+            "network": _network(1.8, _RESNET, components=128, words=64),
+            "coarse": _network(1.25, _COARSE, components=128, words=128),
+            **_DEFAULT,
+        },
+        "svm": _SQUARES,
+    },
+    "dino": {
+        "channels": {"network": _network(1.8, _DINO, components=256, words=64), **_DEFAULT},
+        "svm": _SQUARES,
     },
     "llc": {"channels": {"sift": {}}},
     "cvpr2010": {

@@ -5,9 +5,18 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveFloat, SerializeAsAny, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    SerializeAsAny,
+    ValidationInfo,
+    model_validator,
+)
 
 from ..decoding.pictures import Decoding
+from ..networks.graphs import graph_of
 from ..options import Section
 from ..svm.settings import Svm
 from .codings import CODINGS
@@ -15,13 +24,16 @@ from .codings.base import Coding
 from .codings.llc import Llc
 from .descriptors import DESCRIPTORS
 from .descriptors.base import Descriptor
+from .descriptors.network import Network
 from .descriptors.sift import Sift
 from .poolings import POOLINGS
 from .poolings.base import Pool, Pooling
 from .poolings.codes import MaxPooling
 from .poolings.moments import Moments
+from .poolings.summary import SummaryPool
 
 MAX_FEATURES = 4_000_000  # of one image; one class's weights alone are then 16 MB
+PREPARE = "prepare"  # the context in which a user's settings are validated
 
 
 def _none_if_said(value: Any) -> Any:
@@ -39,8 +51,15 @@ def _variant(table: Mapping[str, type[Section]], key: str, given: Any) -> Any:
     return table[name].model_validate(given | {field: name})
 
 
+def _prepared_if_asked(descriptor: Descriptor, info: ValidationInfo) -> Descriptor:
+    """Never for the settings in a model file, which must not make us read or fetch anything."""
+    return descriptor.prepared() if info.context == PREPARE else descriptor
+
+
 AnyDescriptor = Annotated[
-    SerializeAsAny[Descriptor], BeforeValidator(partial(_variant, DESCRIPTORS, "descriptor.kind"))
+    SerializeAsAny[Descriptor],
+    BeforeValidator(partial(_variant, DESCRIPTORS, "descriptor.kind")),
+    AfterValidator(_prepared_if_asked),
 ]
 AnyCoding = Annotated[
     SerializeAsAny[Coding], BeforeValidator(partial(_variant, CODINGS, "coding.method"))
@@ -81,11 +100,12 @@ class Channel(Section):
     def learned_settings(self) -> list:
         """All that decides its codebook, beside the sample."""
         learners = [pool for pool, _ in self.pools if pool.learned_shapes(1, 1)]
+        uses_codes = any(pool.needs_codes for pool in learners)
         return [
             self.descriptor,
             self.whitening,
             self.codebook,
-            self.coding.refining_settings,
+            self.coding if uses_codes else self.coding.refining_settings,
             learners,
         ]
 
@@ -93,7 +113,14 @@ class Channel(Section):
     def pools(self) -> list[tuple[Pool, float]]:
         """The parts of its vector, and their weights."""
         every = [(self.pooling, 1.0), *self.moments.pools()]
-        return [(pool, weight) for pool, weight in every if pool.values_per_word(1)]
+        if isinstance(self.descriptor, Network):
+            every.append((SummaryPool(width=self.descriptor.summary_width), self.pooling.summary))
+        return [(pool, weight) for pool, weight in every if weight and pool.dimension(1, 1)]
+
+    @property
+    def words_searched(self) -> int:
+        """How many of each patch's nearest words its pools use, beside those of the code."""
+        return max(pool.words_needed for pool, _ in self.pools)
 
     @property
     def word_width(self) -> int:
@@ -175,6 +202,19 @@ class Settings(Section):
         return sum(one.feature_count() * one.pooling.bits // 8 for one in self.channels.values())
 
     @property
+    def descriptors(self) -> list[Descriptor]:
+        return [channel.descriptor for channel in self.channels.values()]
+
+    @property
+    def networks(self) -> list[Network]:
+        return [one for one in self.descriptors if isinstance(one, Network)]
+
+    @property
+    def graphs(self) -> dict[str, bytes]:
+        """The ONNX graph of each of its networks, by digest."""
+        return {network.digest: graph_of(network.digest) for network in self.networks}
+
+    @property
     def decodings(self) -> list[Decoding]:
         """How each channel wants an image read."""
-        return [channel.descriptor.decoding for channel in self.channels.values()]
+        return [descriptor.decoding for descriptor in self.descriptors]

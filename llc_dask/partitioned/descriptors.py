@@ -32,7 +32,7 @@ class DescriptorSource:
     ) -> None:
         self.reader = ImageReader(workspace, partition, files)
         self._workspace = workspace
-        self._descriptors = [one.descriptor for one in workspace.settings.channels.values()]
+        self._descriptors = workspace.settings.descriptors
         self._loaded: tuple[Block, Payload] | None = None
 
     def store(self, rows: Rows) -> None:

@@ -109,6 +109,7 @@ def map_partitions(
     Where workers die on one, its images are first tried apart, to mark any that crash the decoder.
     """
     workers = current_workers()
+    workers.share(settings.graphs)
     task = workers.task(partial(_as_partition, function))
     task.__name__ = getattr(function, "func", function).__name__
     marked = images.map_partitions(

@@ -104,7 +104,7 @@ class ImageReader:
             return opened
         settings = self._workspace.settings
         if isinstance(patches := opened.source, Patches):
-            given = [patches.stored_for(one.descriptor) for one in settings.channels.values()]
+            given = [patches.stored_for(descriptor) for descriptor in settings.descriptors]
             survey = Survey(patches.size, None, "", False, opened.encoding, "")
             return _Decoded(survey, opened.hash, _NO_FINGERPRINT, given, ranges)
         # Only files are compared, to find copies.

@@ -24,7 +24,7 @@ from ..storage.location import Location
 from .pictures import PATCH_PX, THUMBNAIL_PX, Illustrations, Vocabulary, Word, jpeg
 
 VERSION = 2
-_SAMPLED_IMAGES = 64
+_SAMPLED_IMAGES, _SAMPLED_FOR_NETWORKS = 64, 32  # a network is ten times as slow
 _IMAGES_PER_TASK = 16
 _PATCHES_SEARCHED = 2000  # of one image, in each channel
 _WORDS_SHOWN = 24
@@ -42,8 +42,9 @@ class _Sighting:
 
 def illustrate(workers: Workers, cache: Location, outcome: Outcome) -> Illustrations:
     """Cached like any stage, so that a repeated run reads no image."""
-    sample = _across_classes([one.image for one in outcome.splits[0].train])
     pictured, embedding = pictured_images(outcome), outcome.model.embedding
+    count = _SAMPLED_FOR_NETWORKS if embedding.settings.networks else _SAMPLED_IMAGES
+    sample = _across_classes([one.image for one in outcome.splits[0].train])[:count]
     key = key_of(
         [VERSION, [encoder.fingerprint for encoder in embedding.encoders], embedding.ranges],
         [[(i.path, i.location.url, i.size, i.token) for i in one] for one in (sample, pictured)],
@@ -132,7 +133,7 @@ def _sight(path: str, pixels: np.ndarray, encoder: ChannelEncoder) -> Iterator[_
             if len(own := np.flatnonzero(words == word)):
                 nearest = own[distances[own].argmin()]
                 centre = described.centres[searched[nearest]]
-                patch = _cut(pixels, centre, descriptor.BINS_ACROSS * bin_px)
+                patch = _cut(pixels, centre, descriptor.patch_side(bin_px))
                 best[word] = float(distances[nearest]), patch
         yield _Sighting(path, words, best)
 
@@ -161,10 +162,10 @@ def _vocabulary(encoder: ChannelEncoder, sightings: Sequence[_Sighting]) -> Voca
 
 
 def _across_classes(images: Sequence[ImageFile]) -> list[ImageFile]:
-    """The sample: one image of every class before a second of any."""
+    """One image of every class before a second of any."""
     seen = Counter[str]()
     turns = {}
     for image in images:  # already shuffled, by the hash that made the partitions
         seen[image.label] += 1
         turns[image.path] = seen[image.label]
-    return sorted(images, key=lambda image: turns[image.path])[:_SAMPLED_IMAGES]
+    return sorted(images, key=lambda image: turns[image.path])

@@ -13,7 +13,9 @@ _REMEDY = "Use fewer codebook.words or pooling.levels."
 
 def check_model_fits(settings: Settings, classes: int) -> None:
     """Refuse a job whose model could not be loaded again."""
-    if (size := 4 * classes * settings.feature_count) > MAX_MODEL_BYTES * 0.99:
+    if (
+        size := 4 * classes * settings.feature_count + _graph_bytes(settings)
+    ) > MAX_MODEL_BYTES * 0.99:
         raise UserError(
             f"{classes:,} classes of {settings.feature_count:,} features make a model of "
             f"{in_units(size)}, and the limit is 4 GB. {_REMEDY}"
@@ -22,6 +24,7 @@ def check_model_fits(settings: Settings, classes: int) -> None:
 
 def check_memory(settings: Settings, classes: int, rows: int, limit: int, workers: int) -> None:
     """Refuse a job whose largest task cannot fit in a process that may use `limit` bytes."""
+    held = LIBRARY_BYTES + 3 * _graph_bytes(settings)  # as sent, as parsed and as it runs
     learning = max(map(learning_bytes, settings.channels.values()))
     training = training_bytes(settings, classes, rows, workers)
     is_spread = shard_count(settings.svm, rows, settings.feature_count, classes) > 1
@@ -29,9 +32,9 @@ def check_memory(settings: Settings, classes: int, rows: int, limit: int, worker
         (training, "Training the SVM", _REMEDY + " More workers may help too." * is_spread),
         (learning, "Learning the words", "Lower codebook.sample or codebook.words."),
     ]:
-        if LIBRARY_BYTES + needed > limit:
+        if held + needed > limit:
             raise UserError(
-                f"{task} needs about {in_units(LIBRARY_BYTES + needed)} of memory, and a worker "
+                f"{task} needs about {in_units(held + needed)} of memory, and a worker "
                 f"has {in_units(limit)}. {remedy}"
             )
 
@@ -57,3 +60,7 @@ def learning_bytes(channel: Channel) -> int:
     """The sample as drawn, as joined, as floats and as k-means holds it."""
     row = 2 * channel.descriptor.dimension + 8 * channel.word_width
     return channel.codebook.sample * row + 2**26
+
+
+def _graph_bytes(settings: Settings) -> int:
+    return sum(map(len, settings.graphs.values()))

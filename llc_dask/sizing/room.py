@@ -48,7 +48,7 @@ def check_room(
 
     descriptors = 0.0
     if settings.cache.descriptors == "store":
-        most = sum(channel.descriptor.most_bytes for channel in settings.channels.values())
+        most = sum(descriptor.most_bytes for descriptor in settings.descriptors)
         measure = partial(measure_descriptors, cache, settings, groups[0][:_SAMPLED_IMAGES])
         (each,) = workers.compute(delayed(workers.task(measure))(), after_crash=delayed(int)())
         descriptors = (each or most) * (sum(map(len, groups)) + job.models * copied)
@@ -84,12 +84,12 @@ def check_room_to_encode(
 
 def measure_descriptors(cache: Location, settings: Settings, images: Sequence[ImageFile]) -> float:
     """The bytes of a typical image's descriptors. It is cached, so a rerun reads no image."""
-    descriptors = [channel.descriptor for channel in settings.channels.values()]
+    descriptors = settings.descriptors
 
     def size_of(source: Source) -> int:
         pictures = read_pictures(source, settings.decodings)
-        packed = (one.pack(its.pixels) for one, its in zip(descriptors, pictures, strict=True))
-        return sum(array.nbytes for _, arrays in packed for array in arrays.values())
+        pairs = zip(descriptors, pictures, strict=True)
+        return sum(descriptor.stored_bytes(picture.pixels) for descriptor, picture in pairs)
 
     def make() -> Payload:
         sizes = []

@@ -49,11 +49,7 @@ def encode(
     """
     workspace, source = descriptors.workspace, descriptors.source
     keep = keep and workspace.cache is not None
-    ours, theirs = (
-        [channel.descriptor for channel in one.settings.channels.values()]
-        for one in (workspace, codebook)
-    )
-    if ours != theirs:
+    if workspace.settings.descriptors != codebook.settings.descriptors:
         raise UserError("The codebook is for other descriptors. Describe with its `settings`.")
     runs = list(descriptors.by_partition(codebook.ranges, apart))
     # A partition's sides share a chunk, which reads its descriptors once.

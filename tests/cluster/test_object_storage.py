@@ -106,6 +106,16 @@ def test_every_command_works_on_a_bucket(
     assert out.files() == results
 
 
+def test_a_network_runs_on_a_bucket_as_on_a_disk(
+    run, reference, network_job, bucket, minio_server, on_workers, tmp_path
+):
+    on_workers(minio_server.environment)
+    run(minio_server.upload(reference.images, f"{bucket}/images"), f"{bucket}/out", **network_job)
+    run(reference.images, **network_job)
+    remote = Location.of(f"{bucket}/out/predictions.csv").read_bytes()
+    assert remote == (tmp_path / "out/predictions.csv").read_bytes()
+
+
 def test_describe_reads_each_image_with_one_get(
     run, reference, bucket, minio_server, on_workers, requests, monkeypatch, tmp_path
 ):

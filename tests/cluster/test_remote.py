@@ -108,6 +108,22 @@ def test_workers_join_and_leave_however_the_scheduler_is_named(
     assert [pid for pid, _ in stagehand.log(r"read .*\.png")[reads:]] == [second.pid] * 12
 
 
+@pytest.mark.slow
+def test_a_worker_that_joins_later_gets_the_network_without_its_file(
+    cluster, stagehand, reference, run, network_job, tiny, tmp_path
+):
+    run(reference.images, tmp_path / "local", **network_job)
+    flags = [f"--set={key}={value}" for key, value in network_job["set"].items()]
+    out, flags = tmp_path / "out", [*flags, "--preset=dino", "--scheduler", cluster.file]
+    job = stagehand.run(reference.images, out, *flags)
+    wait_for(lambda: any(out.glob("cache/runs/*")))
+    tiny.unlink()
+    shutil.rmtree(tmp_path / "home")  # with the converted graph
+    cluster.swap_workers_during(job)
+    job.finish()
+    assert (out / "predictions.csv").read_text() == (tmp_path / "local/predictions.csv").read_text()
+
+
 def test_a_client_without_a_certificate_is_told(cluster, reference, tmp_path):
     nothing = {"distributed.comm.tls.client.cert": None, "distributed.comm.tls.ca-file": None}
     with dask.config.set(nothing), pytest.raises(UserError, match=r"Cannot reach.*TLS"):

@@ -33,7 +33,7 @@ def rewritten(model_path, target, header=None, **arrays):
 @pytest.mark.parametrize(
     ("changes", "told"),
     [
-        ({"header": {"version": 4}}, "Upgrade llc-dask"),
+        ({"header": {"version": 5}}, "Upgrade llc-dask"),
         ({"header": {"format": "other"}}, "not an llc-dask model"),
         ({"header": {"classes": ["one"]}}, "do not fit"),
         ({"words_0": np.zeros((32, 64), np.float32)}, "do not fit"),

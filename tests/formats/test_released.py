@@ -10,13 +10,14 @@ but `tiny.jpg` into `index.zip`, and gave `similar.json` before and after adding
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 import zarr
 
-from llc_dask import ImageIndex, LLCClassifier
+from llc_dask import ImageIndex, LLCClassifier, UserError
 from llc_dask.formats.model_file import load_model
 from tests.support import llc_dask, scores_of, stripes, table
 
@@ -89,3 +90,11 @@ def test_a_released_index_answers_and_updates_as_it_did(client, tmp_path):
     assert_answers(ImageIndex(folder), answers["as written"])
     updated = ImageIndex.build(RELEASED / "images", folder, client=client, quiet=True)
     assert_answers(updated, answers["with tiny.jpg added"])
+
+
+def test_an_index_of_a_released_preset_is_still_updated_under_its_name(client, tmp_path):
+    build = partial(ImageIndex.build, RELEASED / "images", tmp_path, client=client, quiet=True)
+    build(model=RELEASED / "default-3.npz")
+    assert len(build(preset="default")) == 4
+    with pytest.raises(UserError, match="another model or preset"):
+        build(preset="fast")

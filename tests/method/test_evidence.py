@@ -16,6 +16,7 @@ from tests.support import scores_of, stripes
         ("llc", {"coding.method": "llc-exact", "pooling.method": "mean"}),
         ("default", {}),
         ("default", {"moments.levels": "1,2", "coding.method": "vq", "descriptor.position": 0}),
+        ("default", {"coding.method": "sparse", "channels": "sift"}),
         ("fast", {}),
         ("accurate", {}),
     ],

@@ -4,6 +4,7 @@ from .authors import AuthorsSift
 from .base import Descriptor
 from .colour import ColourPatches, ColourStatistics, Tints
 from .given import Given
+from .network import Network
 from .sift import Sift, SiftGroups
 
 DESCRIPTORS: dict[str, type[Descriptor]] = {
@@ -13,5 +14,6 @@ DESCRIPTORS: dict[str, type[Descriptor]] = {
     "groups": SiftGroups,
     "colour": ColourPatches,
     "tint": Tints,
+    "network": Network,
     "given": Given,
 }

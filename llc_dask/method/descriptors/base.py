@@ -2,8 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import cv2
 import numpy as np
@@ -40,11 +40,13 @@ class Descriptors:
         are two further columns.
     centres : float32 (n + weak, 2) as x and y, the strong patches first.
     size : the image's height and width.
+    summary : float32 (s,), a network's own vector for the whole image. Other kinds have none.
     """
 
     values: np.ndarray
     centres: np.ndarray
     size: tuple[int, int]
+    summary: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
 
 
 class Descriptor(Section):
@@ -72,6 +74,10 @@ class Descriptor(Section):
     @abstractmethod
     def grid(self, pixels: np.ndarray, bin_px: int) -> Grid:
         """Describe uint8 `pixels`, (height, width) or with `IN_COLOUR` (height, width, 3)."""
+
+    def prepared(self) -> Self:
+        """Ready to describe with. It is called on the client, when a user's settings are read."""
+        return self
 
     def appearance(self, values: np.ndarray) -> np.ndarray:
         """Stored `values` (n, d), without their positions, as float32 of about unit length."""
@@ -131,17 +137,25 @@ class Descriptor(Section):
             return {"shape": pixels.shape}, {"pixels": pixels.ravel()}
         described = self.describe(pixels)
         arrays = {"descriptors": described.values, "positions": described.centres}
-        return {"size": described.size}, arrays
+        summary = {"summary": described.summary} if len(described.summary) else {}
+        return {"size": described.size}, arrays | summary
 
     def unpack(self, facts: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Descriptors:
         if self.keep_pixels:
             return self.describe(arrays["pixels"].reshape(facts["shape"]))
-        return Descriptors(arrays["descriptors"], arrays["positions"], tuple(facts["size"]))
+        stored = Descriptors(arrays["descriptors"], arrays["positions"], tuple(facts["size"]))
+        return replace(stored, summary=arrays.get("summary", stored.summary))
+
+    def stored_bytes(self, pixels: np.ndarray) -> int:
+        return sum(array.nbytes for array in self.pack(pixels)[1].values())
+
+    def patch_side(self, bin_px: int) -> int:
+        return self.BINS_ACROSS * bin_px
 
     def patch_sides(self, pixels: np.ndarray) -> np.ndarray:
         """The side in pixels of each patch of `describe`, in the order of its centres."""
         grids = [self.grid(self.enlarged(pixels), bin_px) for bin_px in self.bins]
-        sides = [self.BINS_ACROSS * bin_px for bin_px in self.bins]
+        sides = [self.patch_side(bin_px) for bin_px in self.bins]
         strong = [len(grid.values) for grid in grids]
         weak = [0 if self.position else grid.strong.size - len(grid.values) for grid in grids]
         return np.repeat(sides + sides, strong + weak)

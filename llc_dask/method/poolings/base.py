@@ -8,8 +8,9 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from ...options import Section, as_list
+from ...options import Section, as_list, as_number
 from ..codings.base import Coder, Codes, Neighbours, Statistics
+from ..descriptors.base import Descriptors
 
 Entries = tuple[np.ndarray, np.ndarray]  # for each patch (n, e), columns of a cell and amounts
 
@@ -20,10 +21,6 @@ def _as_level(value: Any) -> Any:
         sides = re.split("[xX×]", value)
         return sides * 2 if len(sides) == 1 else sides
     return (value, value) if isinstance(value, int) else value
-
-
-def _as_number(value: Any) -> Any:
-    return int(value) if isinstance(value, str) and value.isdigit() else value
 
 
 Side = Annotated[int, Field(ge=1, le=32)]
@@ -38,7 +35,6 @@ class Pool(Section):
     """One way of summing up an image's patches: a part of a channel's vector."""
 
     POOLS_CODES: ClassVar[bool] = False  # if so, weak patches count too
-    NEEDS_CODES: ClassVar[bool] = True  # or else only the search
     TAKES_MAXIMUM: ClassVar[bool] = False  # or else a sum
 
     levels: Levels = ((1, 1), (2, 2), (4, 4))
@@ -57,7 +53,7 @@ class Pool(Section):
     def entries(self, coder: Coder, found: Neighbours, codes: Codes) -> Entries:
         """What those patches put into a cell, so that `explain` can trace it back."""
 
-    def start(self, coder: Coder) -> Any:
+    def start(self, coder: Coder, patches: Descriptors) -> Any:
         """What `add` adds to: by default, zeros (cells, M, values for each word)."""
         count, width = coder.words.shape
         return np.zeros((self.cells, count, self.values_per_word(width)), np.float32)
@@ -70,6 +66,11 @@ class Pool(Section):
     def accumulator(self) -> Hashable:
         """Pools that give the same value here share one `start`, and one `add` of each patch."""
         return id(self)
+
+    @property
+    def needs_codes(self) -> bool:
+        """Or else only the search."""
+        return True
 
     @property
     def words_needed(self) -> int:
@@ -96,9 +97,10 @@ class Pooling(Pool):
     """The `pooling.*` settings: a channel's main pool, and how its whole vector is treated."""
 
     method: str
+    summary: float = Field(0.0, ge=0)  # the weight of a network's own summary
     sqrt: bool = False
     standardise: bool = False
-    bits: Annotated[Literal[8, 16, 32], BeforeValidator(_as_number)] = 8
+    bits: Annotated[Literal[8, 16, 32], BeforeValidator(as_number)] = 8
 
 
 def by_word(words: np.ndarray, amounts: np.ndarray) -> Entries:

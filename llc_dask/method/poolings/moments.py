@@ -1,18 +1,24 @@
 """Pooling the Fisher vector's statistics, beside a channel's own pooling or in its place."""
 
 from collections.abc import Hashable
+from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from ...kernels.machine.simd import aligned_zeros
 from ...kernels.pooling.moments import moment_of, pool_powers, word_statistics
 from ...kernels.pooling.residuals import damp_residuals
-from ...options import Section
-from ..codings.base import Coder, Codes, Neighbours, Statistics
+from ...options import Section, as_number
+from ..codings.base import NO_CODES, Coder, Codes, Neighbours, Statistics
+from ..descriptors.base import Descriptors
 from .base import Entries, Levels, Pool, by_word
 
 Powers = tuple[np.ndarray, np.ndarray]  # the sums of r and r², and their counts
+# A patch counts wholly towards that many nearest words, or else by the weights of its code.
+Assignment = Annotated[
+    Annotated[int, Field(ge=1, le=128)] | Literal["code"], BeforeValidator(as_number)
+]
 
 
 class Moments(Section):
@@ -20,7 +26,7 @@ class Moments(Section):
 
     first: float = Field(0.0, ge=0)
     second: float = Field(0.0, ge=0)
-    neighbours: int = Field(2, ge=1, le=128)
+    neighbours: Assignment = 2
     levels: Levels = ((1, 1),)
 
     def pools(self) -> list[tuple[Pool, float]]:
@@ -34,21 +40,31 @@ class Moments(Section):
 class MomentPool(Pool):
     """One moment. Weak patches are left out."""
 
-    NEEDS_CODES = False
-
     order: int
-    neighbours: int
+    neighbours: Assignment
+
+    @property
+    def needs_codes(self) -> bool:
+        return self.neighbours == "code"
 
     @property
     def words_needed(self) -> int:
-        return self.neighbours
+        return 0 if self.neighbours == "code" else self.neighbours
+
+    def assigned(self, found: Neighbours, codes: Codes) -> Codes:
+        """The words (n, k) that each patch counts towards, and how much. None counts against."""
+        if self.neighbours == "code":
+            return codes[0], codes[1].clip(0)
+        nearest = np.ascontiguousarray(found.words[:, : self.neighbours])
+        return nearest, np.ones(nearest.shape, np.float32)
 
     def values_per_word(self, width: int) -> int:
         return width
 
     def learn(self, sample: np.ndarray, coder: Coder) -> Statistics:
-        nearest, _ = coder.index.nearest(sample, min(self.neighbours, len(coder.words)))
-        shift, precision = word_statistics(sample, coder.words, nearest)
+        found = coder.search(sample)
+        assigned = self.assigned(found, coder.solve(found) if self.needs_codes else NO_CODES)
+        shift, precision = word_statistics(sample, coder.words, *assigned)
         return {"shift": shift, "precision": precision}
 
     def learned_shapes(self, words: int, width: int) -> dict[str, tuple[int, ...]]:
@@ -58,16 +74,15 @@ class MomentPool(Pool):
     def accumulator(self) -> Hashable:
         return self.neighbours, self.levels
 
-    def start(self, coder: Coder) -> Powers:
+    def start(self, coder: Coder, patches: Descriptors) -> Powers:
         count, width = coder.index.words.shape
         powers = aligned_zeros((self.cells, count, 2, width), np.float32)
-        return powers, np.zeros((self.cells, count), np.int32)
+        return powers, np.zeros((self.cells, count), np.float32)
 
     def add(
         self, coder: Coder, found: Neighbours, codes: Codes, cells: np.ndarray, pooled: Powers
     ) -> None:
-        count = min(self.neighbours, len(coder.words))
-        pool_powers(found.lanes, found.words, count, coder.index.words, cells, *pooled)
+        pool_powers(found.lanes, *self.assigned(found, codes), coder.index.words, cells, *pooled)
 
     def finish(self, coder: Coder, cells: np.ndarray, pooled: Powers) -> np.ndarray:
         statistics = coder.statistics
@@ -76,9 +91,9 @@ class MomentPool(Pool):
         return sums
 
     def entries(self, coder: Coder, found: Neighbours, codes: Codes) -> Entries:
-        near = found.words[:, : self.neighbours]
+        near, weights = self.assigned(found, codes)
         shift, precision = coder.statistics["shift"][near], coder.statistics["precision"][near]
         residuals = (found.points[:, None] - coder.words[near]).astype(np.float64)
         if self.order == 1:
-            return by_word(near, (residuals - shift) * precision)
-        return by_word(near, np.square(residuals * precision) - 1)
+            return by_word(near, weights[..., None] * (residuals - shift) * precision)
+        return by_word(near, weights[..., None] * (np.square(residuals * precision) - 1))

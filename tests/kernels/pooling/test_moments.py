@@ -7,14 +7,15 @@ from llc_dask.kernels.pooling.moments import moment_of, pool_powers, word_statis
 
 RANDOM = np.random.default_rng(0)
 SAMPLE, WORDS = (RANDOM.normal(size=(count, 20)).astype(np.float32) for count in (20_000, 6))
-NEAREST, _ = WordIndex(WORDS).nearest(SAMPLE, 3)
-SHIFT, PRECISION = word_statistics(SAMPLE, WORDS, NEAREST[:, :2].copy())
+NEAREST, _ = WordIndex(WORDS).nearest(SAMPLE, 2)
+WEIGHTS = RANDOM.random(NEAREST.shape, np.float32)
+SHIFT, PRECISION = word_statistics(SAMPLE, WORDS, NEAREST, WEIGHTS)
 
 
 def pooled(order, count, cells):
     shape = cells.max() + 1, len(WORDS)
-    powers = np.zeros((*shape, 2, 32), np.float32), np.zeros(shape, np.int32)
-    pool_powers(whole_lanes(SAMPLE[:count]), NEAREST[:count], 2, whole_lanes(WORDS), cells, *powers)
+    powers = np.zeros((*shape, 2, 32), np.float32), np.zeros(shape, np.float32)
+    pool_powers(whole_lanes(SAMPLE[:count]), NEAREST, WEIGHTS, whole_lanes(WORDS), cells, *powers)
     return moment_of(order, *powers, SHIFT, PRECISION)
 
 
@@ -22,14 +23,14 @@ def pooled(order, count, cells):
 def test_the_kernel_matches_the_obvious_sums(order):
     cells = np.column_stack([np.zeros(50), 1 + np.arange(50) % 2]).astype(np.int32)
     expected = np.zeros((3, 6, 20))
-    for row, words, its_cells in zip(SAMPLE, NEAREST, cells, strict=False):
-        for word in words[:2]:
+    for row, words, weights, its_cells in zip(SAMPLE, NEAREST, WEIGHTS, cells, strict=False):
+        for word, weight in zip(words, weights, strict=True):
             residual = row - WORDS[word]
             first, second = (
                 (residual - SHIFT[word]) * PRECISION[word],
                 (residual * PRECISION[word]) ** 2 - 1,
             )
-            expected[its_cells, word] += first if order == 1 else second
+            expected[its_cells, word] += weight * (first if order == 1 else second)
     np.testing.assert_allclose(pooled(order, 50, cells), expected, atol=1e-4)
 
 
@@ -40,5 +41,5 @@ def test_both_moments_cancel_over_the_sample_that_they_were_learned_from(order):
 
 
 def test_a_word_with_no_spread_or_no_patches_stays_finite():
-    nearest = np.zeros((5, 1), np.int32)
-    assert np.isfinite(word_statistics(WORDS[:1].repeat(5, axis=0), WORDS, nearest)).all()
+    assigned = np.zeros((5, 1), np.int32), np.ones((5, 1), np.float32)
+    assert np.isfinite(word_statistics(WORDS[:1].repeat(5, axis=0), WORDS, *assigned)).all()

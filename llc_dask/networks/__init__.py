@@ -1,0 +1,1 @@
+"""Pretrained networks: converted once to an ONNX graph, which ONNX Runtime then runs."""
