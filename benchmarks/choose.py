@@ -15,6 +15,7 @@ from all of a set's training images, but without their labels.
 import argparse
 import itertools
 import tempfile
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -22,11 +23,11 @@ import numpy as np
 from scipy.special import expit
 
 from benchmarks.measuring import print_table
-from llc_dask import LLCEncoder
+from llc_dask import stages
 from llc_dask.cache.blocks import key_of
 from llc_dask.commands.compare import varied_values
 from llc_dask.datasets.catalogue import catalogue
-from llc_dask.estimators.parameters import changes_for
+from llc_dask.estimators.images import described
 from llc_dask.method.settings import Channel, Settings
 from llc_dask.options import split_assignment
 from llc_dask.overrides import resolve
@@ -60,17 +61,27 @@ class TrainingSet:
     def _parts(self, channel: Channel) -> np.ndarray:
         """The Gram matrix of each of the channel's pools, at unit length."""
         pools = [pool for pool, _ in channel.pools]
-        unweighted = channel.model_dump(exclude={"weight", "moments"})
-        file = self._grams / f"{key_of(self._key, unweighted, pools)}.npy"
+        unweighted = channel.model_dump(
+            exclude={"weight": True, "moments": True, "pooling": {"summary"}}
+        )
+        others = [pool for pool in pools if pool is not channel.pooling]
+        file = self._grams / f"{key_of(self._key, unweighted, others)}.npy"
         if not file.exists():
-            encoder = LLCEncoder(settings=changes_for(Settings(channels={"only": channel})))
-            features = encoder.fit_transform([image.location.url for image in self._images])
-            shape = encoder.encoders_[0].codebook.words.shape
+            features, shape = self._encoded(Settings(channels={"only": channel}))
             ends = np.cumsum([pool.dimension(*shape) for pool in pools])
             grams = np.stack([part @ part.T for part in np.hsplit(features, ends[:-1])])
             lengths = np.sqrt(grams.diagonal(axis1=1, axis2=2)).clip(1e-9)
             np.save(file, grams / lengths[:, None] / lengths[..., None])
         return np.load(file, mmap_mode="r")
+
+    def _encoded(self, settings: Settings) -> tuple[np.ndarray, tuple[int, ...]]:
+        """The features, and the shape of the words."""
+        images = [replace(image, label="") for image in self._images]
+        with described(images, settings, None, fingerprints=False, all_encoded=True) as rows:
+            codebook = stages.learn_codebook(rows)
+            row_of = {path: row for row, path in enumerate(rows.paths)}
+            features = stages.encode(rows, codebook)[[row_of[image.path] for image in images]]
+            return features.to_dask().compute(), codebook.words["only"].shape
 
     @cached_property
     def _key(self) -> str:
