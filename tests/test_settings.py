@@ -111,7 +111,7 @@ def test_the_job_files_are_valid(path):
 
 
 def test_every_setting_is_documented():
-    page = (ROOT / "docs/settings.md").read_text()
+    page = (ROOT / "docs/settings.md").read_text() + (ROOT / "docs/networks.md").read_text()
     assert [key for key in [*keys_of(Channel), *keys_of(Settings)] if f"`{key}`" not in page] == []
 
 

@@ -12,13 +12,14 @@ from dataclasses import replace
 from functools import partial
 from itertools import cycle
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import dask
 import numpy as np
 from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
 from dask.local import nested_get
-from distributed import Future, KilledWorker
+from distributed import Client, Future, KilledWorker
 
 from ..cache.blocks import Entry, Ledger, recording
 from ..datasets.files import ImageFile
@@ -42,6 +43,8 @@ _PATIENCE = "LLC_DASK_WORKER_PATIENCE"
 _LARGE_GRAPHS = {"distributed.admin.large-graph-warning-threshold": "8 GB"}
 _LOST_SCHEDULER = "Lost the scheduler. Run the same command to carry on."
 _sending = threading.Lock()  # Dask's settings are for all threads
+# By digest, the networks that a user's own calls of the stages have left on each client's workers.
+_for_stages: WeakKeyDictionary[Client, dict[str, HeldNetwork]] = WeakKeyDictionary()
 
 
 @contextmanager
@@ -95,7 +98,7 @@ class ClusterWorkers(Workers):
         self._expectation = expectation or Expectation(__version__, (), None)
         self._topic = f"llc-dask-{self._client.id}"
         self._shares: dict[str, float] = {}  # of the long tasks that are running
-        self._networks: dict[str, HeldNetwork] = {}  # by digest
+        self._networks = {} if expectation else _for_stages.setdefault(self._client, {})
         self._alone_since: float | None = None
         self._patience, self._has_told_of_waiting = patience_seconds(_PATIENCE, 3600), False
         self.stopwatch = Stopwatch(self._client, self._wait_for)
@@ -149,8 +152,8 @@ class ClusterWorkers(Workers):
 
     def share(self, networks: Iterable[str]) -> None:
         for digest in set(networks) - self._networks.keys():
-            self._networks[digest] = HeldNetwork(digest)
-            self._wait_for(partial(self._client.register_plugin, self._networks[digest]))
+            self._wait_for(partial(self._client.register_plugin, plugin := HeldNetwork(digest)))
+            self._networks[digest] = plugin
 
     def map(self, function: Callable[[Any], Any], items: Sequence) -> list[Any]:
         graph = Graph(self)
@@ -174,7 +177,8 @@ class ClusterWorkers(Workers):
         self._client.subscribe_topic(self._topic, self._hear)
 
     def _stop_sharing(self) -> None:
-        for plugin in self._networks.values():
+        while self._networks:
+            _, plugin = self._networks.popitem()
             self._wait_for(partial(self._client.unregister_worker_plugin, plugin.name))
 
     def _completed(self, futures: dict[Future, int]) -> Iterator[tuple[int, Any]]:

@@ -42,8 +42,7 @@ class Codebook:
         for pool, _ in channel.pools:
             wanted |= pool.learned_shapes(count, channel.word_width)
         if channel.whitening.enabled:
-            components = channel.whitening.components or dimension
-            wanted |= {"centre": (dimension,), "axes": (dimension, components)}
+            wanted |= {"centre": (dimension,), "axes": (dimension, channel.components)}
         return count > 0 and {name: array.shape for name, array in self.arrays().items()} == wanted
 
 

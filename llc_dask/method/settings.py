@@ -123,10 +123,15 @@ class Channel(Section):
         return max(pool.words_needed for pool, _ in self.pools)
 
     @property
+    def components(self) -> int:
+        """Of a patch's appearance, once it is whitened."""
+        dimension = self.descriptor.dimension
+        return min(self.whitening.components or dimension, dimension)
+
+    @property
     def word_width(self) -> int:
         """The dimension of the space of the words."""
-        appearance = self.whitening.components or self.descriptor.dimension
-        return appearance + 2 * bool(self.descriptor.position)
+        return self.components + 2 * bool(self.descriptor.position)
 
     def feature_count(self, words: int | None = None) -> int:
         """The length of the pooled vector, with a codebook of that many `words`."""
@@ -154,7 +159,10 @@ class Channel(Section):
             raise ValueError(f"codebook.sample cannot be less than codebook.words ({words})")
         if self.whitening.components and not self.whitening.enabled:
             raise ValueError("whitening.components needs whitening.enabled=true")
-        if (self.whitening.components or 0) > dimension:
+        # A preset cannot know how wide the user's network is.
+        if (self.whitening.components or 0) > dimension and not isinstance(
+            self.descriptor, Network
+        ):
             raise ValueError(f"whitening.components cannot exceed the descriptor's {dimension}")
         if not self.pools:
             raise ValueError("pooling.method=none needs moments.first or moments.second")

@@ -11,6 +11,7 @@ import numpy as np
 from ..cache.blocks import Block, Payload, key_of
 from ..datasets.named import download_folder
 from ..errors import UserError
+from ..options import as_number
 from . import from_timm
 from .graphs import hold
 from .libraries import first_line, library
@@ -78,7 +79,8 @@ def _with_outputs(model: Any, layers: Layers, how: Input) -> Any:
     if not (maps := [name for name in is_map if is_map[name]]):
         raise ValueError("it has no layer with patches")
     numbered = [name for name in own if name in maps] or maps[-1:]
-    choices = {n: numbered[n] for n in range(-len(numbered), len(numbered))} | {m: m for m in maps}
+    choices = {as_number(name): name for name in maps}  # some exporters name tensors by numbers
+    choices |= {n: numbered[n] for n in range(-len(numbered), len(numbered))}
     if wrong := [layer for layer in layers if layer not in choices]:
         raise ValueError(
             f"it has no layer {wrong[0]}. Set descriptor.layers to numbers from 0 to "

@@ -18,5 +18,5 @@ def tiny(tmp_path, monkeypatch):
 @pytest.fixture
 def network_job(tiny):
     """The preset `dino`, with the tiny network in its place and one channel beside it."""
-    changes = {"descriptor.network": str(tiny), "descriptor.side": 48, "whitening.components": 12}
+    changes = {"descriptor.network": str(tiny), "descriptor.side": 48}
     return {"preset": "dino", "set": SMALL | changes | {"channels": "network+colour"}}

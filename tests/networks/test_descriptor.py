@@ -59,6 +59,16 @@ def test_a_cell_of_the_map_is_a_patch(descriptor_of, outputs, shape, layers):
     np.testing.assert_allclose(described.summary, unit(late.max(axis=(0, 1))), atol=1e-5)
 
 
+def test_a_tensor_may_be_named_by_a_number(descriptor_of):
+    graph = (model := tiny_network(["pooled"])).graph
+    graph.node[2].output[0] = graph.node[3].input[0] = "191"
+    assert_patches_are(descriptor_of(model, layers="191"), layers_by_hand()[0])
+
+
+def test_a_large_input_gets_as_many_pixels(descriptor_of):
+    assert descriptor_of(side=400).decoding.longest_side == 600
+
+
 def test_layers_are_joined_on_the_finest_grid(descriptor_of):
     middle, late = layers_by_hand()
     joined = np.dstack([unit(middle), unit(late).repeat(2, axis=0).repeat(2, axis=1)])

@@ -14,8 +14,9 @@ import pytest
 from click.testing import CliRunner
 from sklearn.pipeline import make_pipeline
 
-from llc_dask import DenseSIFT, LLCClassifier, LLCEncoder, UserError
+from llc_dask import DenseSIFT, LLCClassifier, LLCEncoder, UserError, stages
 from llc_dask.cli import program
+from llc_dask.cluster.current import current_workers
 from llc_dask.formats.model_file import load_model
 from llc_dask.method.evidence import explain
 from llc_dask.networks import graphs, libraries
@@ -97,6 +98,13 @@ def test_the_network_is_sent_once_and_taken_back(
     assert sum(sent) == 1 + 2  # to the scheduler, which is in this process, and to each worker
     held = client.run(lambda: len(sys.modules["llc_dask.networks.graphs"]._graphs))
     assert set(held.values()) == {0}
+
+    with client.as_current():  # the stages leave it there, for arrays that are computed later
+        bag = stages.read_images(images, store := tiny.with_name("store"))
+        for _ in range(2):
+            stages.describe(bag, store, "dino", only_the_network(network_job)["set"])
+        current_workers()._stop_sharing()
+    assert sum(sent) == 2 * (1 + 2)
 
 
 def test_a_model_file_and_a_pickle_work_with_nothing_else(classifier, tiny, tmp_path):

@@ -90,6 +90,13 @@ def test_the_presets_learn_digits(timm, tmp_path):
         assert read_report(tmp_path / "out")["accuracy"] >= 0.8
 
 
+def test_a_download_is_announced_with_its_size_and_licence(timm, images, tmp_path):
+    env = {"HF_HOME": str(tmp_path / "hub"), "XDG_CACHE_HOME": str(tmp_path)}
+    flags = ["--preset=resnet", "--set=channels=network", "--set=descriptor.side=64"]
+    told = llc_dask("run", images, "--out", tmp_path / "out", *flags, env=env).stderr
+    assert f"Downloading {RESNET} from Hugging Face: 46.8 MB, licence apache-2.0" in told
+
+
 def test_offline_the_error_gives_the_command(timm, images, tmp_path):
     env = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
     done = llc_dask("run", images, "--out", tmp_path / "out", "--preset=dino", env=env, expect=2)

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 from pydantic import BeforeValidator, Field, PositiveFloat
 
+from ...decoding.pictures import Decoding
 from ...errors import UserError
 from ...kernels.patches import grid_centres
 from ...networks.runner import Input, Runner, runner_of
@@ -113,6 +114,11 @@ class Network(Descriptor):
     @property
     def dimension(self) -> int:
         return self.width
+
+    @property
+    def decoding(self) -> Decoding:
+        """Large enough for a photograph's shorter side to fill the square too."""
+        return super().decoding._replace(longest_side=max(self.longest_side, 3 * self.side // 2))
 
     @property
     def most_bytes(self) -> int:
