@@ -38,12 +38,7 @@ def export(name: str, layers: Sequence[int | str], how: Input) -> Any:
         def forward(self, image: Any) -> tuple:
             # Whatever the settings' scale of pixels, the model gets the one that it was trained on.
             image = (image * deviation + mean - its_mean) / its_deviation
-            if not hasattr(model, "forward_intermediates"):
-                if list(layers) != [-1]:
-                    raise ValueError("it gives only its last layer: use descriptor.layers=-1")
-                maps = [last := model.forward_features(image)]
-            else:
-                last, maps = model.forward_intermediates(image, indices=list(layers), norm=True)
+            last, maps = model.forward_intermediates(image, indices=list(layers), norm=True)
             return *maps, model.forward_head(last, pre_logits=True)
 
     module, example = Layers().eval(), torch.zeros(1, 3, how.side, how.side)
@@ -76,9 +71,10 @@ def _announced(name: str) -> str:
             licence = hub.ModelCard.load(name).data.license or "not stated"
             _say(f"Downloading {name} from Hugging Face: {in_units(size)}, licence {licence}.")
     except Exception as error:  # the hub's client has many types
+        cause = first_line(error).partition(". ")[0]
         raise UserError(
             f"{name} is no file or folder, and cannot be had from Hugging Face "
-            f"({first_line(error)}). If this machine is offline, run `hf download {name} "
+            f"({cause}). If this machine is offline, run `hf download {name} "
             "--local-dir FOLDER` on another, and add --set descriptor.network=FOLDER."
         ) from None
     return name
