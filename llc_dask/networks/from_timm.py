@@ -19,7 +19,7 @@ _say = logging.getLogger(__name__).warning  # to stderr, unless the user's progr
 
 
 def export(name: str, layers: Sequence[int | str], how: Input) -> Any:
-    """The graph of a folder's or a hub name's model. Its outputs are the `layers` and the summary."""
+    """The graph of a folder's or a hub name's model. It gives the `layers`, then the summary."""
     if not all(isinstance(layer, int) for layer in layers):
         raise ValueError("a timm model's descriptor.layers are numbers")
     torch, _, _ = (library(one, "network") for one in ("torch", "timm", "onnxscript"))
