@@ -34,10 +34,7 @@ def resolve(preset: str = "default", changes: Mapping[str, Any] | None = None) -
     if "channels" in flat:
         names = as_list(flat.pop("channels"))
         tree["channels"] = {str(name): tree["channels"].get(name, {}) for name in names}
-    # Kinds decide who has which keys. Named channels come last, so that they win.
-    for key in sorted(
-        flat, key=lambda key: (not key.endswith(".kind"), key.startswith("channels."))
-    ):
+    for key in sorted(flat, key=_precedence):
         for *sections, name in _paths(key, tree["channels"]):
             branch = tree
             for section in sections:
@@ -71,6 +68,11 @@ def keys_of(section: type[BaseModel]) -> list[str]:
         elif name != "channels":
             keys.append(name)
     return list(dict.fromkeys(keys))
+
+
+def _precedence(key: str) -> tuple[bool, bool]:
+    """Kinds come first, since they decide who has which keys. Named channels come last, and win."""
+    return not key.endswith(".kind"), key.startswith("channels.")
 
 
 def _is_false(typed: Any) -> bool:

@@ -123,10 +123,8 @@ def _finish(sample: _Sample, words: np.ndarray, channel: Channel, seed: int) -> 
     """Repair the words, and add all that the channel's coding and pooling need of them."""
     points = np.require(sample.points, requirements="W")  # or numba would compile anew
     words = channel.coding.refine(repair(points, words.copy()), points, seed)
-    coder, statistics = (
-        Coder(channel.coding, words, {}, channel.words_searched),
-        dict[str, np.ndarray](),
-    )
+    coder = Coder(channel.coding, words, {}, channel.words_searched)
+    statistics: dict[str, np.ndarray] = {}
     for pool, _ in channel.pools:
         if pool.learned_shapes(*words.shape).keys() - statistics.keys():
             statistics |= pool.learn(points, coder)

@@ -159,10 +159,8 @@ class Channel(Section):
             raise ValueError(f"codebook.sample cannot be less than codebook.words ({words})")
         if self.whitening.components and not self.whitening.enabled:
             raise ValueError("whitening.components needs whitening.enabled=true")
-        # A preset cannot know how wide the user's network is.
-        if (self.whitening.components or 0) > dimension and not isinstance(
-            self.descriptor, Network
-        ):
+        is_network = isinstance(self.descriptor, Network)  # whose width a preset cannot know
+        if (self.whitening.components or 0) > dimension and not is_network:
             raise ValueError(f"whitening.components cannot exceed the descriptor's {dimension}")
         if not self.pools:
             raise ValueError("pooling.method=none needs moments.first or moments.second")

@@ -13,9 +13,8 @@ _REMEDY = "Use fewer codebook.words or pooling.levels."
 
 def check_model_fits(settings: Settings, classes: int) -> None:
     """Refuse a job whose model could not be loaded again."""
-    if (
-        size := 4 * classes * settings.feature_count + _graph_bytes(settings)
-    ) > MAX_MODEL_BYTES * 0.99:
+    size = 4 * classes * settings.feature_count + _graph_bytes(settings)
+    if size > MAX_MODEL_BYTES * 0.99:
         raise UserError(
             f"{classes:,} classes of {settings.feature_count:,} features make a model of "
             f"{in_units(size)}, and the limit is 4 GB. {_REMEDY}"

@@ -40,6 +40,7 @@ def python(*arguments, env):
     return done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", [path for path in CPUS if path != cpu.PATH])
 def test_a_lesser_cpu_passes_and_gets_the_same_bits(path):
     name, features = CPUS[path]
