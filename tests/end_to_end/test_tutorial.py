@@ -49,6 +49,7 @@ def start_dask(arguments, stack):
         time.sleep(0.1)
 
 
+@pytest.mark.slow
 def test_the_tutorial():
     printed = {}
     with ExitStack() as stack:
