@@ -11,3 +11,8 @@ class JobError(RuntimeError):
 
 class StorageError(JobError):
     """Storage failed, and went on failing when tried again."""
+
+
+def first_line(error: Exception) -> str:
+    """Of a library's message, to quote in one of ours."""
+    return str(error).strip().partition("\n")[0]

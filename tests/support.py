@@ -8,9 +8,11 @@ import subprocess
 import sys
 
 import numpy as np
+from click.testing import CliRunner
 from PIL import Image
 
 from llc_dask import LLCEncoder
+from llc_dask.cli import program
 from llc_dask.storage.location import Location
 from llc_dask.storage.outputs import open_output
 
@@ -55,6 +57,13 @@ def llc_dask(*arguments, expect=0, env=None, cwd=None):
     assert done.returncode == expect, done.stderr
     assert "Traceback" not in done.stderr
     return done
+
+
+def command(*arguments):
+    """The same in this process, which is quicker. Returns what it printed."""
+    result = CliRunner().invoke(program, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0
+    return result.stdout
 
 
 def features_of(embedding, images):

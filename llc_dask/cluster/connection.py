@@ -14,7 +14,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..errors import JobError, UserError
+from ..errors import JobError, UserError, first_line
 from ..machine import core_count, memory_limit
 from .foreman import LIGHT_DASK, start_foreman
 
@@ -85,7 +85,7 @@ def _remote_client(scheduler: str, stack: ExitStack) -> Client:
     try:
         return stack.enter_context(_connected(address))
     except (OSError, ValueError, TypeError, RuntimeError) as error:
-        cause = str(error).partition("\n")[0]
+        cause = first_line(error)
         kind = JobError if isinstance(error, OSError) else UserError  # only that is worth a retry
         raise kind(f"Cannot reach the scheduler at {scheduler}: {cause}") from None
 

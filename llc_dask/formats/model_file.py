@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field, FiniteFloat, TypeAdapter
 
-from ..errors import UserError
+from ..errors import UserError, first_line
 from ..method.codebook import Codebook
 from ..method.model import Embedding, Model
 from ..method.settings import Settings
@@ -74,7 +74,7 @@ def load_model_and_labels(path: str | os.PathLike[str] | Location) -> tuple[Mode
     except UserError:
         raise
     except Exception as error:  # zipfile, NumPy and pydantic each have their own
-        cause = str(error).partition("\n")[0]
+        cause = first_line(error)
         raise UserError(f"{location} is damaged, or not an llc-dask model ({cause}).") from None
 
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from ..cache.blocks import Block, Payload, key_of
 from ..datasets.named import download_folder
-from ..errors import UserError
+from ..errors import UserError, first_line
 from ..options import as_number
 from . import from_timm
 from .graphs import hold
-from .libraries import first_line, library
+from .libraries import library
 from .runner import Input, Runner
 
 VERSION = 1
@@ -57,7 +57,8 @@ def convert(name: str, layers: Layers, how: Input, bits: int) -> dict[str, Any]:
     except UserError:
         raise
     except Exception as error:  # ONNX, its runtime, PyTorch and timm each have their own
-        raise UserError(f"Cannot use the network {name}: {first_line(error)}.") from None
+        cause = first_line(error).rstrip(".")
+        raise UserError(f"Cannot use the network {name}: {cause}.") from None
     return converted.facts | {"digest": hold(converted.arrays["graph"].tobytes())}
 
 
@@ -92,7 +93,7 @@ def _with_outputs(model: Any, layers: Layers, how: Input) -> Any:
 
 
 def _in_8_bits(model: Any) -> Any:
-    """Its products with constant matrices. Convolutions are no faster in 8 bits, and stay."""
+    """Its products with constant matrices. Convolutions stay in float32."""
     onnx, quantization = library("onnx"), library("onnxruntime.quantization")
     with tempfile.TemporaryDirectory(prefix="llc-dask-") as folder:
         onnx.save(model, file := f"{folder}/graph.onnx")

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from ..errors import UserError
+from ..errors import UserError, first_line
 from ..progress import in_units
 from .graphs import parts_of
-from .libraries import first_line, library
+from .libraries import library
 from .runner import Input
 
 _WEIGHTS = "model.safetensors"
@@ -71,7 +71,7 @@ def _announced(name: str) -> str:
             licence = hub.ModelCard.load(name).data.license or "not stated"
             _say(f"Downloading {name} from Hugging Face: {in_units(size)}, licence {licence}.")
     except Exception as error:  # the hub's client has many types
-        cause = first_line(error).partition(". ")[0]
+        cause = first_line(error).rstrip(".").partition(". ")[0]
         raise UserError(
             f"{name} is no file or folder, and cannot be had from Hugging Face "
             f"({cause}). If this machine is offline, run `hf download {name} "

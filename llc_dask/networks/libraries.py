@@ -18,7 +18,3 @@ def library(name: str, extra: str = "network-runtime") -> Any:
             f"A pretrained network needs {error.name or name}, which cannot be imported on "
             f'{platform.node()}. Install it with: pip install "llc-dask[{extra}]"'
         ) from None
-
-
-def first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0].rstrip(".")

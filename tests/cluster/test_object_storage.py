@@ -10,15 +10,13 @@ import distributed.comm.tcp
 import pytest
 import zarr
 from aiobotocore.client import AioBaseClient
-from click.testing import CliRunner
 
 from llc_dask import pipeline
-from llc_dask.cli import program
 from llc_dask.errors import UserError
 from llc_dask.job import Job, merge_options
 from llc_dask.storage.location import Location
 from tests.minio_server import LOGIN
-from tests.support import SMALL_DEFAULT_FLAGS, llc_dask, table
+from tests.support import SMALL_DEFAULT_FLAGS, command, llc_dask, table
 
 ODD_NAMES = ["a1.png", "a[1].png", "*.png", "猫 50% #1+'x'?.png"]
 
@@ -66,12 +64,6 @@ def requests(client):
     client.run(start)
     yield made
     client.run(stop)
-
-
-def command(*arguments):
-    result = CliRunner().invoke(program, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == 0
-    return result.stdout
 
 
 def test_every_command_works_on_a_bucket(

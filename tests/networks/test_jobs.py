@@ -11,27 +11,19 @@ import distributed.comm.tcp
 import numpy as np
 import onnx
 import pytest
-from click.testing import CliRunner
 from sklearn.pipeline import make_pipeline
 
 from llc_dask import DenseSIFT, LLCClassifier, LLCEncoder, UserError, stages
-from llc_dask.cli import program
 from llc_dask.cluster.current import current_workers
 from llc_dask.formats.model_file import load_model
 from llc_dask.method.evidence import explain
 from llc_dask.networks import graphs, libraries
 from llc_dask.networks.runner import Runner
 from tests.networks.tiny import tiny_network
-from tests.support import computed, features_of, scores_of, stripes, table
+from tests.support import command, computed, features_of, scores_of, stripes, table
 
 ARRAYS = [stripes(kind, seed) for kind in range(2) for seed in range(8)]
 LABELS = np.repeat(["ant", "bee"], 8)
-
-
-def command(*arguments):
-    result = CliRunner().invoke(program, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == 0
-    return result.stdout
 
 
 def only_the_network(job, **changes):
