@@ -119,7 +119,7 @@ def main() -> None:
         for values in itertools.product(*vary.values()):
             changes = dict(options.set) | dict(zip(vary, values, strict=True))
             settings = resolve(changes.pop("preset", options.preset), changes)
-            c = 10.0 if settings.svm.c == "auto" else settings.svm.c
+            c = settings.svm.candidates[0]
             found = [100 * left_out_accuracy(one.gram(settings), one.labels, c) for one in sets]
             rows.append([" ".join(values), *found, float(np.mean(found))])
     print_table([" ".join(vary), *(one.name for one in sets), "mean"], rows)

@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 import llc_dask
 from benchmarks.measuring import print_table
 from benchmarks.peers.svm_optimum import exact_optimum, objective
+from llc_dask.datasets.targets import Targets
 from llc_dask.svm.stream import DualSVM
 
 
@@ -43,7 +44,9 @@ def main(folder: Path, out: str, cache: str) -> None:
         note("exact optimum", c, "", *exact_optimum(train, labels, classes, **options))
         started = time.perf_counter()
         batches = np.split(np.arange(len(labels)), np.cumsum(stored.sizes)[:-1])
-        svm = DualSVM(classes, c=c, seed=0).fit(read, batches, labels, options["row_weights"])
+        svm = DualSVM(classes, c=c, seed=0).fit(
+            read, batches, Targets.numbered(labels), options["row_weights"]
+        )
         note("ours, from storage", c, time.perf_counter() - started, svm.weights, svm.bias)
     started = time.perf_counter()
     peer = LinearSVC(C=10).fit(train, labels)

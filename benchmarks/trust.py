@@ -2,7 +2,6 @@
 
     python -m benchmarks.trust probabilities|rare|swaps|copies SET...
     python -m benchmarks.trust frames PHOTOGRAPH
-    python -m benchmarks.trust unknown SET STRANGERS BACKGROUND
     python -m benchmarks.trust intervals
 
 A SET has `train/` and `test/`. For `swaps` and `copies`, any folder of class folders will do.
@@ -10,7 +9,6 @@ A SET has `train/` and `test/`. For `swaps` and `copies`, any folder of class fo
 
 import csv
 import io
-import subprocess
 import sys
 import tempfile
 import time
@@ -27,7 +25,7 @@ from llc_dask import stages
 from llc_dask.cluster.workers import Threads
 from llc_dask.datasets.files import has_image_suffix
 from llc_dask.evaluation.intervals import Answers
-from llc_dask.evaluation.metrics import Detection
+from llc_dask.evaluation.rankings import Rankings
 from llc_dask.storage.location import Location
 from llc_dask.storage.tables import csv_bytes
 from llc_dask.svm.out_of_fold import mean_class_accuracy
@@ -162,31 +160,6 @@ def frames(scratch: Path, photograph: Path) -> None:
     print_table(["frames", *PLANTED_COLUMNS], rows)
 
 
-def unknown(scratch: Path, known: Path, strangers: Path, background: Path) -> None:
-    """How often images of no known class get one, without and with a background class."""
-    rows = []
-    for extra in ([], images_in(background)[::3]):
-        table = [(path, path.parent.name) for path in images_in(known / "train")]
-        table += [(path, "background") for path in extra]
-        (scratch / "train.csv").write_bytes(csv_bytes(["path", "label"], table))
-        run_job(scratch / "train.csv", scratch / "out", "--test-fraction", 0)
-        chances = []
-        for folder in (known / "test", strangers):
-            command = [*LLC_DASK, "predict", scratch / "out", folder]
-            answers = rows_of(subprocess.check_output(command, text=True))
-            chances.append(
-                np.array(
-                    [float(a["probability"]) * (a["predicted"] != "background") for a in answers]
-                )
-            )
-        is_known = np.repeat([True, False], list(map(len, chances)))
-        area = Detection.of(np.concatenate(chances), is_known).roc_area
-        shares = (f"{np.mean(one >= least):.0%}" for one in chances for least in (1e-9, 0.5, 0.9))
-        rows.append([len(extra), *shares, area])
-    sure = [f"{who} {how}" for who in ("known", "strange") for how in ("named", "≥ 0.5", "≥ 0.9")]
-    print_table(["background images", *sure, "area under ROC"], rows)
-
-
 def coverage(classes: int, each: int, accuracy: float, group: int, trials: int) -> float:
     """How often the interval holds the truth. Classes differ, and so do groups of images."""
     random, held = np.random.default_rng(0), 0
@@ -215,6 +188,28 @@ def coverage_beside_60(count: int, accuracy: float, of_the_60: float) -> tuple[f
     return tuple(held)
 
 
+def ranking_coverage(rows: int, share: float, lead: float, trials: int) -> list[float]:
+    """The same for mAP, macro F1, one label's AP and its AUC. Each of 5 labels has that `share`."""
+    random = np.random.default_rng(0)
+
+    def estimates(count: int) -> list:
+        marks = random.random((count, 5)) < share
+        marks[0], marks[1] = True, False
+        scores, units = random.normal(size=marks.shape) + lead * marks, np.arange(count)
+        columns = scores, marks, scores > lead / 2
+        labels = Rankings(*columns, 0 * units, units)
+        lone = Rankings(*(one[:, :1] for one in columns), 0 * units, units, by_roc=True)
+        return [
+            *[*labels.figures.values()][:2],
+            labels.average_precisions[0],
+            lone.figures["roc_auc"],
+        ]
+
+    truths = np.array([one.value for one in estimates(30_000)])
+    bounds = np.array([[one.interval for one in estimates(rows)] for _ in range(trials)])
+    return ((bounds[..., 0] <= truths) & (truths <= bounds[..., 1])).mean(axis=0).tolist()
+
+
 def intervals(scratch: Path) -> None:
     designs = [(2, 20, 1), (3, 20, 1), (10, 20, 1), (100, 20, 1), (10, 200, 1), (100, 1, 1)]
     designs += [(2, 60, 6), (6, 30, 6), (10, 100, 10)]
@@ -237,12 +232,16 @@ def intervals(scratch: Path) -> None:
         ["images beside 60", "least coverage", "… of plain accuracy"],
         [[count, *(f"{least:.1%}" for least in its.min(axis=0))] for count, its in held.items()],
     )
+    designs = product((30, 100, 500), (0.05, 0.2, 0.6), (1.0, 2.0, 4.0))
+    print_table(
+        ["images", "share with a label", "lead", "mAP", "macro F1", "AP", "AUC"],
+        [[*one, *(f"{held:.1%}" for held in ranking_coverage(*one, 400))] for one in designs],
+    )
 
 
 if __name__ == "__main__":
     parts = {
-        part.__name__: part
-        for part in (probabilities, rare, swaps, copies, frames, unknown, intervals)
+        part.__name__: part for part in (probabilities, rare, swaps, copies, frames, intervals)
     }
     with tempfile.TemporaryDirectory(dir=".") as name:
         parts[sys.argv[1]](Path(name).resolve(), *map(Path, sys.argv[2:]))

@@ -32,6 +32,18 @@ _SIDE_OPTIONS = [
     click.option("--train", metavar="IMAGES", help="Train on this folder, table or list."),
     click.option("--test", metavar="IMAGES", help="Test on this folder, table or list."),
 ]
+_LABEL_OPTIONS = [
+    click.option(
+        "--boxes",
+        type=click.Choice(["regions", "labels"]),
+        help="Learn each box, or the whole image with its boxes' labels. [regions]",
+    ),
+    click.option(
+        "--label-separator",
+        metavar="TEXT",
+        help="What joins the labels in a cell; none if each cell is one class. [found]",
+    ),
+]
 _SPLIT_OPTIONS = [
     click.option("--train-per-class", type=int, metavar="N", help="Train on N images a class."),
     click.option("--test-per-class", type=int, metavar="N", help="Test at most N images a class."),
@@ -46,6 +58,7 @@ _JOB_OPTIONS = [
     click.argument("images", required=False),
     click.option("--out", metavar="OUT", help="The folder or URL for the results."),
     click.option("--job", metavar="FILE", help="Take the options from a TOML file; flags win."),
+    *_LABEL_OPTIONS,
     click.option("--group", metavar="REGEX", help="Paths with the same match stay on one side."),
     click.option("--ignore-copies", is_flag=True, help="Do not look for copies and variants."),
     click.option("--seed", type=int, metavar="S", help="Decides splits and starts. [0]"),
@@ -135,6 +148,7 @@ def audit(**flags: Any) -> None:
 @program.command()
 @click.argument("images", required=False)
 @_with(_SIDE_OPTIONS)
+@_with(_LABEL_OPTIONS)
 @click.option("--out", metavar="TABLE.csv", help="Write the reading as a table, to edit and run.")
 def inspect(images: str | None, **options: str | None) -> None:
     """Show how IMAGES would be read: classes, sides and what is left out.
@@ -158,6 +172,12 @@ def inspect(images: str | None, **options: str | None) -> None:
     default=0,
     metavar="P",
     help="Give no class below this.",
+)
+@click.option(
+    "--max-novelty",
+    type=click.FloatRange(0, 1),
+    metavar="N",
+    help="Give no class above this; 1 always gives one. [0.999]",
 )
 @click.option("--sort-into", metavar="FOLDER", help="Copy the images into class folders here.")
 @_with(_TILE_OPTIONS)
@@ -200,16 +220,21 @@ def encode(model: str, images: tuple[str, ...], out: str, **cluster: Any) -> Non
 @click.argument("image")
 @click.option("--out", required=True, metavar="FILE", help="The picture: .png, .svg or .pdf.")
 @click.option("--label", "--class", metavar="NAME", help="The class. [the predicted one]")
+@click.option("--novelty", is_flag=True, help="Show where the image is strange.")
 @_with(_TILE_OPTIONS)
-def explain(model: str, image: str, out: str, label: str | None, **tiles: int | None) -> None:
+def explain(
+    model: str, image: str, out: str, label: str | None, novelty: bool, **tiles: int | None
+) -> None:
     """Show which parts of an image speak for a class, and which against.
 
-    With --tile, show the class of each tile, or the probability of --label.
+    If the image gets no class for its novelty, or the model has one class, show where it is
+    strange. With --tile, show the class of each tile, the probability of --label, or --novelty.
     """
     from .commands.explain import write_explanation
     from .formats.model_file import load_model
 
-    click.echo(printable(write_explanation(load_model(model), image, label, out, _tiling(**tiles))))
+    words = write_explanation(load_model(model), image, label, out, _tiling(**tiles), novelty)
+    click.echo(printable(words))
 
 
 @program.command()

@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
@@ -40,6 +40,8 @@ class Job(Section):
     out: PathOrUrl
     train: PathOrUrl | None = None
     test: PathOrUrl | None = None
+    boxes: Literal["regions", "labels"] | None = None
+    label_separator: str | None = Field(None, min_length=1)
     train_per_class: int | None = Field(None, ge=1)
     test_per_class: int | None = Field(None, ge=1)
     test_fraction: float | None = Field(None, ge=0, lt=1)
@@ -117,7 +119,7 @@ class Job(Section):
     @property
     def fixes_c(self) -> bool:
         """Whether the user gave the SVM's C, which a validation side then leaves alone."""
-        return flatten(self.set).get("svm.c", "auto") != "auto"
+        return flatten(self.set).get("svm.c", "auto") not in ("auto", "usual")
 
     def changed(self, changes: Mapping[str, str]) -> "Job":
         """The same job, with other values for some settings or `VARIABLE_OPTIONS`."""

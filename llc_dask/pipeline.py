@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from .cluster.on_cluster import ClusterWorkers
 from .datasets.catalogue import Catalogue
 from .datasets.survey import shrinking
-from .evaluation.outcome import Outcome, SplitOutcome, StageRecord
+from .evaluation.outcome import Outcome, StageRecord
+from .evaluation.split_outcome import SplitOutcome
 from .job import Job
 from .method.model import Embedding
 from .partitioned.features import Features

@@ -28,7 +28,7 @@ def audit(job: Job, progress: Progress) -> "Audit":
                 rows, held_out = cross_validate(features, seed=split.seed)
             images = {image.path: image for image in listed.images}
             blank = dict.fromkeys(rows.paths[rows.is_blank], BLANK)
-            suspects = suspects_in(rows.images, sorted(set(rows.labels)), held_out)
+            suspects = suspects_in(rows.images, held_out)
             found = Audit(
                 job,
                 [one for one in suspects if one.image.path not in blank],

@@ -5,10 +5,12 @@ import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from ..datasets.catalogue import catalogue, check_exists, find_images
-from ..datasets.files import ImageFile
+from ..datasets.files import BAR, ImageFile
 from ..datasets.lookup import MISSING
+from ..datasets.multilabel import NO_LABELS, separator_in
 from ..decoding.regions import Region
 from ..errors import UserError
 from ..progress import Progress
@@ -31,6 +33,7 @@ def inspect(
     train: str | None = None,
     test: str | None = None,
     out: str | None = None,
+    **reading: Any,
 ) -> None:
     """`show` the reading, and then refuse what `run` would refuse from the listing alone."""
     if not (source := images or train):
@@ -43,7 +46,9 @@ def inspect(
         scratch = Location.of(folder)
         every_image = partial(find_images, [source], scratch=scratch)
         try:
-            found = catalogue(source, train_source=train, test_source=test, scratch=scratch)
+            found = catalogue(
+                source, train_source=train, test_source=test, scratch=scratch, **reading
+            )
         except UserError as refusal:
             if not out:
                 raise
@@ -81,7 +86,7 @@ def _write(
     side = "train" if any(image.side for image in images) else ""
     of_regions = Region._fields * any(image.region for image in images)
     rows = (
-        (path_of(i), i.label, i.side or side, i.group, *(i.region or [""] * len(of_regions)))
+        (path_of(i), _cell(i), i.side or side, i.group, *(i.region or [""] * len(of_regions)))
         for i in images
     )
     table = csv_bytes(HEADER + of_regions, rows)
@@ -90,7 +95,22 @@ def _write(
             f"{out} exists, and may have been edited. Move it, or choose another --out."
         )
     target.write_bytes(table)
-    return shlex.join(["llc-dask", "run", *[source, "--train"] * is_packed, out, "--out", "OUT"])
+    # A class's name may look like several labels, and one label to each image like a class.
+    cells, is_multilabel = (
+        {_cell(i): i.path for i in images},
+        any(image.is_multilabel for image in images),
+    )
+    try:
+        is_clear = bool(separator_in(cells)) == is_multilabel
+    except UserError:
+        is_clear = False
+    how = [] if is_clear else ["--label-separator", BAR if is_multilabel else "none"]
+    words = ["llc-dask", "run", *[source, "--train"] * is_packed, out, *how, "--out", "OUT"]
+    return shlex.join(words)
+
+
+def _cell(image: ImageFile) -> str:
+    return image.label or NO_LABELS * image.is_multilabel
 
 
 def _folder_of(image: ImageFile) -> str:

@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 from typing import Any, NamedTuple
 
 from ..cluster.workers import Threads
-from ..datasets.files import ImageFile
+from ..datasets.files import BAR, ImageFile
 from ..datasets.survey import BLANK, remarks
 from ..decoding.regions import Region, Tiling
 from ..errors import UserError
@@ -16,10 +17,11 @@ from ..progress import Progress
 from ..storage.location import Location
 from ..storage.outputs import check_replaceable, check_suffix
 from ..storage.tables import csv_bytes, in_decimals
-from ..svm.head import NO_PROBABILITIES
+from ..svm.head import Best, Head
+from ..svm.novelty import MAX_NOVELTY, NOVELTY_PLACES
 from .application import Application, open_application, tell_unread
 from .scoring import Scored, key_of_model, score_partition, tile_partition
-from .sorting import Sorter
+from .sorting import NOVEL, UNSURE, Folder, Sorter
 
 HEADER = ("path", "predicted", "score", "error", "probability")
 _SIGNATURE = b"path,predicted,score,error"
@@ -27,51 +29,69 @@ _PARTITIONS_IN_A_WAVE = 8  # for each worker; rows are printed a wave at a time
 
 
 class Answer(NamedTuple):
-    """A row of the table, after the path."""
+    """A row of the table, without its path and region."""
 
     predicted: str | None = None
     score: str = ""
     error: str = ""
     probability: str = ""
+    novelty: str = ""
 
 
 class Answered(NamedTuple):
     image: ImageFile
     region: Sequence[int] | None
     answers: list[Answer]
+    folders: Sequence[Folder] = ()  # to sort it into
 
     @property
     def was_read(self) -> bool:
         return self.answers[0].error in ("", BLANK)
 
-    def rows(self, header: Sequence[str]) -> Iterator[tuple]:
-        region: Sequence = self.region or [""] * (len(header) - len(HEADER))
-        return ((self.image.file_path, *answer, *region) for answer in self.answers)
+    def rows(self, has_regions: bool) -> Iterator[tuple]:
+        region: Sequence = self.region or [""] * len(Region._fields) * has_regions
+        return ((self.image.file_path, *one[:-1], *region, one.novelty) for one in self.answers)
 
 
 @dataclass(frozen=True)
 class Answering:
-    classes: Sequence[str]
+    head: Head
     min_probability: float
-
-    def answers(self, *best: Sequence) -> list[Answer]:
-        """From one image's row in each array of `Best`."""
-        answers = []
-        for number, score, chance in zip(*best, strict=True):
-            shown, probability = in_decimals(score, None if math.isnan(chance) else chance)
-            is_unsure = float(probability or 1) < self.min_probability
-            answers.append(
-                Answer(None if is_unsure else self.classes[number], shown, "", probability)
-            )
-        return answers
+    max_novelty: float
 
     def of_partition(self, images: Sequence[ImageFile], scored: Scored) -> Iterator[Answered]:
         places: list = [(images[0], tile) for tile in scored.tiles]
         places = places or [(image, image.region) for image in images]
-        rows = zip(*scored.best, strict=True)
+        names, rows = scored.best.names(self.head.classes, self.min_probability), count()
         for (image, region), error in zip(places, scored.errors, strict=True):
-            best = next(rows) if error in ("", BLANK) else ()
-            yield Answered(image, region, [Answer(error=error)] if error else self.answers(*best))
+            row = next(rows) if error in ("", BLANK) else -1
+            if error:
+                yield Answered(image, region, [Answer(error=error)], [UNSURE] * (error == BLANK))
+            else:
+                yield Answered(image, region, *self._answers(scored.best, row, names[row]))
+
+    def _answers(self, best: Best, row: int, given: str) -> tuple[list[Answer], Sequence[Folder]]:
+        """A row for each of the top classes. Alone, one holds all the labels that are `given`."""
+        novelty, answers = _shown(best.novelty[row], NOVELTY_PLACES), []
+        is_novel, head = float(novelty or 0) > self.max_novelty, self.head
+        for number, score, chance in zip(*(column[row] for column in best[:3]), strict=True):
+            probability = _shown(chance)
+            is_unsure = float(probability or 1) < self.min_probability
+            name = (
+                given if head.is_multilabel and best.classes.shape[1] == 1 else head.classes[number]
+            )
+            answers.append(
+                Answer(
+                    None if is_novel or is_unsure else name, _shown(score), "", probability, novelty
+                )
+            )
+        if is_novel or not (given and answers[0].predicted):
+            return answers, [NOVEL if is_novel else UNSURE]
+        return answers, given.split(BAR) if head.is_multilabel else [given]
+
+
+def _shown(number: float, places: int = 4) -> str:
+    return in_decimals(None if math.isnan(number) else number, places=places)[0]
 
 
 def predict(
@@ -83,22 +103,27 @@ def predict(
     *,
     top: int = 1,
     min_probability: float = 0,
+    max_novelty: float | None = None,
     sort_into: str | None = None,
     tiling: Tiling | None = None,
     **cluster: Any,
 ) -> bool:
     """Write the table to `out`, or else `show` it as it comes. Return whether all could be read."""
     head, target = model.classifier, Location.of(out) if out else None
-    if head.temperature is None:
-        if min_probability:
-            raise UserError(NO_PROBABILITIES)
-        progress.say(NO_PROBABILITIES)
+    if min_probability and not head.has_probabilities:
+        raise UserError(head.why_no_probabilities)
+    if not (head.has_probabilities or head.is_one_class):
+        progress.say(head.why_no_probabilities)
+    if max_novelty is not None and max_novelty < 1:
+        head.require_novelty()
     if tiling and sort_into:
         raise UserError("--sort-into copies whole images, so it cannot be combined with --tile.")
     if target:
         check_suffix(target, "--out", ".csv", ".txt")
         check_replaceable(target, _SIGNATURE)
-    answering = Answering(head.classes, min_probability)
+    answering = Answering(
+        head, min_probability, MAX_NOVELTY if max_novelty is None else max_novelty
+    )
     sorter = Sorter(Location.of(sort_into), head.classes) if sort_into else None
     if sorter:
         sorter.check_sources(sources)
@@ -110,16 +135,22 @@ def predict(
         if sorter:
             sorter.check_images(sources, (image for run in job.groups for image in run))
         has_regions = bool(tiling) or any(image.region for run in job.groups for image in run)
-        header, unread = HEADER + Region._fields * has_regions, 0
-        table = [csv_bytes(header, [])]
+        table = [csv_bytes([*HEADER, *Region._fields * has_regions, "novelty"], [])]
+        unread = novel = 0
         for answered in _answer(job, model, answering, top, tiling):
-            table.append(csv_bytes([], (row for one in answered for row in one.rows(header))))
+            table.append(csv_bytes([], (row for one in answered for row in one.rows(has_regions))))
             unread += sum(not one.was_read for one in answered)
+            novel += sum(NOVEL in one.folders for one in answered)
             for one in answered:
-                if sorter and one.was_read:
-                    sorter.copy(one.image, one.answers[0].predicted)
+                if sorter and one.folders:
+                    sorter.copy(one.image, one.folders)
             while table and not target:
                 show(table.pop(0))
+        if novel:
+            progress.say(
+                f"No class for {novel:,}, which are unlike the training images: their novelty is "
+                f"above {answering.max_novelty:g}. --max-novelty changes that cut."
+            )
         if sorter:
             progress.say(f"Copied the images into the folders of {sorter.folder}")
         if target:

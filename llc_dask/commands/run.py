@@ -77,5 +77,5 @@ def run_job(job: Job, progress: Progress, client: Client | None = None) -> Resul
             outcome.timing.work, outcome.timing.span = start.workers.stopwatch.read()
             results[page.PAGE] = page.page_bytes(outcome, pictures)
             results[files.REPORT] = files.json_bytes(files.report(outcome))
-            output.publish(results)
+            output.publish(results, replaced={*page.FIGURES} - results.keys())
     return Result.of(outcome)

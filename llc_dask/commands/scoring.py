@@ -17,9 +17,10 @@ from ..method.model import Model
 from ..partitioned.partitions import Partition
 from ..stages.encoding import features_of
 from ..storage.location import Location
+from ..svm.calibration import Softmax
 from ..svm.head import Best
 
-VERSION = 2
+VERSION = 3
 _TILES_PER_TASK = 16
 
 
@@ -34,20 +35,22 @@ class Scored(NamedTuple):
 
 def key_of_model(model: Model) -> str:
     head, digest = model.classifier, hashlib.sha256()
-    for array in (head.weights, head.bias):
+    novelty = head.novelty.arrays().values() if head.novelty else ()
+    for array in (head.weights, head.bias, *novelty):
         digest.update(np.ascontiguousarray(array).data)
-    return key_of(model.embedding.fingerprint, digest.hexdigest(), head.temperature)
+    link = [np.asarray(value).tolist() for value in head.link]
+    return key_of(VERSION, model.embedding.fingerprint, digest.hexdigest(), link)
 
 
 def score_partition(
     cache: Location | None, model_key: str, top: int, images: Sequence[ImageFile], model: Model
 ) -> Scored:
     features, head = features_of(images, model.embedding, cache), model.classifier
-    scores = features.batches().apply(head.scores, "evaluate", model_key)
+    assessed = features.batches().assess(head, "evaluate", model_key)
     findings = features.image_set.findings
     errors = [one if isinstance(one, str) else BLANK * one.is_blank for one in findings]
     remarks = ["" if isinstance(one, str) else one.remark for one in findings]
-    return Scored(errors, Best.of(scores, head.temperature, top), remarks)
+    return Scored(errors, Best.of(assessed, head.link, top), remarks)
 
 
 def score_tiles(model: Model, whole: Raster, tiles: Sequence[Region], top: int) -> Scored:
@@ -82,7 +85,7 @@ def tile_partition(
 
     inputs = key, Partition.of(images, None).key, decoder_versions(), tiling, top
     try:
-        payload = Block(cache, "evaluate", key_of(VERSION, inputs)).load(make)
+        payload = Block(cache, "evaluate", key_of(inputs)).load(make)
     except UnreadableImage as error:
-        return Scored([str(error)], Best.of(np.zeros((0, 1)), None), [""])
+        return Scored([str(error)], Best.of(np.zeros((0, 2)), Softmax()), [""])
     return Scored(best=Best(**payload.arrays), **payload.facts)

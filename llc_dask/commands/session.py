@@ -67,7 +67,7 @@ def open_session(
             if one.protocol not in drafts:  # any refusal that needs no image to be read
                 every = [*images.images, *images.lost]
                 drafts[one.protocol] = draw_split(every, one.protocol, Relations(groups))
-            check_model_fits(one.settings, len({image.label for image in images.images}))
+            check_model_fits(one.settings, len(drafts[one.protocol].classes))
         workers().expect(images.images)
 
         def starts() -> Iterator[Start]:
@@ -89,6 +89,8 @@ def _list_images(
             scratch=cache / "images",
             exclude=[out, cache],
             delegate=delegate,
+            boxes=job.boxes,
+            label_separator=job.label_separator,
         )
     for sentence in images.reading():
         progress.say(sentence)

@@ -11,7 +11,8 @@ from ..datasets.opening import hash_of
 from ..errors import UserError
 from ..storage.location import Location
 
-_UNSURE = "unsure"
+UNSURE, NOVEL = ("unsure",), ("novel",)  # no class can be taken for one of these
+Folder = str | tuple[str]
 _UNFIT = re.compile(r"""[\x00-\x1f/\\:*?"<>|]|^[.~]|[. ]$""")
 _DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 _MOST_BYTES = 200
@@ -22,12 +23,13 @@ class Sorter:
         if folder.info():
             raise UserError(f"--sort-into needs a folder, but {folder} is a file.")
         self.folder = folder
-        self._names: dict[str | None, str] = {}
+        self._names: dict[Folder, str] = {}
         self._tried: dict[tuple[str, str], tuple[Iterator[str], set[bytes]]] = {}
         self._taken: set[str] = set()  # as a disk that ignores case sees them
         # Classes whose names are fit as they are have the first choice.
-        for label in [*sorted(classes, key=lambda name: fit_name(name) != name), None]:
-            name = _UNSURE if label is None else fit_name(label)
+        folders: list[Folder] = [*sorted(classes, key=lambda name: fit_name(name) != name)]
+        for label in [*folders, UNSURE, NOVEL]:
+            name = fit_name(label) if isinstance(label, str) else label[0]
             name = next(one for one in _variants(name, "") if one.casefold() not in self._taken)
             self._names[label] = name
             self._taken.add(name.casefold())
@@ -58,14 +60,18 @@ class Sorter:
             "wrong ones. Give --sort-into a folder of its own."
         )
 
-    def copy(self, image: ImageFile, label: str | None) -> None:
-        """Into the folder of `label`, or that of the unsure. A copy that is there is left alone."""
+    def copy(self, image: ImageFile, folders: Sequence[Folder]) -> None:
+        """Into each of the `folders`. A copy that is there is left alone."""
         try:
             content = image.location.read_bytes()
         except OSError as error:
             raise UserError(f"Cannot copy {image.path}: {error.strerror}.") from None
         stem, suffix = posixpath.splitext(re.split(r"[/\\]", image.file_path)[-1])
-        wanted = f"{self._names[label]}/{fit_name(stem)}", suffix and f".{fit_name(suffix[1:])}"
+        for folder in folders:
+            name = f"{self._names[folder]}/{fit_name(stem)}"
+            self._write(content, (name, suffix and f".{fit_name(suffix[1:])}"))
+
+    def _write(self, content: bytes, wanted: tuple[str, str]) -> None:
         # Each name is tried once, however many files want it.
         untried, present = self._tried.setdefault(wanted, (_variants(*wanted), set()))
         own = hash_of(content)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ..errors import UserError
-from .files import Contents, ImageFile, some_of
+from .files import BAR, Contents, ImageFile, some_of
 from .names import MASK_SUFFIXES
 
 _UNLABELLED = re.compile(
@@ -19,7 +19,7 @@ _DOUBTFUL = re.compile(r"unknown|unsure|todo|masks?|na|nan|none|null|")
 
 
 def settle_classes(contents: Contents) -> None:
-    sizes = Counter(image.label for image in contents.images)
+    sizes = Counter(label for image in contents.images for label in image.labels)
     # Two labels may look the same, but encode an accent or a space differently.
     chosen = {_look(label): label for label in sorted(sizes)}
     spellings = defaultdict(list)
@@ -34,12 +34,14 @@ def settle_classes(contents: Contents) -> None:
     if unlabelled := [label for label in letters if _UNLABELLED.fullmatch(letters[label])]:
         counts = some_of(f"{label} ({sizes[label]})" for label in unlabelled)
         contents.notes.append(f"Left out as having no label: {counts}. Rename any that is a class.")
-        contents.ignored += sum(sizes[label] for label in unlabelled)
     if doubtful := [label for label in letters if _DOUBTFUL.fullmatch(letters[label])]:
         contents.notes.append(f"These are learned as classes like any other: {some_of(doubtful)}.")
     if unlabelled or len(chosen) < len(sizes):
-        kept = (image for image in contents.images if image.label not in unlabelled)
-        contents.images = [i.placed(i.path, chosen[_look(i.label)], i.side) for i in kept]
+        kept = [image for image in contents.images if set(image.labels).isdisjoint(unlabelled)]
+        contents.ignored += len(contents.images) - len(kept)
+        spelt = (sorted({chosen[_look(label)] for label in image.labels}) for image in kept)
+        pairs = zip(kept, map(BAR.join, spelt), strict=True)
+        contents.images = [image.placed(image.path, label, image.side) for image, label in pairs]
 
 
 def check_for_masks(images: Sequence[ImageFile]) -> None:

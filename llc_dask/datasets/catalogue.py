@@ -13,6 +13,7 @@ from ..storage.markers import our_files
 from ..storage.retries import StorageRefusal, refusals_as_user_errors
 from . import named
 from .accidents import settle_classes
+from .boxes import BoxUse, use_boxes
 from .files import (
     HOW_TO_INSPECT,
     NO_PERMISSION,
@@ -27,6 +28,7 @@ from .files import (
     with_a_test_side,
 )
 from .layout import label_by_folder
+from .multilabel import settle_labels
 from .sources import WHAT_TO_GIVE, Reader, require_images
 
 
@@ -42,17 +44,37 @@ class Catalogue:
 
     def reading(self) -> list[str]:
         """How the images were understood, in sentences."""
-        classes, sides = Counter(i.label for i in self.images), Counter(i.side for i in self.images)
+        classes = Counter(label for image in self.images for label in image.labels)
+        sides = Counter(image.side for image in self.images)
+        kind = "with {:,} labels" if self.is_multilabel else "in {:,} classes"
         counts = some_of((f"{name} ({classes[name]:,})" for name in sorted(classes)), 12)
         given = ", ".join(f"{sides[side]:,} {side}" for side in SIDES if sides[side])
         lost = some_of((f"{path} ({reason})" for path, reason in self.unreadable), 3)
         return [
-            f"Found {len(self.images):,} images in {len(classes):,} classes: {counts}.",
+            f"Found {len(self.images):,} images {kind.format(len(classes))}: {counts}.",
+            self._task(),
             f"The split is given: {given}." if given else "No split is given.",
             *["The labels are taken from the folders."] * (not self.has_table),
             *self.notes,
             *[f"These cannot be read ({len(self.lost):,}): {lost}."] * bool(self.lost),
         ]
+
+    @property
+    def is_multilabel(self) -> bool:
+        return any(image.is_multilabel for image in self.images[:1])
+
+    def _task(self) -> str:
+        what = "region" if any(image.region for image in self.images) else "image"
+        if self.is_multilabel:
+            counts = Counter(min(len(image.labels), 2) for image in self.images)
+            most = max(self.images, key=lambda image: len(image.labels))
+            return (
+                f"The task is several labels to each {what}. {counts[0]:,} have none, and "
+                f"{counts[2]:,} have two or more; {most.path} has {some_of(most.labels)}."
+            )
+        if len(trained := {i.label for i in self.images if i.side in (None, "train")}) == 1:
+            return f"The task is one class: to tell {what}s of {trained.pop()} from all others."
+        return f"The task is one class to each {what}."
 
     @property
     def unreadable(self) -> tuple[tuple[str, str], ...]:
@@ -69,6 +91,8 @@ def catalogue(
     scratch: Location,
     exclude: Sequence[Location] = (),
     delegate: Delegate | None = None,
+    boxes: BoxUse | None = None,
+    label_separator: str | None = None,
 ) -> Catalogue:
     """List and label the images of a folder, archive, table or named data set.
 
@@ -83,10 +107,14 @@ def catalogue(
         Folders that are never listed.
     delegate
         Has a worker unpack an archive.
+    boxes, label_separator
+        As the command's options.
     """
-    reader = Reader(scratch, exclude, delegate)
+    reader = Reader(scratch, exclude, delegate, prefer_boxes=bool(boxes))
     try:
-        settle_classes(contents := reader.job_images(source, train_source, test_source))
+        use_boxes(contents := reader.job_images(source, train_source, test_source), boxes)
+        settle_labels(contents, label_separator)
+        settle_classes(contents)
     except UserError as error:
         raise UserError(f"{error} {HOW_TO_INSPECT}") from None
     images = sorted(with_a_test_side(contents.images), key=lambda image: image.path)

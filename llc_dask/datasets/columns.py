@@ -7,12 +7,13 @@ from typing import Literal
 
 from ..decoding.regions import Region
 from ..errors import UserError
+from .boxes import CORNERS
 from .files import has_image_suffix, some_of
+from .multilabel import joined_cells, without_lists
 from .names import Role, side_name
 
 Columns = dict[str, Sequence[str]]  # the cells under each heading
 LabelKind = Literal["headed", "headless", "guessed", ""]  # how sure a table's labels are
-SEVERAL_LABELS = "Several labels to an image are not read yet: keep one."
 
 # Headings without case or punctuation, the surest first.
 PATH_COLUMNS = (
@@ -36,8 +37,10 @@ _FLAG_COLUMNS: dict[str, tuple[Role, Role]] = {
     "istest": ("test", "train"),
 }
 _REGION_COLUMNS = (["x"], ["y"], ["width", "w"], ["height", "h"])
+_CORNER_COLUMNS = (CORNERS, ("x1", "y1", "x2", "y2"), ("bboxx1", "bboxy1", "bboxx2", "bboxy2"))
 _PIXELS = re.compile(r"[-+]?\d{1,9}([.,]\d*)?([eE][-+]?0?\d)?", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_NO_FRACTIONS = "Give pixels, and not fractions."
 _NO_VALUE = {"", "na", "nan", "n/a", "#n/a", "<na>", "null", "none", "unknown", "-", "?"}
 _YES, _NO = {"true", "1", "1.0", "yes"}, {"false", "0", "0.0", "no"}
 _NEVER_LABELS = {"", "unnamed0", "index", "fold", "kfold", "group", "width", "height", "size"}
@@ -102,32 +105,58 @@ def take_regions(table: str, columns: Columns, lines: list[int]) -> list[Region 
         return None
     if not all(headings):
         raise UserError(f"A region needs x, y, width and height, and {table} has only three.")
-    rows = list(zip(*(columns.pop(heading) for (heading,) in headings), strict=True))
+    regions: list[Region | None] = []
+    for place, numbers in _pixels(table, columns, [one for (one,) in headings], lines):
+        if numbers and (min(numbers[2:]) < 1 or max(numbers[2:]) == 1):
+            raise UserError(
+                f"{place}: the region is {numbers[2]:g} × {numbers[3]:g}. {_NO_FRACTIONS}"
+            )
+        regions.append(Region(*map(round, numbers)) if numbers else None)
+    return regions
+
+
+def take_boxes(table: str, columns: Columns, lines: list[int]) -> list[Region | None] | None:
+    """The same, from the columns of two corners. A box may have no area."""
+    headings = next((its for keys in _CORNER_COLUMNS if len(its := _among(columns, keys)) == 4), [])
+    rows = _pixels(table, columns, headings, lines) if headings else []
+    if not any(numbers for _, numbers in rows):
+        return None
+    if max(max(numbers) for _, numbers in rows if numbers) < 2:
+        raise UserError(f"No box of {table} reaches past the first pixel. {_NO_FRACTIONS}")
+
+    def box(x1: int, y1: int, x2: int, y2: int) -> Region:
+        return Region(min(x1, x2), min(y1, y2), abs(x2 - x1), abs(y2 - y1))  # drawn either way
+
+    return [box(*map(round, numbers)) if numbers else None for _, numbers in rows]
+
+
+def _pixels(
+    table: str, columns: Columns, headings: Sequence[str], lines: list[int]
+) -> list[tuple[str, list[float]]]:
+    """Remove some columns, and return each row's place and numbers. An empty row has none."""
+    rows = list(zip(*(columns.pop(heading) for heading in headings), strict=True))
     # 1.248 and 1,248 have decimals only if another number shows that mark to be a decimal one.
     plain = {cell for row in rows for cell in row if not _MAYBE_THOUSANDS.fullmatch(cell)}
     marks = {mark for mark in ".," if any(mark in cell for cell in plain)}
-    return [_region(f"{table}, line {n}", row, marks) for n, row in zip(lines, rows, strict=True)]
 
-
-def _region(place: str, cells: Sequence[str], decimal_marks: set[str]) -> Region | None:
-    if all(cell.lower() in _NO_VALUE for cell in cells):
-        return None
-    for cell in cells:
-        is_doubtful = _MAYBE_THOUSANDS.fullmatch(cell) and cell[-4] not in decimal_marks
-        if is_doubtful or not _PIXELS.fullmatch(cell):
+    def number(place: str, cell: str) -> float:
+        if (_MAYBE_THOUSANDS.fullmatch(cell) and cell[-4] not in marks) or not _PIXELS.fullmatch(
+            cell
+        ):
             raise UserError(
-                f"{place}: x, y, width and height must be numbers of pixels, with nothing that may "
-                f"separate thousands, and not {cell!r}."
+                f"{place}: {', '.join(headings[:3])} and {headings[3]} must be numbers of pixels, "
+                f"with nothing that may separate thousands, and not {cell!r}."
             )
-    x, y, width, height = (float(cell.replace(",", ".")) for cell in cells)
-    if min(width, height) < 1 or max(width, height) == 1:
-        raise UserError(
-            f"{place}: the region is {width:g} × {height:g}. Give pixels, and not fractions."
-        )
-    return Region(round(x), round(y), round(width), round(height))
+        return float(cell.replace(",", "."))
+
+    places = (f"{table}, line {line}" for line in lines)
+    return [
+        (place, [] if {*map(str.lower, row)} <= _NO_VALUE else [number(place, c) for c in row])
+        for place, row in zip(places, rows, strict=True)
+    ]
 
 
-def has_boxes(columns: Columns) -> bool:
+def has_unread_boxes(columns: Columns) -> bool:
     return bool(_among(columns, _BOX_COLUMNS))
 
 
@@ -135,6 +164,13 @@ def take_labels(
     table: str, columns: Columns, lines: list[int], notes: list[str], may_guess: bool
 ) -> tuple[LabelKind, Sequence[str]]:
     """Remove the columns that give the labels, and return each row's. It may be empty."""
+    kind, cells = _take_label_cells(table, columns, lines, notes, may_guess)
+    return kind, without_lists(table, cells, lines)
+
+
+def _take_label_cells(
+    table: str, columns: Columns, lines: list[int], notes: list[str], may_guess: bool
+) -> tuple[LabelKind, Sequence[str]]:
     known = [heading for heading in _among(columns, LABEL_COLUMNS) if any(columns[heading])]
     if known := known or _among(columns, ["label"]):
         first = known[0]
@@ -156,26 +192,12 @@ def take_labels(
     if len(flags) < 2 or not may_guess:
         return "", [""] * len(lines)
     rows = zip(*(columns.pop(heading) for heading in flags), strict=True)
-    marked = [list(compress(flags, (cell.lower() in _YES for cell in row))) for row in rows]
-    for line, marks in zip(lines, marked, strict=True):
-        if marks[1:]:
-            raise UserError(f"{table}, line {line} marks {some_of(marks)}. {SEVERAL_LABELS}")
+    marked = [
+        list(compress(flags, (cell.lower() in _YES for cell in row))) if any(row) else None
+        for row in rows
+    ]
     notes.append(f"The columns {some_of(flags)} of {table} are taken as the classes.")
-    return "guessed", ["".join(marks) for marks in marked]
-
-
-def check_single_labels(table: str, labels: Sequence[str], lines: list[int]) -> None:
-    """A name may hold a comma or a space, unless it is made of other labels."""
-    distinct = dict.fromkeys(labels)
-    for label in distinct:
-        parts, words = re.split(r"\s*[|;,]\s*", label), label.split()
-        is_joined = len(parts) > 1 and ("|" in label or any(part in distinct for part in parts))
-        is_list = label.startswith(('{"', '["', "[{", "['")) and "," in label
-        if is_joined or is_list or (len(words) > 1 and all(word in distinct for word in words)):
-            raise UserError(
-                f"{table}, line {lines[labels.index(label)]}: {label} looks like several labels. "
-                f"{SEVERAL_LABELS} If it is one class, rename it."
-            )
+    return "guessed", joined_cells(marked)
 
 
 def _among(columns: Columns, keys: Sequence[str]) -> list[str]:

@@ -14,6 +14,7 @@ HELD_OUT: tuple[Side, ...] = ("test", "val")
 SIDES: tuple[Side, ...] = ("train", *HELD_OUT)
 Delegate = Callable[[Callable[[], None]], None]  # has work done elsewhere, and waits for it
 
+BAR = "|"  # joins an image's labels
 MAX_FILE_BYTES = 500_000_000
 TOO_LARGE = f"over the limit of {MAX_FILE_BYTES // 10**6} MB for a file"
 NO_PERMISSION = "no permission to read the file"
@@ -45,6 +46,11 @@ class ImageFile:
     group: str = ""  # images of one group stay on one side
     below: str = ""  # a million files then share one folder's address
     region: Region | None = None  # if the image is only this part of the file
+    is_multilabel: bool = False  # if so, `label` joins any number of labels with `BAR`
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(filter(None, self.label.split(BAR))) if self.is_multilabel else (self.label,)
 
     @property
     def location(self) -> Location:
@@ -61,7 +67,7 @@ class ImageFile:
     def placed(self, path: str, label: str, side: Side | None = None) -> "ImageFile":
         """The same file, under another name or label."""
         facts = self.size, self.token, side, self.problem, self.group, self.below, self.region
-        return ImageFile(path, self.base, label, *facts)
+        return ImageFile(path, self.base, label, *facts, self.is_multilabel)
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,24 +10,29 @@ import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 from ..errors import UserError
 from .accidents import check_for_masks
+from .boxes import voc_boxes, yolo_file
 from .columns import GROUP_COLUMNS
 from .files import HELD_OUT, SIDES, Contents, ImageFile, some_of
 from .layout import label_by_folder
 from .lookup import MISSING, PathIndex, role_of_image
+from .multilabel import NO_LABELS
 from .names import SHARDS, UNREAD_FORMATS, Role, role_of_path
-from .records import NotATable, TableFault
-from .tables import Row, Table, find_rows, labelled_rows, read_table
+from .records import NotATable, TableFault, records_of
+from .tables import Row, Table, find_rows, labelled_rows, read_table, table_of
 
 _MOST_TABLES_IN_A_FOLDER = 40  # more are notes on single images
 _SAYS_LABELS = re.compile(r"label|anno|classes|ground.?truth", re.IGNORECASE)
 Tables = dict[str, tuple[Table, list[ImageFile]]]  # by name, each with its rows' files
 
 
-def label(contents: Contents, known_classes: Collection[str] = ()) -> Contents:
+def label(
+    contents: Contents, known_classes: Collection[str] = (), *, prefer_boxes: bool = False
+) -> Contents:
     refusal = []
     try:
         by_folder = label_by_folder(contents, known_classes)
@@ -35,9 +40,14 @@ def label(contents: Contents, known_classes: Collection[str] = ()) -> Contents:
         by_folder, refusal = Contents(), [str(error)]
     classes = {image.label for image in by_folder.images}
     is_plain = len(classes) > 1 or not classes.isdisjoint(known_classes)
-    tables, unread = _read_tables(contents, is_plain)
+    contents, tables = _read_voc(contents, is_needed=prefer_boxes or not is_plain)
+    others, unread = _read_tables(contents, is_plain)
+    tables |= others
+    boxes = [name for name, (table, _) in tables.items() if table.has_boxes]
+    if is_plain and not prefer_boxes:
+        tables |= _without_boxes({name: tables[name] for name in boxes}, by_folder)
     labelling = {name: read for name, read in tables.items() if read[0].labels}
-    if is_plain and not _tables_say_more(labelling, by_folder):
+    if is_plain and not (prefer_boxes and boxes) and not _tables_say_more(labelling, by_folder):
         labelling = {}
 
     is_open = not (is_plain or labelling)
@@ -51,9 +61,13 @@ def label(contents: Contents, known_classes: Collection[str] = ()) -> Contents:
         check_for_masks(by_folder.images)
     result, used = _by_tables(contents, labelling) if labelling else (by_folder, [])
     used += [name for name in tables if name not in used and _add_split(result, *tables[name])]
-    if unused := [name for name in [*_table_names(contents), *unread] if name not in used]:
-        names, remedy = some_of(dict.fromkeys(unused)), "give it as --train or --test"
-        result.notes.insert(0, f"Not used: {names}. To use a table or list, {remedy}.")
+    if unused := [name for name in [*_table_names(contents), *boxes, *unread] if name not in used]:
+        remedy = (
+            "boxes, add --boxes regions"
+            if boxes
+            else "a table or list, give it as --train or --test"
+        )
+        result.notes.insert(0, f"Not used: {some_of(dict.fromkeys(unused))}. To use {remedy}.")
     return result
 
 
@@ -76,10 +90,53 @@ def add_groups(listed: Contents, among: Contents) -> None:
 
 
 def _table_names(contents: Contents) -> list[str]:
-    crowd = Counter(map(posixpath.dirname, contents.tables))
-    names = [n for n in contents.tables if crowd[posixpath.dirname(n)] <= _MOST_TABLES_IN_A_FOLDER]
+    names = [name for name in contents.tables if not name.lower().endswith(".xml")]
+    crowd = Counter(map(posixpath.dirname, names))
+    names = [n for n in names if crowd[posixpath.dirname(n)] <= _MOST_TABLES_IN_A_FOLDER]
     stems = {_stem(image.path) for image in contents.images} if names else set()
     return sorted(name for name in names if _stem(name) not in stems)
+
+
+def _read_voc(contents: Contents, *, is_needed: bool) -> tuple[Contents, Tables]:
+    """The other files, and Pascal VOC's as a table for each folder of them."""
+    tables = Tables()
+    with nullcontext() if is_needed else suppress(UserError):
+        by_name, used = voc_boxes(contents)
+        index = PathIndex(contents.images if by_name else ())
+        for name, boxes in by_name.items():
+            records = records_of(dict(enumerate(boxes, start=1)))
+            table = table_of(name, records, labelled=True, may_guess=False)
+            folder, base = name[: name.rfind("/") + 1], contents.images[0].base
+            if not table.has_boxes:  # none of its images has an object
+                rows = [row._replace(label=NO_LABELS) for row in table.rows]
+                table = table._replace(rows=rows, has_boxes=True)
+            tables[name] = table, find_rows(table, index, _role(name), folder, base)
+        left = {name: location for name, location in contents.tables.items() if name not in used}
+        others = [name for name in contents.others if name not in used]
+        return replace(contents, tables=left, others=others), tables
+    return contents, Tables()
+
+
+def _without_boxes(tables: Tables, by_folder: Contents) -> Tables:
+    """Beside class folders, only their groups and sides count, unless the two disagree."""
+    folders = {image.location: image.label for image in by_folder.images}
+    named = {
+        file.location: f"{name} has a box of {row.label} in {file.path}"
+        for name, (table, files) in tables.items()
+        for row, file in zip(table.rows, files, strict=True)
+        if row.region and row.label and file.location in folders
+    }
+    labels = {row.label.casefold() for table, _ in tables.values() for row in table.rows}
+    if 2 * len(named) > len(folders) and labels.isdisjoint(map(str.casefold, folders.values())):
+        place, reading = next(iter(named.items()))
+        raise UserError(
+            f"Two readings disagree: {reading}, and its folder is {folders[place]}. To learn the "
+            "boxes, add --boxes regions. To learn the folders, move the boxes' files away."
+        )
+    return {
+        name: (table._replace(rows=[r._replace(region=None) for r in table.rows], labels=""), files)
+        for name, (table, files) in tables.items()
+    }
 
 
 def _read_tables(contents: Contents, is_plain: bool) -> tuple[Tables, dict[str, str]]:
@@ -107,6 +164,8 @@ def _read_tables(contents: Contents, is_plain: bool) -> tuple[Tables, dict[str, 
                 raise
             if isinstance(fault, NotATable) and fault.is_suspect:
                 unread[name] = str(fault)
+    if name := yolo_file(contents) or "":
+        unread[name] = f"{name} is YOLO's, which is not read. Export as COCO or Pascal VOC."
     read = set(map(_stem, tables))  # as when a workbook has been saved as CSV
     for name in sorted(contents.others):
         remedy = UNREAD_FORMATS.get(posixpath.splitext(name)[1].lower().partition("-")[0])
@@ -155,7 +214,8 @@ def _by_tables(contents: Contents, tables: Tables) -> tuple[Contents, list[str]]
     for side in reversed(HELD_OUT):
         held = _merged(tables, by_role[side], notes)
         # Contests fill the test table's labels with one placeholder.
-        if held and not len(held) > len({image.label for image in held.values()}) == 1:
+        is_filled = len(held) > len({image.label for image in held.values()}) == 1
+        if held and (not is_filled or any(image.region for image in held.values())):
             # A table of all labels may stand beside one that picks the test images.
             images = {path: replace(i, side=i.side or "train") for path, i in images.items()}
             images |= {path: replace(image, side=side) for path, image in held.items()}

@@ -32,11 +32,12 @@ SHARDS = (".parquet", ".arrow", ".tfrecord", ".tfrecords", ".tfrec", ".rec", ".m
 UNREAD_FORMATS = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods", ".numbers"), "Save the workbook as CSV."),
     **dict.fromkeys(SHARDS, "Shards are not read: write their images to class folders."),
-    ".xml": "Boxes and XML are not read: give the labels as a CSV table.",
+    ".xml": "Of XML, only Pascal VOC's is read: give the labels as a CSV table.",
 }
 MASK_SUFFIXES = (".png", ".bmp", ".tif", ".tiff", ".gif", ".pgm", ".pbm")
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".txt", ".lst", ".list")
 _TABLE_WORDS = {"label", "labels", "metadata", "annotations", "list", "project", "export", "gt"}
+_TABLE_WORDS |= {"coco", "instances", "result"}
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+")
 _ROLE, _FILL = "|".join(_ROLES), "|".join(_FILLER - {"v"})
@@ -103,7 +104,7 @@ def is_container(name: str) -> bool:
 
 def may_be_label_table(path: str) -> bool:
     """Text and JSON files serve many ends, so they count only if their names hint at labels."""
-    if not path.lower().endswith(TABLE_SUFFIXES):
+    if not path.lower().endswith((*TABLE_SUFFIXES, ".xml")):
         return False
     stem, suffix = posixpath.splitext(posixpath.basename(path))
     if suffix.lower() not in (".txt", ".json"):

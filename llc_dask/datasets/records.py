@@ -11,12 +11,14 @@ from typing import Any, NamedTuple
 from ..errors import UserError
 from ..storage.location import Location
 from ..storage.tables import unescape
+from .boxes import coco_boxes
 from .columns import GROUP_COLUMNS, LABEL_COLUMNS, PATH_COLUMNS, column_key
 from .files import IMAGE_SUFFIXES, has_image_suffix
 
 _SEPARATORS = ",;\t| "
 _HEADER_WITHIN_LINES = 21
 _EXPLICIT = {*LABEL_COLUMNS, *GROUP_COLUMNS, "split", "x"}
+_COCO_KEYS = ("images", "file_name", "categories")
 _JSON_FORMS = "Give an array of objects, or one object a line, each with a path and a label."
 _PATH_THEN_LABEL = re.compile(
     rf"(.*?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))}))(?:[\s,;]+(.*))?", re.IGNORECASE
@@ -153,9 +155,8 @@ def _default_header(width: int) -> list[str]:
 
 
 def _from_json(name: str, text: str) -> Records:
-    if '"category_id"' in text and '"categories"' in text:
-        raise NotATable(f"{name} is a COCO file, and boxes are not read yet.", text)
-    is_array = text.lstrip().startswith("[")
+    is_coco = text.lstrip().startswith("{") and all(f'"{key}"' in text for key in _COCO_KEYS)
+    is_array = is_coco or text.lstrip().startswith("[")
     numbered = [(1, text)] if is_array else enumerate(re.split(r"\r\n?|\n", text), start=1)
     items: dict[int, Any] = {}
     for line, part in numbered:
@@ -165,13 +166,18 @@ def _from_json(name: str, text: str) -> Records:
             fault = f"{name}, line {line + error.lineno - 1}: {error.msg}."
             raise NotATable(f"{fault} {_JSON_FORMS}", text) from None
     if is_array:
-        items = dict(enumerate(items[1], start=1))
+        items = dict(enumerate(coco_boxes(name, items[1]) if is_coco else items[1], start=1))
     # A lone object with no path is some other kind of document.
     if not all(isinstance(item, dict) for item in items.values()) or (
         len(items) == 1 and {*PATH_COLUMNS, "data"}.isdisjoint(map(column_key, items[min(items)]))
     ):
         raise NotATable(f"{name} is no table. {_JSON_FORMS}", text)
-    objects = [_flattened(item) for item in items.values()]
+    return records_of({line: _flattened(item) for line, item in items.items()})
+
+
+def records_of(items: dict[int, dict[str, Any]]) -> Records:
+    """From an object for each line."""
+    objects = items.values()
     header = list(dict.fromkeys(key for item in objects for key in item))
     rows = [[_cell(item.get(key)) for key in header] for item in objects]
     return Records(header, list(items), rows)
@@ -187,14 +193,14 @@ def _flattened(item: dict[str, Any]) -> dict[str, Any]:
         for result in annotation.get("result", [])
         for choice in result.get("value", {}).get("choices", [])
     }
-    return item["data"] | {"choice": sorted(choices)}
+    return item["data"] | {"choice": sorted(choices) or None}  # or the task was skipped
 
 
 def _cell(value: Any) -> str:
-    if isinstance(value, list) and len(value) < 2:
-        value = value[0] if value else None
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
     if isinstance(value, dict) and "path" in value:  # Hugging Face's image feature
         value = value["path"]
     if value is None:
         return ""
-    return value.strip() if isinstance(value, str) else json.dumps(value)
+    return value.strip() if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

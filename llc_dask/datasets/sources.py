@@ -1,7 +1,7 @@
 """What IMAGES, --train and --test name, each alone and all together."""
 
 import posixpath
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from ..errors import UserError
 from ..storage.location import Location
 from . import named
 from .archives import ARCHIVE_SUFFIXES, archive_contents
-from .files import Contents, Delegate, Side, some_of, with_a_test_side
+from .files import Contents, Delegate, ImageFile, Side, some_of, with_a_test_side
 from .folders import folder_contents
 from .labels import add_groups, label
 from .layout import label_by_folder
@@ -30,6 +30,7 @@ class Reader:
     scratch: Location
     exclude: Sequence[Location]
     delegate: Delegate | None = None  # has a worker do the unpacking
+    prefer_boxes: bool = False  # to class folders
 
     def contents(self, source: str) -> Contents | None:
         """What a folder, archive, table or name holds; None for any other file, or for nothing."""
@@ -80,7 +81,7 @@ class Reader:
     ) -> Contents:
         if not _is_table(source):
             contents = self._required(source)
-            result = label(contents, known_classes)
+            result = label(contents, known_classes, prefer_boxes=self.prefer_boxes)
             result.notes[:0] = ignored_files(p for p in contents.others if p not in contents.tables)
             return result
         contents = table_contents(
@@ -88,12 +89,49 @@ class Reader:
         )
         require_images(source, contents)
         if not all(image.label for image in contents.images):
-            contents = _label_list(contents, among, known_classes, keep_sides=side is None)
-            if side != "test" and len({image.label for image in contents.images}) < 2:
+            contents = self._label_list(contents, among, known_classes, keep_sides=side is None)
+            classes = {image.label for image in contents.images}
+            if side != "test" and len(classes) < 2 and not contents.labels_from:
                 raise UserError(f"{source} needs a column named label, or paths in class folders.")
         if among:
             add_groups(contents, among)
         return contents
+
+    def _label_list(
+        self,
+        listed: Contents,
+        among: Contents | None,
+        known_classes: Collection[str],
+        *,
+        keep_sides: bool,
+    ) -> Contents:
+        """Label a list of bare paths by their folders, or else as IMAGES labels the same files."""
+        known = Contents()
+        with suppress(UserError) if among else nullcontext():
+            found = [image for image in listed.images if not image.problem]
+            known = label_by_folder(replace(listed, images=found), known_classes)
+        classes = {image.label for image in known.images}
+        is_open = classes.isdisjoint(known_classes) if known_classes else len(classes) < 2
+        if among and (is_open or self.prefer_boxes):
+            is_labelled = all(image.label for image in among.images)
+            known = among if is_labelled else label(among, prefer_boxes=self.prefer_boxes)
+        by_file, images = defaultdict(list), dict[str, ImageFile]()
+        for image in known.images:
+            by_file[image.location].append(image)
+        for image in listed.images:
+            if not (likes := by_file.get(image.location)) and not image.problem:
+                raise UserError(f"{image.path} is listed, but is in no class.")
+            folder = posixpath.basename(posixpath.dirname(image.path))
+            # A whole file stands for each of its boxes.
+            for like in likes or [replace(image, label=folder)]:
+                if not image.region or like.region in (None, image.region):
+                    side = image.side or (like.side if keep_sides else None)
+                    one = replace(
+                        image, label=like.label, side=side, group=image.group or like.group
+                    )
+                    one = one if one.region else one.part(like.region)
+                    images[one.path] = one
+        return replace(listed, images=[*images.values()], labels_from=known.labels_from)
 
     def _required(self, source: str) -> Contents:
         contents = self.contents(source)
@@ -128,29 +166,6 @@ def _is_table(source: str) -> bool:
     return source.lower().endswith(TABLE_SUFFIXES) and bool(Location.of(source).info())
 
 
-def _label_list(
-    listed: Contents, among: Contents | None, known_classes: Collection[str], *, keep_sides: bool
-) -> Contents:
-    """Label a list of bare paths by their folders, or else as IMAGES labels the same files."""
-    known = Contents()
-    with suppress(UserError) if among else nullcontext():
-        found = [image for image in listed.images if not image.problem]
-        known = label_by_folder(replace(listed, images=found), known_classes)
-    classes = {image.label for image in known.images}
-    if among and (classes.isdisjoint(known_classes) if known_classes else len(classes) < 2):
-        known = among if all(image.label for image in among.images) else label(among)
-    labels, images = {image.location: image for image in known.images}, []
-    for image in listed.images:
-        if not (like := labels.get(image.location)) and not image.problem:
-            raise UserError(f"{image.path} is listed, but is in no class.")
-        name = like.label if like else posixpath.basename(posixpath.dirname(image.path))
-        side = image.side or (like.side if like and keep_sides else None)
-        images.append(
-            replace(image, label=name, side=side, group=image.group or (like or image).group)
-        )
-    return replace(listed, images=images, labels_from=known.labels_from)
-
-
 def _joined(train: Contents, test: Contents) -> Contents:
     """One source's images as the training side, and another's as the test side."""
     training = [
@@ -170,4 +185,5 @@ def _joined(train: Contents, test: Contents) -> Contents:
     if unused := len(train.images) + len(test.images) - len(images):
         notes.append(f"Test images were given apart, so {unused} of that split are left out.")
     origins = " and ".join({one.labels_from or "the folders": 0 for one in (train, test)})
+    origins *= bool(train.labels_from or test.labels_from)
     return Contents(images, [], train.ignored + test.ignored + unused, notes, labels_from=origins)

@@ -12,21 +12,21 @@ from ..decoding.regions import Region
 from ..errors import UserError
 from ..storage.location import Location
 from .columns import (
-    SEVERAL_LABELS,
     Columns,
     LabelKind,
-    check_single_labels,
     column_key,
-    has_boxes,
+    has_unread_boxes,
     path_column,
+    take_boxes,
     take_groups,
     take_labels,
     take_regions,
     take_roles,
 )
-from .files import Contents, ImageFile, Side, has_image_suffix, image_file, some_of
+from .files import BAR, Contents, ImageFile, Side, has_image_suffix, image_file, some_of
 from .folders import folder_contents
 from .lookup import MISSING, PathIndex, at_paths
+from .multilabel import NO_LABELS, merged
 from .names import Role, role_of_path
 from .records import Records, TableFault, read_records
 
@@ -46,7 +46,8 @@ class Table(NamedTuple):
     unused: list[str]  # headings
     notes: list[str]
     labels: LabelKind = ""
-    has_boxes: bool = False
+    has_boxes: bool = False  # if so, they are its rows' regions
+    has_unread_boxes: bool = False
 
     @property
     def is_about_images(self) -> bool:
@@ -86,9 +87,12 @@ def table_contents(
         sought = find_rows(table, index, role, "", folder)
         images = [b if a.problem == MISSING else a for a, b in zip(images, sought, strict=True)]
     if not labelled:
-        pairs = zip(table.rows, images, strict=True)
-        parts = (image.placed(image.path, row.label).part(row.region) for row, image in pairs)
-        return Contents([*{image.path: image for image in parts}.values()])
+        parts: dict[str, ImageFile] = {}
+        for row, image in zip(table.rows, images, strict=True):
+            part = image.placed(image.path, row.label.strip(BAR)).part(row.region)
+            if (first := parts.setdefault(part.path, part)).label != part.label:
+                parts[part.path] = replace(first, label=merged([first.label, part.label]))
+        return Contents([*parts.values()])
     if images and all(image.problem == MISSING for image in images):
         raise UserError(
             f"None of the images of {location} was found: {some_of((i.path for i in images), 3)}. "
@@ -103,7 +107,10 @@ def read_table(
     location: Location, name: str, *, labelled: bool = True, may_guess: bool = True
 ) -> Table:
     """Unless `labelled`, doubts about labels and sides don't matter."""
-    records = read_records(location, name)
+    return table_of(name, read_records(location, name), labelled=labelled, may_guess=may_guess)
+
+
+def table_of(name: str, records: Records, *, labelled: bool, may_guess: bool) -> Table:
     try:
         return _table(name, records, labelled, may_guess)
     except UserError as error:
@@ -120,8 +127,10 @@ def _table(name: str, records: Records, labelled: bool, may_guess: bool) -> Tabl
     columns: Columns = dict(zip(header, zip(*cells, strict=True), strict=True))
     paths = columns.pop(path_column(name, columns))
     groups = take_groups(columns) or [""] * len(paths)
-    regions = take_regions(name, columns, lines) or [None] * len(paths)
-    notes = [f"The rows of {name} are regions, by its x, y, width and height."] * any(regions)
+    boxes = take_boxes(name, columns, lines)
+    regions = boxes or take_regions(name, columns, lines) or [None] * len(paths)
+    how = "boxes" if boxes else "regions, by its x, y, width and height"
+    notes = [f"The rows of {name} are {how}."] * any(regions)
     roles: Sequence[Role | None] = [None] * len(paths)
     if labelled and (split := take_roles(name, columns, lines)):
         heading, roles = split
@@ -130,7 +139,6 @@ def _table(name: str, records: Records, labelled: bool, may_guess: bool) -> Tabl
     labels: Sequence[str] = [""] * len(paths)
     with nullcontext() if labelled else suppress(UserError):
         kind, labels = take_labels(name, columns, lines, notes, may_guess)
-        check_single_labels(name, labels, lines)
 
     rows = []
     for line, path, label, *facts in zip(lines, paths, labels, roles, groups, regions, strict=True):
@@ -141,8 +149,19 @@ def _table(name: str, records: Records, labelled: bool, may_guess: bool) -> Tabl
         path = path.replace("\\", "/")
         path = str(Location.of(path)) if "://" in path else posixpath.normpath(path)
         rows.append(Row(line, path, label, *facts))
+    if boxes and kind:
+        if empty := [row.path for row in rows if row.region and not all(row.region[2:])]:
+            notes.append(f"Left out boxes with no area ({len(empty)}), in {some_of(empty, 3)}.")
+        rows = [
+            row._replace(label=NO_LABELS, region=None) if _is_bare(row) else row for row in rows
+        ]
     unused = [heading for heading, column in columns.items() if heading and any(column)]
-    return Table(name, rows, unused, notes, kind, has_boxes(columns))
+    return Table(name, rows, unused, notes, kind, bool(boxes), has_unread_boxes(columns))
+
+
+def _is_bare(row: Row) -> bool:
+    """Whether a row among boxes only names its image."""
+    return not all(row.region[2:]) if row.region else not row.label
 
 
 def find_rows(
@@ -164,26 +183,28 @@ def find_rows(
 
 def labelled_rows(table: Table, images: list[ImageFile]) -> Contents:
     """Give each row's image its label, side and group. Rows with no label are left out."""
-    if table.has_boxes:
+    if table.has_unread_boxes:
         raise UserError(
-            f"{table.name} has boxes, which are not read yet. Remove their columns to use whole "
-            "images, or give regions as x, y, width and height."
+            f"{table.name} has boxes in a form that is not read. Give them as xmin, ymin, xmax and "
+            "ymax, or remove their columns to use whole images."
         )
     contents = Contents(notes=list(table.notes), labels_from=table.name)
     wanted = [bool(r.label or not table.labels) and r.role != "unlabelled" for r in table.rows]
     # A contest's table has no labels on its test side, so its split is of no use.
     is_split = all(wanted) or {row.role for row in compress(table.rows, wanted)} != {"train"}
-    seen: dict[str, Row] = {}
+    seen: dict[str, tuple[Row, ImageFile]] = {}
     for row, file in compress(zip(table.rows, images, strict=True), wanted):
-        first = seen.setdefault((image := file.part(row.region)).path, row)
-        if first is row:
-            side, label = cast(Side, row.role) if is_split else None, row.label or image.label
-            contents.images.append(replace(image, label=label, side=side, group=row.group))
-        elif first[2:] != row[2:]:
+        side, label = cast(Side, row.role) if is_split else None, row.label or file.label
+        image = replace(file.part(row.region), label=label, side=side, group=row.group)
+        first, earlier = seen.setdefault(image.path, (row, image))
+        if first[3:] != row[3:]:
             raise table.fault(
                 f"lines {first.line} and {row.line}: {row.path} is given twice, with different "
-                f"labels, splits or groups. {SEVERAL_LABELS}"
+                "splits or groups."
             )
+        if earlier.label != label:
+            seen[image.path] = first, replace(earlier, label=merged([earlier.label, label]))
+    contents.images = [image for _, image in seen.values()]
     if lines := [str(row.line) for row, kept in zip(table.rows, wanted, strict=True) if not kept]:
         contents.notes.append(
             f"Left out rows of {table.name} with no label ({len(lines)}): line {some_of(lines)}."

@@ -15,7 +15,7 @@ from .files import Contents, has_image_suffix, image_file
 from .names import may_be_label_table
 
 # Part of each folder's name. Raise it when `is_kept` changes, or older folders would lack files.
-_VERSION = 3
+_VERSION = 4
 _PACK_BYTES = 8 * 2**20
 
 

@@ -8,17 +8,21 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
 from .. import stages
+from ..datasets.files import BAR
 from ..errors import UserError
 from ..formats.model_file import load_model_and_labels, model_bytes
 from ..method.model import Model
 from ..partitioned.features import Features
 from ..storage.location import Location
+from ..svm.novelty import MAX_NOVELTY
 from .images import Images, described, map_features, records_of
 from .parameters import RandomState, changes_for, seed_from, settings_of
 from .pickling import EstimatorWithNetworks
@@ -49,6 +53,8 @@ class LLCClassifier(ClassifierMixin, EstimatorWithNetworks):
     random_state : int, RandomState or None
     threads : int
         By default one for each core, up to 8. Results do not depend on it.
+    max_novelty : float
+        An image whose `novelty` is above this gets no class. With 1, every image gets one.
 
     Attributes
     ----------
@@ -78,6 +84,7 @@ class LLCClassifier(ClassifierMixin, EstimatorWithNetworks):
         settings: Mapping[str, Any] | None = None,
         random_state: RandomState = 0,
         threads: int | None = None,
+        max_novelty: float = MAX_NOVELTY,
     ) -> None:
         self.preset = preset
         self.step = step
@@ -88,17 +95,26 @@ class LLCClassifier(ClassifierMixin, EstimatorWithNetworks):
         self.settings = settings
         self.random_state = random_state
         self.threads = threads
+        self.max_novelty = max_novelty
 
     def fit(self, X: Images, y: ArrayLike) -> Self:
-        """Train on n images and their labels (n,), by the very stages of `run`."""
+        """Train on n images, by the very stages of `run`.
+
+        `y` has a label for each (n,), or is an indicator matrix (n, labels) of 0 and 1.
+        """
         settings, seed = settings_of(self.get_params()), seed_from(self.random_state)
-        records, targets = records_of(X), column_or_1d(y, warn=True)
+        records, given = records_of(X), y.toarray() if issparse(y) else y  # type: ignore[union-attr]
+        is_matrix = is_multilabel(given)
+        targets = np.asarray(given).astype(int) if is_matrix else column_or_1d(given, warn=True)
         check_consistent_length(records, targets)
         check_classification_targets(targets)
-        if len(classes := np.unique(targets)) < 2:
-            raise UserError("Training needs at least two classes, but got only one class.")
-        images = [replace(one, label=str(t)) for one, t in zip(records, targets, strict=True)]
-        target_of = {str(target): target for target in classes}
+        classes = np.arange(targets.shape[1]) if is_matrix else np.unique(targets)
+        labels = [BAR.join(map(str, classes[t > 0])) if is_matrix else str(t) for t in targets]
+        images = [
+            replace(one, label=label, is_multilabel=is_matrix)
+            for one, label in zip(records, labels, strict=True)
+        ]
+        target_of = dict(zip(labels, targets, strict=True))
 
         with described(
             images, settings, self.threads, fingerprints=True, all_encoded=True
@@ -112,27 +128,46 @@ class LLCClassifier(ClassifierMixin, EstimatorWithNetworks):
         return self
 
     def decision_function(self, X: Images) -> np.ndarray:
-        """Scores (n, classes); for two classes (n,), positive for the second. 0 if blank."""
-        scores, _ = self._scores(X)
-        return (scores[:, 1] - scores[:, 0]) / 2 if len(self.classes_) == 2 else scores
+        """Scores (n, classes); for two classes (n,), positive for the second. 0 if blank.
+
+        With several labels, each that is positive is given.
+        """
+        scores = self._assess(X)[0][:, :-1]
+        is_pair = len(self.classes_) == 2 and not self.model_.classifier.is_multilabel
+        return (scores[:, 1] - scores[:, 0]) / 2 if is_pair else scores
 
     def predict(self, X: Images) -> np.ndarray:
-        """The class (n,) with the highest score.
+        """The class (n,) with the highest score, or an indicator matrix (n, labels).
 
-        A blank image gets none: "" among names, and among numbers one below both 0 and them all.
+        A blank or too novel image gets none: "" among names, and among numbers one below both 0
+        and them all.
         """
-        scores, blank = self._scores(X)
+        if not 0 <= self.max_novelty <= 1:
+            raise UserError(f"max_novelty must be from 0 to 1, not {self.max_novelty}.")
+        assessed, blank = self._assess(X)
+        scores, refused = assessed[:, :-1], blank | (assessed[:, -1] > self.max_novelty)
+        if self.model_.classifier.is_multilabel:
+            return ((scores > 0) & ~refused[:, None]).astype(int)
         classes, best = self.classes_, scores.argmax(axis=1)
-        if blank.any():
+        if refused.any():
             is_text = isinstance(classes[0], str)
             classes = np.array([*classes.tolist(), "" if is_text else min(int(classes[0]), 0) - 1])
-            best[blank] = -1
+            best[refused] = -1
         return classes[best]
 
     def predict_proba(self, X: Images) -> np.ndarray:
-        """Calibrated probabilities (n, classes). Those of a blank image are all equal."""
-        scores, _ = self._scores(X)
-        return self.model_.classifier.probabilities(scores)
+        """Calibrated probabilities (n, classes). Those of a blank or very novel image are equal.
+
+        With several labels, they are 0.
+        """
+        assessed, _ = self._assess(X)
+        return self.model_.classifier.probabilities(assessed)
+
+    def novelty(self, X: Images) -> np.ndarray:
+        """(n,), from 0 to 1: the share of held-out training images that look less strange."""
+        check_is_fitted(self)
+        self.model_.classifier.require_novelty()
+        return self._assess(X)[0][:, -1]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file or URL, as the command line reads it."""
@@ -149,14 +184,19 @@ class LLCClassifier(ClassifierMixin, EstimatorWithNetworks):
         classifier.classes_ = np.array(labels)
         return classifier
 
-    def _scores(self, X: Images) -> tuple[np.ndarray, np.ndarray]:
-        """The scores, and which images are blank."""
+    def _assess(self, X: Images) -> tuple[np.ndarray, np.ndarray]:
+        """The scores and then the novelty, and which images are blank."""
         check_is_fitted(self)
 
-        def score(features: Features) -> tuple[np.ndarray, np.ndarray]:
-            return features.batches().apply(self.model_.classifier.scores), features.is_blank
+        def assess(features: Features) -> tuple[np.ndarray, np.ndarray]:
+            return features.batches().assess(self.model_.classifier), features.is_blank
 
-        parts = map_features(score, X, self.model_.embedding, self.threads)
-        scores, blank = map(np.concatenate, zip(*parts, strict=True))
-        scores[blank] = 0
-        return scores, blank
+        parts = map_features(assess, X, self.model_.embedding, self.threads)
+        assessed, blank = map(np.concatenate, zip(*parts, strict=True))
+        assessed[blank, :-1], assessed[blank, -1] = 0, 1
+        return assessed, blank
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags

@@ -14,6 +14,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
+from ..datasets.targets import Targets
 from ..options import suggestion
 from ..svm.batches import BATCH_ROWS
 from ..svm.out_of_fold import Folds
@@ -86,20 +87,22 @@ class StreamingSVC(ClassifierMixin, BaseEstimator):
         self._start(targets)
         kept, labels, weights, _ = self._distinct_rows(features, targets, sample_weight)
         batches, row_weights = self._batches(len(kept)), weights * self._class_weights()[labels]
+        numbered = Targets.numbered(labels, len(self.classes_))
 
         def read(number: int) -> np.ndarray:
             return _dense(features[kept[batches[number]]])
 
         def train(svm: DualSVM, used: np.ndarray | bool = True) -> LinearModel:
-            return svm.fit(read, batches, labels, row_weights * used, tolerance=self.tol)
+            return svm.fit(read, batches, numbered, row_weights * used, tolerance=self.tol)
 
         def scores_of(held: np.ndarray) -> np.ndarray:
             model = train(DualSVM(len(self.classes_), c=self.C, seed=self._seed), ~held)
             return features[kept[held]] @ model.weights.T + model.bias
 
-        sizes = np.bincount(labels, minlength=len(self.classes_))
-        if self.class_weight == "balanced" and np.ptp(sizes) and sizes.all():
-            folds = Folds.of(range(len(labels)), labels, np.ones(len(labels), bool), balanced=True)
+        if self.class_weight == "balanced" and np.ptp(numbered.sizes) and numbered.sizes.all():
+            folds = Folds.of(
+                np.arange(len(labels)), numbered, np.ones(len(labels), bool), balanced=True
+            )
             scores = {n: scores_of(folds.numbers == n) for n in folds.to_hold(every=False)}
             self._offsets = folds.judged(scores).offsets
         model = train(self._svm)
@@ -153,8 +156,9 @@ class StreamingSVC(ClassifierMixin, BaseEstimator):
             features[kept], rows, labels, weights
         )
         row_weights = weights * self._class_weights()[labels]
+        numbered = Targets.numbered(labels, len(self.classes_))
         for batch in self._batches(len(rows)):
-            self._svm.partial_fit(features[batch], rows[batch], labels[batch], row_weights[batch])
+            self._svm.partial_fit(features[batch], rows[batch], numbered[batch], row_weights[batch])
         return self._publish()
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:

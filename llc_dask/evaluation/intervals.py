@@ -21,8 +21,6 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
-from ..splitting.folds import numbered
-
 Interval = tuple[float, float]
 LEVEL = 0.05
 _HALVINGS = 40
@@ -36,6 +34,14 @@ class Answers:
     labels: np.ndarray  # numbers, as are the rest
     rounds: np.ndarray  # a round is one split, or all the folds together
     units: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray) -> "Answers":
+        return Answers(*(one[rows] for one in (self.right, self.labels, self.rounds, self.units)))
+
+    def gain_over(self, theirs: "Answers") -> tuple[float, float]:
+        """In mean per-class accuracy, over other answers for the same images; and its p-value."""
+        gain = theirs.weights(by_class=True) @ (1.0 * self.right - theirs.right)
+        return float(gain), paired_p_value(self.right, theirs)
 
     def weights(self, *, by_class: bool) -> np.ndarray:
         """Every round counts alike, and in it every class, or else every image."""
@@ -81,11 +87,7 @@ class Answers:
         # Rare mistakes may come in whole units that the sample lacks, so part of one is added.
         variance = max(variance, min(variance + squared_weights**2 / 8, all_or_nothing))
         count = float(mean * (1 - mean) / variance if variance > 1e-18 else 1 / squared_weights)
-        quantile = float(stdtrit(max(self._freedom, 1), 1 - LEVEL / 2))
-        centre = (count * mean + quantile**2 / 2) / (count + quantile**2)
-        reach = math.sqrt(count * mean * (1 - mean) + quantile**2 / 4)
-        reach *= quantile / (count + quantile**2)
-        return centre - reach, centre + reach
+        return wilson(mean, count, self._freedom)
 
     def _squares_by_class(self, values: np.ndarray) -> np.ndarray:
         """The sum of the squares of its units' sums."""
@@ -101,6 +103,15 @@ class Answers:
         _, firsts = np.unique(self._cells, return_index=True)
         means = int(np.count_nonzero(np.bincount(self.labels[firsts]) > 1))
         return min(len(firsts) - max(means, 1), len(np.unique(self.units)) - 1)
+
+
+def wilson(mean: float, count: float, freedom: int) -> Interval:
+    """The 95% bounds of a share of `count` answers, whose variance has that much `freedom`."""
+    quantile = float(stdtrit(max(freedom, 1), 1 - LEVEL / 2))
+    centre = (count * mean + quantile**2 / 2) / (count + quantile**2)
+    reach = math.sqrt(count * mean * (1 - mean) + quantile**2 / 4)
+    reach *= quantile / (count + quantile**2)
+    return centre - reach, centre + reach
 
 
 def _reach(accuracies: np.ndarray, shares: np.ndarray, counts: np.ndarray, step: float) -> float:
@@ -142,11 +153,6 @@ def holm(p_values: Sequence[float]) -> list[float]:
     order = np.argsort(p_values, kind="stable")
     raised = np.maximum.accumulate(np.asarray(p_values)[order] * np.arange(len(order), 0, -1))
     return raised.clip(max=1)[np.argsort(order)].tolist()
-
-
-def answers_of(right: Sequence[bool], *names: Sequence) -> Answers:
-    """`names` give each answer's class, round and unit."""
-    return Answers(np.array(right, bool), *map(numbered, names))
 
 
 def _paired(first: np.ndarray, second: np.ndarray) -> np.ndarray:

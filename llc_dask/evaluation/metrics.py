@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
+
+from ..svm.novelty import MAX_NOVELTY
 
 TOP, LEAST_CLASSES_FOR_TOP = 5, 10
 THRESHOLDS = (0.0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
+NOVELTY_CUTS = (MAX_NOVELTY, 0.99, 0.95, 0.9)
 _CALIBRATION_BINS = 10
 
 
@@ -19,15 +21,33 @@ class ClassFigures(NamedTuple):
     f1: float | None
 
 
-def class_figures(confusion: sparse.csr_array) -> list[ClassFigures]:
-    sums = confusion.diagonal(), confusion.sum(axis=0), confusion.sum(axis=1)
+def class_figures(
+    right: np.ndarray, predicted: np.ndarray, tested: np.ndarray
+) -> list[ClassFigures]:
+    """From counts of images for each class."""
     return [
         ClassFigures(
-            right / predicted if predicted else None,
-            right / tested if tested else None,
-            2 * right / (predicted + tested) if tested else None,
+            hits / given if given else None,
+            hits / size if size else None,
+            2 * hits / (given + size) if size else None,
         )
-        for right, predicted, tested in zip(*(one.tolist() for one in sums), strict=True)
+        for hits, given, size in zip(
+            right.tolist(), predicted.tolist(), tested.tolist(), strict=True
+        )
+    ]
+
+
+def refusals(novelty: np.ndarray, is_known: np.ndarray) -> list[dict[str, float | None]]:
+    """For each of the `NOVELTY_CUTS`, the known images that it costs and the others it finds."""
+    known, others = novelty[is_known], novelty[~is_known]
+    return [
+        {
+            "max_novelty": cut,
+            "known_refused": int((known > cut).sum()),
+            "known_share": float(np.mean(known > cut)) if len(known) else None,
+            "unknown_share": float(np.mean(others > cut)) if len(others) else None,
+        }
+        for cut in NOVELTY_CUTS
     ]
 
 

@@ -4,7 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from ..datasets.files import ImageFile
-from .outcome import Outcome, Prediction
+from .outcome import Outcome
+from .split_outcome import Prediction
 
 _PAIRS = 9
 _EXAMPLES_OF_A_PAIR = 3
@@ -40,14 +41,21 @@ def confident_mistakes(outcome: Outcome) -> list[Prediction]:
     return _once_each(_mistakes(outcome), _CONFIDENT)
 
 
+def strangest(outcome: Outcome) -> list[Prediction]:
+    """They are shown where there are no mistakes to show."""
+    rated = (one for one in outcome.tested if one.novelty and not outcome.has_accuracy)
+    return _once_each(sorted(rated, key=lambda one: -(one.novelty or 0)), _CONFIDENT)
+
+
 def pictured_images(outcome: Outcome) -> list[ImageFile]:
     examples = [one for pair in confused_pairs(outcome) for one in pair.examples]
-    return list({p.image.path: p.image for p in examples + confident_mistakes(outcome)}.values())
+    shown = examples + confident_mistakes(outcome) + strangest(outcome)
+    return list({one.image.path: one.image for one in shown}.values())
 
 
 def _mistakes(outcome: Outcome) -> list[Prediction]:
     """Of all splits, the highest probability first."""
-    wrong = (one for one in outcome.tested if not one.is_right)
+    wrong = (one for one in outcome.tested if outcome.has_accuracy and not one.is_right)
     return sorted(wrong, key=lambda one: (-(one.probability or 0), -one.score))
 
 

@@ -1,117 +1,45 @@
 """What a run found, and the figures that follow from it."""
 
-import statistics
 from collections import Counter
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from itertools import chain
 from operator import add
-from typing import Any, NamedTuple
+from typing import Any
 
-import dask.array as da
 import numpy as np
 from scipy import sparse
 
-from ..datasets.files import ImageFile, some_of
+from ..datasets.files import some_of
+from ..datasets.targets import NONE
 from ..job import Job
 from ..method.model import Model
-from ..partitioned.features import Features
+from ..splitting.folds import numbered
 from ..splitting.relations import Relations
-from .intervals import Answers, Interval, answers_of
-from .metrics import LEAST_CLASSES_FOR_TOP, Confidence, Detection, among_the_top, class_figures
+from ..svm.novelty import MAX_NOVELTY
+from .intervals import Answers, Interval
+from .metrics import (
+    LEAST_CLASSES_FOR_TOP,
+    ClassFigures,
+    Confidence,
+    Detection,
+    among_the_top,
+    class_figures,
+    refusals,
+)
+from .rankings import Rankings
+from .split_outcome import Prediction, SplitOutcome, counts_of, deviation_of, mean_of, recalls
 
+TITLES = {
+    "mean_class_accuracy": "mean per-class accuracy",
+    "accuracy": "plain accuracy",
+    "top5_accuracy": "among the top five",
+    "mean_average_precision": "mean average precision",
+    "macro_f1": "macro F1",
+    "micro_f1": "micro F1",
+    "roc_auc": "area under ROC",
+}
 _LEAST_TESTED = 10  # of a class; with fewer, its accuracy's interval may be over 50 points wide
-
-
-@dataclass(frozen=True, slots=True)
-class Prediction:
-    image: ImageFile
-    predicted: str
-    score: float
-    probability: float | None
-
-    @property
-    def is_right(self) -> bool:
-        return self.predicted == self.image.label
-
-
-class StoredSplit(NamedTuple):
-    train: Features
-    test: Features
-    scores: Callable[[Features], da.Array]
-
-
-@dataclass(frozen=True)
-class SplitOutcome:
-    """One split. Its Dask arrays have a row for each of `train` or `test`, read from the cache."""
-
-    classes: tuple[str, ...]
-    test: list[Prediction]
-    train: list[Prediction]
-    scores: np.ndarray = field(repr=False)  # (test images, classes)
-    unscored: tuple[tuple[str, str], ...]  # path and reason
-    copies: int  # augmented training rows
-    words: list[int]  # in each channel's codebook
-    svm: dict[str, Any]  # c, temperature, converged, and each epoch's objective and gap
-    stored: StoredSplit = field(repr=False)
-    validation: Sequence[ImageFile] = ()
-    validation_accuracy: float | None = None  # the mean per class
-
-    @property
-    def train_features(self) -> da.Array:
-        """float32 (images, dimension), as the SVM sees them. Augmented copies are left out."""
-        return self.stored.train.to_dask()
-
-    @property
-    def test_features(self) -> da.Array:
-        return self.stored.test.to_dask()
-
-    @property
-    def train_labels(self) -> da.Array:
-        """Each image's class, as its number in `classes`."""
-        return da.from_array(self.numbers(self.train), chunks=self.train_features.chunks[:1])
-
-    @property
-    def test_labels(self) -> da.Array:
-        return da.from_array(self.numbers(self.test), chunks=self.test_features.chunks[:1])
-
-    @property
-    def train_scores(self) -> da.Array:
-        """float32 (images, classes)."""
-        return self.stored.scores(self.stored.train)
-
-    @property
-    def test_scores(self) -> da.Array:
-        return self.stored.scores(self.stored.test)
-
-    @cached_property
-    def confusion(self) -> sparse.csr_array:
-        """Test images by true class (rows) and predicted class (columns)."""
-        cells = self.numbers(self.test), self.scores.argmax(axis=1)
-        return sparse.csr_array((np.ones(len(self.test), int), cells), (len(self.classes),) * 2)
-
-    @cached_property
-    def per_class_accuracy(self) -> dict[str, float | None]:
-        """None for a class with no test image."""
-        return _recalls(self.classes, self.confusion)
-
-    @property
-    def mean_class_accuracy(self) -> float | None:
-        return mean_of(list(self.per_class_accuracy.values()))
-
-    @property
-    def accuracy(self) -> float | None:
-        return _share_right(self.test)
-
-    @property
-    def training_accuracy(self) -> float | None:
-        return _share_right(self.train)
-
-    def numbers(self, side: Sequence[Prediction]) -> np.ndarray:
-        """Each image's true class, as its number in `classes`."""
-        numbers = {name: number for number, name in enumerate(self.classes)}
-        return np.array([numbers[one.image.label] for one in side], np.int64)
 
 
 @dataclass(frozen=True)
@@ -146,8 +74,7 @@ class Outcome:
     timing: Timing = field(default_factory=Timing)
 
     def __repr__(self) -> str:
-        accuracy = self.mean_class_accuracy
-        score = "no score" if accuracy is None else f"{accuracy:.1%} mean per-class accuracy"
+        score = "no score" if self.score is None else f"{self.score:.1%} {TITLES[self.metric]}"
         return f"<Outcome: {len(self.classes)} classes, {score}, in {self.job.out!r}>"
 
     @property
@@ -159,12 +86,103 @@ class Outcome:
         """Of all splits."""
         return [one for split in self.splits for one in split.test]
 
+    @property
+    def has_accuracy(self) -> bool:
+        return self.splits[0].has_accuracy
+
+    @property
+    def metric(self) -> str:
+        """The main figure's key in the report."""
+        if self.has_accuracy:
+            return "mean_class_accuracy"
+        return "roc_auc" if self.model.classifier.is_one_class else "mean_average_precision"
+
+    @property
+    def score(self) -> float | None:
+        """The main figure; None if the test images give none."""
+        return self.headlines[self.metric][0] if self.headlines else None
+
+    @property
+    def interval(self) -> Interval | None:
+        """The 95% bounds of `score`."""
+        return self.headlines[self.metric][1] if self.headlines else None
+
+    @property
+    def why_no_score(self) -> str:
+        if not self.tested:
+            return "Trained on every image, so there is no score."
+        if self.model.classifier.is_multilabel:
+            return "No test image has a label that was trained on, so there is no score."
+        return f"A score needs test images both of {self.classes[0]} and of other classes."
+
+    @cached_property
+    def split_scores(self) -> list[float | None]:
+        """The main figure of each split."""
+        if self.has_accuracy:
+            return [split.mean_class_accuracy for split in self.splits]
+        each = (self.rankings[self.split_numbers == n].figures for n in range(len(self.splits)))
+        return [figures[self.metric].value if figures else None for figures in each]
+
+    @cached_property
+    def split_numbers(self) -> np.ndarray:
+        """Of each of `tested`."""
+        return np.repeat(range(len(self.splits)), [len(split.test) for split in self.splits])
+
     @cached_property
     def answers(self) -> Answers:
-        rounds = [0 if self.job.folds else n for n, s in enumerate(self.splits) for _ in s.test]
+        labels, right = (
+            [one.image.label for one in self.tested],
+            [one.is_right for one in self.tested],
+        )
+        return Answers(np.array(right, bool), numbered(labels), *self._rounds_and_units)
+
+    @cached_property
+    def rankings(self) -> Rankings:
+        """Of each label by its probability; or of all but a lone class, by their novelty."""
+        if self.model.classifier.is_one_class:
+            novelty, is_other = self._novelty[:, None], ~self._is_known[:, None]
+            return Rankings(
+                novelty, is_other, novelty > MAX_NOVELTY, *self._rounds_and_units, by_roc=True
+            )
+        parts = [
+            (s.link.probabilities(s.scores), s.targets.marks(), s.scores > 0) for s in self.splits
+        ]
+        scores, marks, given = map(np.concatenate, zip(*parts, strict=True))
+        return Rankings(scores, marks, given, *self._rounds_and_units)
+
+    @property
+    def _rounds_and_units(self) -> tuple[np.ndarray, np.ndarray]:
         units = [self.relations.unit_of(one.image.path) for one in self.tested]
-        labels = [one.image.label for one in self.tested]
-        return answers_of([one.is_right for one in self.tested], labels, rounds, units)
+        return self.split_numbers * (not self.job.folds), numbered(units)
+
+    @cached_property
+    def _novelty(self) -> np.ndarray:
+        return np.array([one.novelty for one in self.tested], float)
+
+    @cached_property
+    def _is_known(self) -> np.ndarray:
+        is_known = np.concatenate([split.targets.labels != NONE for split in self.splits])
+        return is_known | self.model.classifier.is_multilabel
+
+    @cached_property
+    def refusals(self) -> list[dict[str, Any]]:
+        """What some values of --max-novelty would do to the test images, the default first."""
+        is_rated = ~np.isnan(self._novelty)
+        return refusals(self._novelty[is_rated], self._is_known[is_rated]) * bool(is_rated.any())
+
+    @cached_property
+    def counts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each class, the test images that rightly got it, that got it, and that have it."""
+        if self.has_accuracy:
+            return counts_of(self.confusion)
+        marks, given = self.rankings.marks, self.rankings.given
+        if self.rankings.by_roc:
+            marks, given = ~marks, ~given
+        return (marks & given).sum(axis=0), given.sum(axis=0), marks.sum(axis=0)
+
+    @cached_property
+    def per_class(self) -> list[ClassFigures]:
+        return class_figures(*self.counts)
 
     @cached_property
     def confusion(self) -> sparse.csr_array:
@@ -174,31 +192,26 @@ class Outcome:
     @cached_property
     def mean_class_accuracy(self) -> float | None:
         """The mean over the splits, or that of all folds together; None if nothing was tested."""
-        return self.answers.accuracy(by_class=True) if self.tested else None
-
-    @cached_property
-    def interval(self) -> Interval | None:
-        """The 95% bounds of `mean_class_accuracy`."""
-        return self.answers.interval(by_class=True) if self.tested else None
+        return self.score if self.has_accuracy else None
 
     @property
     def mean_class_accuracy_std(self) -> float | None:
         return deviation_of([split.mean_class_accuracy for split in self.splits])
 
-    @cached_property
+    @property
     def accuracy(self) -> float | None:
-        return self.answers.accuracy(by_class=False) if self.tested else None
+        return self.headlines.get("accuracy", (None,))[0]
 
     @cached_property
     def headlines(self) -> dict[str, tuple[float, Interval]]:
-        """Each kind of accuracy that there is, with its 95% bounds, by its key in the report."""
+        """Each figure that there is, with its 95% bounds, by its key in the report."""
         if not self.tested:
             return {}
+        if not self.has_accuracy:
+            return {key: (one.value, one.interval) for key, one in self.rankings.figures.items()}
         kinds = {"mean_class_accuracy": (self.answers, True), "accuracy": (self.answers, False)}
         if len(self.classes) >= LEAST_CLASSES_FOR_TOP:
-            right = [
-                among_the_top(split.scores, split.numbers(split.test)) for split in self.splits
-            ]
+            right = [among_the_top(split.scores, split.targets.labels) for split in self.splits]
             kinds["top5_accuracy"] = replace(self.answers, right=np.concatenate(right)), False
         return {
             key: (answers.accuracy(by_class=by_class), answers.interval(by_class=by_class))
@@ -207,16 +220,25 @@ class Outcome:
 
     @cached_property
     def per_class_accuracy(self) -> dict[str, float | None]:
-        return _recalls(self.classes, self.confusion)
+        return recalls(self.classes, self.confusion)
 
     @cached_property
     def warnings(self) -> tuple[str, ...]:
         """Why the score may not mean what it seems to."""
         if self.interval is None:
             return ()
-        units = {(one.image.label, self.relations.unit_of(one.image.path)) for one in self.tested}
+        units = {
+            (label if is_known else "other classes", self.relations.unit_of(one.image.path))
+            for one, is_known in zip(self.tested, self._is_known, strict=True)
+            for label in one.image.labels
+        }
         counts, sentences = Counter(label for label, _ in units), []
-        if self.interval[0] <= (chance := 1 / max(len(counts), 2)):
+        chance = 1 / max(len(counts), 2)
+        if self.model.classifier.is_multilabel:
+            chance = float(np.mean(self.counts[2][self.counts[2] > 0]) / len(self.tested))
+            if unknown := sorted(counts.keys() - self.classes):
+                sentences.append(f"No training image, so not in the mean: {some_of(unknown, 50)}.")
+        if self.interval[0] <= chance:
             sentences.append(
                 "As far as the test images can tell, the model is no better than chance: "
                 f"guessing scores {chance:.1%}."
@@ -238,8 +260,8 @@ class Outcome:
 
     @cached_property
     def confidence(self) -> Confidence | None:
-        """None if no test image has a probability."""
-        rated = [one for one in self.tested if one.probability is not None]
+        """None if no test image has a probability, or images have several labels."""
+        rated = [one for one in self.tested if one.probability is not None and self.has_accuracy]
         probabilities = np.array([one.probability for one in rated])
         right = np.array([one.is_right for one in rated])
         return Confidence.of(probabilities, right) if rated else None
@@ -250,9 +272,24 @@ class Outcome:
         if len(self.classes) != 2 or None in self.per_class_accuracy.values():
             return {}
         leads = np.concatenate([np.diff(split.scores)[:, 0] for split in self.splits])
-        is_second = np.concatenate([split.numbers(split.test) for split in self.splits]) == 1
+        is_second = np.concatenate([split.targets.labels for split in self.splits]) == 1
         both = Detection.of(-leads, ~is_second), Detection.of(leads, is_second)
         return dict(zip(self.classes, both, strict=True))
+
+    @cached_property
+    def average_precision(self) -> dict[str, float | None]:
+        """By label; or by class, if there are two."""
+        if not (self.model.classifier.is_multilabel and self.tested):
+            return {name: one.average_precision for name, one in self.detections.items()}
+        pairs = zip(self.classes, self.rankings.average_precisions, strict=True)
+        return {name: one and one.value for name, one in pairs}
+
+    @cached_property
+    def average_precision_intervals(self) -> dict[str, Interval]:
+        if not (self.model.classifier.is_multilabel and self.tested):
+            return {}
+        pairs = zip(self.classes, self.rankings.average_precisions, strict=True)
+        return {name: one.interval for name, one in pairs if one}
 
     @property
     def repeats(self) -> str:
@@ -272,22 +309,3 @@ class Outcome:
         """Images that some split trained on or scored."""
         paths = {p.image.path for split in self.splits for p in chain(split.train, split.test)}
         return len(paths) + len({image.path for s in self.splits for image in s.validation})
-
-
-def mean_of(values: Sequence[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return statistics.fmean(known) if known else None
-
-
-def deviation_of(values: Sequence[float | None]) -> float | None:
-    """The sample deviation; 0 for a single value."""
-    known = [value for value in values if value is not None]
-    return statistics.stdev(known) if len(known) > 1 else 0.0 if known else None
-
-
-def _recalls(classes: Sequence[str], confusion: sparse.csr_array) -> dict[str, float | None]:
-    return {name: its.recall for name, its in zip(classes, class_figures(confusion), strict=True)}
-
-
-def _share_right(predictions: Sequence[Prediction]) -> float | None:
-    return mean_of([prediction.is_right for prediction in predictions])

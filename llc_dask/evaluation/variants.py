@@ -6,15 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..errors import UserError
 from ..options import as_typed, flatten
-from .intervals import Answers, Interval, paired_p_value
-from .outcome import Outcome, StageRecord, deviation_of
+from .intervals import Answers, Interval
+from .outcome import Outcome, StageRecord
+from .rankings import Rankings
+from .split_outcome import deviation_of
 
 
 class Tested(NamedTuple):
     """A variant's answers, and for each its split and image."""
 
-    answers: Answers
+    answers: Answers | Rankings
     splits: np.ndarray
     paths: list[str]
 
@@ -24,11 +27,12 @@ class Variant:
     """What a comparison keeps of one run."""
 
     changes: dict[str, str]  # the varied keys, with their values as typed
-    scores: list[float]  # each split's mean per-class accuracy
+    metric: str  # what the next three are of
+    scores: list[float]  # each split's
     mean: float
     interval: Interval
     validation_accuracy: float | None
-    accuracy: float
+    accuracy: float | None
     per_class_accuracy: dict[str, float | None]
     train_images: int
     test_images: int
@@ -42,13 +46,16 @@ class Variant:
 
     @classmethod
     def of(cls, changes: dict[str, str], outcome: Outcome) -> "Variant":
+        if outcome.score is None or outcome.interval is None:
+            raise UserError(f"There is nothing to compare. {outcome.why_no_score}")
         return cls(
             changes,
-            [split.mean_class_accuracy or 0.0 for split in outcome.splits],
-            outcome.mean_class_accuracy or 0.0,
-            outcome.interval or (0.0, 1.0),
+            outcome.metric,
+            [score or 0.0 for score in outcome.split_scores],
+            outcome.score,
+            outcome.interval,
             outcome.validation_accuracy,
-            outcome.accuracy or 0.0,
+            outcome.accuracy,
             outcome.per_class_accuracy,
             len(outcome.splits[0].train),
             len(outcome.splits[0].test),
@@ -56,8 +63,8 @@ class Variant:
             outcome.model.settings.model_dump(mode="json"),
             outcome.repeats,
             Tested(
-                outcome.answers,
-                np.repeat(range(len(outcome.splits)), [len(one.test) for one in outcome.splits]),
+                outcome.answers if outcome.has_accuracy else outcome.rankings,
+                outcome.split_numbers,
                 [one.image.path for one in outcome.tested],
             ),
             (*outcome.warnings, *outcome.notes),
@@ -98,8 +105,5 @@ class Variant:
         mine = np.array([rows.get(key, -1) for key in zip(*first.tested[1:], strict=True)])
         if not (shared := mine >= 0).any():
             return self.mean - first.mean, 1.0
-        answers, right = first.tested.answers, self.tested.answers.right[mine[shared]]
-        columns = answers.right, answers.labels, answers.rounds, answers.units
-        theirs = Answers(*(column[shared] for column in columns))
-        gain = theirs.weights(by_class=True) @ (1.0 * right - theirs.right)
-        return float(gain), paired_p_value(right, theirs)
+        theirs: Any = first.tested.answers[shared]
+        return self.tested.answers[mine[shared]].gain_over(theirs)

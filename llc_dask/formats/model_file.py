@@ -16,13 +16,17 @@ from ..method.model import Embedding, Model
 from ..method.settings import Settings
 from ..networks.graphs import hold
 from ..storage.location import Location
-from ..svm.head import Head
+from ..svm.calibration import Softmax
+from ..svm.head import Head, Link
+from ..svm.novelty import Novelty
+from ..svm.sigmoids import Sigmoids
 from ..version import __version__
 
 FORMAT, VERSION = "llc-dask model", 4
 MAX_MODEL_BYTES = 4 * 2**30
 _MAX_EXPANSION = 100  # we write it uncompressed; this leaves room for a user's re-zipping
-_NETWORK = "network_"
+_NETWORK, _NOVELTY = "network_", "novelty_"
+_TYPES = {f"{_NOVELTY}signs": "int8", f"{_NOVELTY}examples": "int8", f"{_NOVELTY}classes": "int32"}
 _RANGES = TypeAdapter(dict[str, tuple[FiniteFloat, FiniteFloat]])
 _TEMPERATURE: TypeAdapter = TypeAdapter(Annotated[FiniteFloat, Field(gt=0)] | None)
 
@@ -37,11 +41,11 @@ def model_bytes(model: Model, *, labels: Sequence[float] | None = None) -> bytes
         "classes": head.classes if head else [],
         "settings": model.settings.model_dump(mode="json", exclude={"cache"}),
         "ranges": dict(embedding.ranges),
-        "temperature": head.temperature if head else None,
+        "temperature": head.link.temperature if head and isinstance(head.link, Softmax) else None,
     }
     if labels is not None:
         header["labels"] = labels
-    arrays = ({"weights": head.weights, "bias": head.bias} if head else {}) | embedding.scaling()
+    arrays = (_arrays_of(head) if head else {}) | embedding.scaling()
     for number, encoder in enumerate(embedding.encoders):
         arrays |= {f"{name}_{number}": array for name, array in encoder.codebook.arrays().items()}
     for number, graph in enumerate(model.settings.graphs.values()):
@@ -49,6 +53,15 @@ def model_bytes(model: Model, *, labels: Sequence[float] | None = None) -> bytes
     file = io.BytesIO()
     np.savez(file, allow_pickle=False, header=np.array(json.dumps(header)), **arrays)
     return file.getvalue()
+
+
+def _arrays_of(head: Head) -> dict[str, np.ndarray]:
+    arrays = {"weights": head.weights, "bias": head.bias}
+    if isinstance(head.link, Sigmoids):
+        arrays |= head.link._asdict()
+    if head.novelty:
+        arrays |= {_NOVELTY + name: array for name, array in head.novelty.arrays().items()}
+    return arrays
 
 
 def load_model(path: str | os.PathLike[str] | Location) -> Model:
@@ -95,8 +108,10 @@ def parse_model(content: bytes, location: Location) -> tuple[Model, list]:
         arrays = {name: file[name] for name in file if name != "header"}
     graphs = [arrays.pop(name).tobytes() for name in [*arrays] if name.startswith(_NETWORK)]
     for name, array in arrays.items():
-        if array.dtype != np.float32 or not np.isfinite(array).all():
-            raise ValueError(f"{name} is not all finite float32")
+        if array.dtype != (wanted := _TYPES.get(name, "float32")) or not np.isfinite(array).all():
+            raise ValueError(f"{name} is not all finite {wanted}")
+    names = [name for name in arrays if name.startswith(_NOVELTY)]
+    novelty = Novelty.from_arrays({name.removeprefix(_NOVELTY): arrays.pop(name) for name in names})
 
     settings = Settings.model_validate(_upgraded(header))
     by_channel: list[dict[str, np.ndarray]] = [{} for _ in settings.channels]
@@ -108,8 +123,10 @@ def parse_model(content: bytes, location: Location) -> tuple[Model, list]:
     ranges = _RANGES.validate_python(header.get("ranges", {}))
     embedding = Embedding.of(settings, codebooks, ranges).with_scaling(arrays)
     classes = tuple(map(str, header["classes"]))
-    temperature = _TEMPERATURE.validate_python(header.get("temperature"))
-    head = Head(classes, arrays["weights"], arrays["bias"], temperature) if classes else None
+    link: Link = Softmax(_TEMPERATURE.validate_python(header.get("temperature")))
+    if "thresholds" in arrays:
+        link = Sigmoids(arrays["slopes"], arrays["thresholds"])
+    head = Head(classes, arrays["weights"], arrays["bias"], link, novelty) if classes else None
     model = Model(embedding, head)
     if not _shapes_agree(model):
         raise ValueError("its arrays do not fit together")
@@ -140,7 +157,12 @@ def _shapes_agree(model: Model) -> bool:
             return False
         if not normaliser.mean.shape == normaliser.gain.shape == learned:
             return False
-    return head is None or (
+    if head is None:
+        return True
+    by_class = [head.bias, *(head.link if isinstance(head.link, Sigmoids) else ())]
+    shape = 1 if head.is_multilabel else len(head.classes), embedding.dimension
+    return (
         head.weights.shape == (len(head.classes), embedding.dimension)
-        and head.bias.shape == (len(head.classes),)
+        and all(array.shape == (len(head.classes),) for array in by_class)
+        and (not head.novelty or head.novelty.fits(*shape, len(embedding.encoders)))
     )

@@ -2,14 +2,15 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from ..kernels.pooling.pyramid import pyramid_cells
-from .codebook import Codebook, Projector
+from ..svm.novelty import MEAN_WIDTH
+from .codebook import Codebook, Projector, appearance
 from .codings.base import NO_CODES, Coder, Codes, Neighbours
 from .descriptors.base import Descriptors
 from .normaliser import Pooled
@@ -17,6 +18,7 @@ from .poolings.base import Pool
 from .settings import Channel
 
 Image = np.ndarray | Descriptors  # its pixels, or its descriptors where they were stored
+_AVERAGED = 1500  # patches; more would tell no more of their mean
 _BLOCK = 1024  # patches in flight: few enough to stay in the CPU's cache from search to pooling
 
 
@@ -66,6 +68,13 @@ def encode_image(image: Image, encoder: "ChannelEncoder") -> np.ndarray:
     return np.concatenate(parts)
 
 
+def mean_descriptor(patches: Descriptors, channel: Channel) -> np.ndarray:
+    """(MEAN_WIDTH,), before any whitening. A wider one is wrapped around and summed."""
+    some = appearance(patches.values[:: len(patches.values) // _AVERAGED + 1 | 1], channel)
+    mean = np.ones(len(some), np.float32) @ some / max(len(some), 1)
+    return np.bincount(np.arange(len(mean)) % MEAN_WIDTH, mean, MEAN_WIDTH)
+
+
 def in_blocks(start: int, stop: int) -> list[slice]:
     return [slice(first, min(first + _BLOCK, stop)) for first in range(start, stop, _BLOCK)]
 
@@ -82,9 +91,16 @@ class ChannelEncoder:
         return self.settings.feature_count(len(self.codebook.words))
 
     def encode(self, images: Iterable[Image], count: int) -> Pooled:
-        """The vectors of `count` images, rounded as they are stored."""
-        vectors = (encode_image(image, self) for image in images)
-        return Pooled.of(vectors, (count, self.dimension), self.settings.pooling.bits)
+        """The vectors of `count` images, rounded as they are stored, and their mean descriptors."""
+        means = np.zeros((count, MEAN_WIDTH), np.float32)
+
+        def vectors() -> Iterator[np.ndarray]:
+            for row, patches in enumerate(map(self.settings.descriptor.describe, images)):
+                means[row] = mean_descriptor(patches, self.settings)
+                yield encode_image(patches, self)
+
+        shape = count, self.dimension
+        return Pooled.of(vectors(), shape, self.settings.pooling.bits)._replace(means=means)
 
     @cached_property
     def project(self) -> Projector:

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..kernels.pooling.rounding import normalise, round_row
+from ..svm.novelty import MEAN_WIDTH
 
 # No dimension is magnified more than ten times as much as a typical one.
 _LEAST_DEVIATION = 0.1
@@ -18,16 +19,18 @@ class Pooled(NamedTuple):
 
     levels: np.ndarray  # integers (n, d)
     steps: np.ndarray  # float32 (n,)
+    means: np.ndarray  # float32 (n, MEAN_WIDTH): each image's mean descriptor, for its novelty
 
     @classmethod
     def of(cls, vectors: Iterable[np.ndarray], shape: tuple[int, int], bits: int) -> Self:
-        pooled = cls(np.empty(shape, f"int{bits}"), np.empty(shape[0], np.float32))
+        means = np.zeros((shape[0], MEAN_WIDTH), np.float32)
+        pooled = cls(np.empty(shape, f"int{bits}"), np.empty(shape[0], np.float32), means)
         for row, vector in enumerate(vectors):
             pooled.steps[row] = round_row(vector, _HIGHEST_LEVEL[bits], pooled.levels[row])
         return pooled
 
     def take(self, rows: slice | np.ndarray) -> Self:
-        return type(self)(self.levels[rows], self.steps[rows])
+        return type(self)(self.levels[rows], self.steps[rows], self.means[rows])
 
     def values(self) -> np.ndarray:
         levels = self.levels.astype(np.float64)

@@ -18,15 +18,18 @@ from ..kernels.machine.threads import Map, map_on
 from ..method.encoder import ChannelEncoder
 from ..method.model import Embedding
 from ..method.normaliser import Pooled
+from ..method.patch_errors import error_map
 from ..splitting.folds import in_runs
 from ..storage.location import Location
 from ..svm.batches import rows_in_budget
+from ..svm.head import Head
+from ..svm.novelty import Looks
 from . import descriptors
 from .descriptors import DescriptorSource
 from .partitions import Workspace
 from .surveys import Rows
 
-VERSION = 3
+VERSION = 4
 _Recent = dict[int, tuple[Block, Payload]]  # the block that was read last, by channel
 
 
@@ -70,10 +73,10 @@ def encode_rows(
 ) -> Payload:
     """One channel's vectors of the rows at some `positions`, as a block holds them."""
     images = source.read(rows, channel, positions)
-    levels, steps = embedding.encoders[channel].encode(images, len(positions))
+    levels, steps, means = embedding.encoders[channel].encode(images, len(positions))
     if not np.isfinite(steps).all():
         raise JobError("Some features are not numbers. If --codebook was given, check its words.")
-    return Payload({"steps": steps.tolist()}, {"levels": levels}, compressed=True)
+    return Payload({"steps": steps.tolist()}, {"levels": levels, "means": means}, compressed=True)
 
 
 @dataclass(frozen=True)
@@ -144,9 +147,46 @@ class FeatureBatches:
         self, function: Callable[[np.ndarray], np.ndarray] = np.asarray, *name: str
     ) -> np.ndarray:
         """`function` of each batch's features, joined. With a stage and a key, it is cached."""
+        return self._joined(lambda _, batch: function(self.floats(batch)), name)
 
+    def assess(self, head: Head, *name: str) -> np.ndarray:
+        """As `apply`, of `head.assess`."""
+        needs_errors = bool(head.novelty and head.novelty.needs_errors)
+        return self._joined(lambda n, batch: head.assess(self.looks(n, batch, needs_errors)), name)
+
+    def looks(
+        self,
+        number: int,
+        loaded: Sequence[Pooled],
+        with_errors: bool,
+        rows: np.ndarray | None = None,
+    ) -> Looks:
+        """Of the batch of that `number`, or of the `rows` that are marked in it."""
+        rows = np.ones(len(loaded[0].steps), bool) if rows is None else rows
+        features = self.floats(loaded, None if rows.all() else rows)
+        means = np.stack([pooled.means[rows] for pooled in loaded], axis=1)
+        return Looks(
+            features, means, self._errors(number, rows) if with_errors else means[:, :0, 0]
+        )
+
+    def _errors(self, number: int, rows: np.ndarray) -> np.ndarray:
+        """They are not stored with the features, since few models need them."""
+        errors = np.zeros((len(rows), len(self.embedding.encoders)), np.float32)
+        for stored, offsets, places in self.spans[number]:
+            source = self.source or DescriptorSource(self.workspace, stored.rows.partition)
+            positions = np.take(stored.rows.positions, offsets[rows[places]])
+            distinct, inverse = np.unique(positions, return_inverse=True)
+            for channel, encoder in enumerate(self.embedding.encoders):
+                images = source.read(stored.rows, channel, distinct.tolist())
+                worst = np.array([error_map(image, encoder).max() for image in images])
+                errors[places[rows[places]], channel] = worst[inverse]
+        return errors[rows]
+
+    def _joined(
+        self, function: Callable[[int, list[Pooled]], np.ndarray], name: Sequence[str]
+    ) -> np.ndarray:
         def make() -> dict[str, np.ndarray]:
-            return {"values": np.concatenate([function(self.floats(batch)) for batch in self])}
+            return {"values": np.concatenate([function(*both) for both in enumerate(self)])}
 
         if name and self.cache:
             return Block(self.cache, name[0], key_of(name, self.key)).arrays(make)["values"]
@@ -170,4 +210,5 @@ class FeatureBatches:
                 distinct, wanted = np.unique(np.take(positions, wanted), return_inverse=True)
                 payload = encode(distinct.tolist())
             into.levels[places[rows]] = payload.arrays["levels"][wanted]
+            into.means[places[rows]] = payload.arrays["means"][wanted]
             into.steps[places[rows]] = np.take(payload.facts["steps"], wanted)

@@ -23,12 +23,12 @@ from ..storage.location import Location
 if TYPE_CHECKING:
     from dask.bag import Bag
 
-VERSION = 3
+VERSION = 4
 MOST_IMAGES = 192
 _LEAST_DEPTH = 3  # eight partitions, so that a small job also uses several cores
 _OF_THE_FILE, _OF_ITS_USE = (
     ("size", "token", "problem", "region"),
-    ("path", "label", "side", "group"),
+    ("path", "label", "side", "group", "is_multilabel"),
 )
 
 
@@ -79,10 +79,10 @@ class Partition:
                 side,
                 problem,
                 group,
-                "",
-                box and Region(*box),
+                region=box and Region(*box),
+                is_multilabel=several,
             )
-            for url, size, token, problem, box, path, label, side, group in rows
+            for url, size, token, problem, box, path, label, side, group, several in rows
         ]
 
 

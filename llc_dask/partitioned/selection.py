@@ -8,6 +8,7 @@ import numpy as np
 
 from ..datasets.files import ImageFile
 from ..datasets.survey import Survey
+from ..datasets.targets import Targets
 from ..decoding.depth import Ranges, shared_ranges
 from ..method.augmentation import copies_by_class, transforms_of
 from ..splitting.folds import in_runs, numbered
@@ -70,6 +71,10 @@ class Selection:
         return np.array([image.label for image in self.images], object)
 
     @property
+    def targets(self) -> Targets:
+        return Targets.of_images(self.images)
+
+    @property
     def sides(self) -> np.ndarray:
         """Each row's side, such as "train", where the images come with a split. Or else empty."""
         return np.array([image.side or "" for image in self.images], object)
@@ -101,7 +106,7 @@ class Selection:
 
     def augmented(self) -> Self:
         """With the altered copies that the `augment` settings ask for, after each image."""
-        copies = copies_by_class(labels := self.labels, self.workspace.settings.augment)
+        copies = copies_by_class(labels := self.targets.names, self.workspace.settings.augment)
         counts = np.array([1 + copies[label] for label in labels], int)
         forms = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
         return replace(self, ids=self.ids.repeat(counts) + forms)

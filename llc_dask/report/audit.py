@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
-from ..datasets.files import ImageFile
+from ..datasets.files import BAR, ImageFile
 from ..job import Job
 from ..storage.tables import csv_bytes, in_decimals
-from ..svm.calibration import probabilities
 from ..svm.out_of_fold import OutOfFold
 from .files import library_versions
 from .rendering import render
@@ -21,24 +21,27 @@ _SUSPECTS_SHOWN, _SETS_SHOWN, _COPIES_SHOWN = 96, 48, 6
 
 class Suspect(NamedTuple):
     image: ImageFile
-    suggested: str  # the best class but its own
-    probability: float  # of that class
-    margin: float  # its own class's score, less that one's
+    suggested: str  # the best class but its own; or its labels, with the least likely mark changed
+    probability: float  # of that class, or that the mark is wrong
+    margin: float  # negative if the suggestion is the likelier
 
 
-def suspects_in(
-    images: Sequence[ImageFile], classes: Sequence[str], held_out: OutOfFold
-) -> list[Suspect]:
+def suspects_in(images: Sequence[ImageFile], held_out: OutOfFold) -> list[Suspect]:
     """The likeliest mistake first. `images` has one for each row, and a copy follows its image."""
-    rows, others = np.arange(len(held_out.rows)), held_out.scores.copy()
-    others[rows, held_out.labels] = -np.inf
-    best = others.argmax(axis=1)
-    margins = held_out.scores[rows, held_out.labels] - others[rows, best]
-    chances = probabilities(held_out.scores, held_out.temperature or 1)[rows, best]
+    targets, scores, rows = held_out.targets, held_out.scores, np.arange(len(held_out.rows))
+    marks, chances = targets.marks(), held_out.link.probabilities(scores)
+    if targets.is_multilabel:
+        chances = np.abs(marks - chances)
+        best = chances.argmax(axis=1)
+        margins = 1 - 2 * chances[rows, best]
+    else:
+        best = np.where(marks, -np.inf, scores).argmax(axis=1)
+        margins, marks = scores[marks] - scores[rows, best], np.zeros_like(marks)
+    marks[rows, best] ^= True
     firsts: dict[str, Suspect] = {}
     for n in np.argsort(held_out.rows):
-        image = images[held_out.rows[n]]
-        firsts.setdefault(image.path, Suspect(image, classes[best[n]], chances[n], margins[n]))
+        image, suggested = images[held_out.rows[n]], BAR.join(compress(targets.classes, marks[n]))
+        firsts.setdefault(image.path, Suspect(image, suggested, chances[n, best[n]], margins[n]))
     return sorted(firsts.values(), key=lambda one: (one.margin, one.image.path))
 
 
@@ -60,6 +63,10 @@ class Audit:
     def doubted(self) -> list[Suspect]:
         """Those that another class fits better than their own."""
         return [one for one in self.suspects if one.margin < 0]
+
+    @property
+    def is_multilabel(self) -> bool:
+        return any(one.image.is_multilabel for one in self.suspects[:1])
 
     @property
     def pictured(self) -> list[ImageFile]:
@@ -97,9 +104,10 @@ class Audit:
         return dict(zip(NAMES, contents, strict=True))
 
     def summary(self) -> str:
+        others = "Other labels fit" if self.is_multilabel else "Another class fits"
         lines = [
             *self.notes,
-            f"Another class fits {len(self.doubted):,} of {len(self.suspects):,} images better "
+            f"{others} {len(self.doubted):,} of {len(self.suspects):,} images better "
             "than their own.",
             f"Sets of duplicates: {len(self.copies):,}, of which "
             f"{sum(map(_disagree, self.copies)):,} are under different labels.",

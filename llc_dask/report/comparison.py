@@ -8,14 +8,16 @@ from typing import Any
 
 from ..datasets.files import some_of
 from ..evaluation.intervals import LEVEL, holm
-from ..evaluation.outcome import deviation_of
+from ..evaluation.outcome import TITLES
+from ..evaluation.split_outcome import deviation_of
 from ..evaluation.variants import Variant
 from ..job import Job
 from ..storage.tables import csv_bytes
 from .files import json_bytes, library_versions
-from .rendering import bounds, shell_line
+from .rendering import bounds, capitalised, shell_line
 
 FORMAT_VERSION = 1
+_HEADINGS = {"mean_class_accuracy": "accuracy", "mean_average_precision": "mAP", "roc_auc": "AUC"}
 NAMES = ("comparison.json", "comparison.csv", "skipped.csv")
 
 
@@ -24,6 +26,15 @@ class Comparison:
     job: Job  # before any variation
     vary: dict[str, list[str]]
     variants: Sequence[Variant]
+
+    @property
+    def title(self) -> str:
+        """Of the figure that is compared."""
+        return capitalised(TITLES[self.variants[0].metric])
+
+    @property
+    def heading(self) -> str:
+        return _HEADINGS[self.variants[0].metric]
 
     @property
     def notes(self) -> list[str]:
@@ -90,8 +101,8 @@ class Comparison:
         return [
             {
                 "variant": variant.name,
-                "mean_class_accuracy": variant.mean,
-                "mean_class_accuracy_std": variant.deviation,
+                variant.metric: variant.mean,
+                f"{variant.metric}_std": variant.deviation,
                 "difference": gain,
                 "difference_std": deviation_of(variant.differences(first)),
                 "verdict": None if p_value is None else _verdict(gain, p_value),
@@ -137,7 +148,7 @@ class Comparison:
     def summary(self) -> str:
         first = self.variants[0]
         lines = [
-            ["variant", "accuracy", "95% interval", "difference", *stage_work(first), "verdict"]
+            ["variant", self.heading, "95% interval", "difference", *stage_work(first), "verdict"]
         ]
         for row, variant in zip(self.rows, self.variants, strict=True):
             lines.append(

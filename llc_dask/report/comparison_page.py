@@ -1,15 +1,14 @@
 """A comparison for a person."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from .charts import Axis, Chart, Point
-from .comparison import Comparison, Variant, stage_work
+from .comparison import Comparison, stage_work
 from .files import library_versions
 from .rendering import render
 
 PAGE = "comparison.html"
-_ACCURACY = "Mean per-class accuracy, %"
 _LEAST_RATIO_FOR_LOG = 8
 
 
@@ -19,7 +18,7 @@ def comparison_page(comparison: Comparison) -> bytes:
         PAGE,
         comparison=comparison,
         rows=comparison.rows,
-        axis=_accuracy_axis(variants),
+        axis=_accuracy_axis(comparison),
         curves=list(curves(comparison)),
         work=[stage_work(variant) for variant in variants],
         versions=library_versions(),
@@ -41,9 +40,9 @@ def curves(comparison: Comparison) -> Iterator[Chart]:
             bounds = 100 * one.interval[0], 100 * one.interval[1]
             lines[others].append(Point(float(one.changes[key]), 100 * one.mean, True, bounds))
         log = ticks[0] > 0 and ticks[-1] >= _LEAST_RATIO_FOR_LOG * ticks[0]
-        yield Chart(Axis(key, ticks, log), _accuracy_axis(comparison.variants), dict(lines))
+        yield Chart(Axis(key, ticks, log), _accuracy_axis(comparison), dict(lines))
 
 
-def _accuracy_axis(variants: Sequence[Variant]) -> Axis:
-    ends = [[*v.scores, *v.interval] for v in variants]
-    return Axis.around(_ACCURACY, (100 * end for one in ends for end in one), least_step=0.2)
+def _accuracy_axis(comparison: Comparison) -> Axis:
+    ends = (100 * end for one in comparison.variants for end in (*one.scores, *one.interval))
+    return Axis.around(f"{comparison.title}, %", ends, least_step=0.2)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..evaluation.metrics import Detection
 from ..evaluation.outcome import Outcome
 from ..svm.stream import TOLERANCE
 from .charts import Axis, Chart, Point
@@ -21,8 +22,13 @@ def coverage_charts(outcome: Outcome) -> list[Chart]:
 
 
 def detection_charts(outcome: Outcome) -> list[Chart]:
-    """The ROC and precision-recall curves, if there are two classes."""
-    if not (pairs := outcome.detections.items()):
+    """The ROC and precision-recall curves: of two classes, of all labels at once, or of novelty."""
+    detections = outcome.detections
+    if outcome.score is not None and not outcome.has_accuracy:
+        scores, marks = outcome.rankings.scores.ravel(), outcome.rankings.marks.ravel()
+        name = "other classes" if outcome.rankings.by_roc else "all labels"
+        detections = {} if marks.all() else {name: Detection.of(scores, marks)}
+    if not (pairs := detections.items()):
         return []
     roc = {f"{name}: area {one.roc_area:.3f}": _in_percent(*one.roc()) for name, one in pairs}
     precision = {

@@ -1,4 +1,6 @@
-"""An image beside the map of its evidence."""
+"""An image beside the map of its evidence, or of where it is strange."""
+
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -10,25 +12,47 @@ from .rendering import readable
 SIGNATURE = "llc-dask explain"
 SIDE_PX = 800
 # The same for every image and model, so that weak evidence looks weak.
-_FULL_COLOUR = 10
+_FULL_COLOUR, _FULL_ERROR = 10, 2.5
+
+
+class _Scale(NamedTuple):
+    colours: str
+    low: float
+    high: float
+    label: str
 
 
 def evidence_figure(pixels: np.ndarray, evidence: Evidence, title: str, kind: str) -> bytes:
     """`pixels` are RGB."""
+    heat = cv2.GaussianBlur(evidence_map(evidence, *_size(pixels)), (0, 0), SIDE_PX / 160)
+    scale = _Scale(
+        "RdBu_r", -_FULL_COLOUR, _FULL_COLOUR, "Added to the score, were all the image alike"
+    )
+    return _beside(pixels, heat * heat.size, scale, title, kind)
+
+
+def strangeness_figure(pixels: np.ndarray, errors: np.ndarray, title: str, kind: str) -> bytes:
+    heat = cv2.resize(errors, _size(pixels)[::-1], interpolation=cv2.INTER_CUBIC)
+    scale = _Scale("Reds", 1, _FULL_ERROR, "Error of the patches, against the image's mean")
+    return _beside(pixels, heat, scale, title, kind)
+
+
+def _size(pixels: np.ndarray) -> tuple[int, int]:
     zoom = SIDE_PX / max(pixels.shape[:2])
-    height, width = (max(1, round(side * zoom)) for side in pixels.shape[:2])
-    heat = cv2.GaussianBlur(evidence_map(evidence, height, width), (0, 0), SIDE_PX / 160)
+    return max(1, round(pixels.shape[0] * zoom)), max(1, round(pixels.shape[1] * zoom))
+
+
+def _beside(pixels: np.ndarray, heat: np.ndarray, scale: _Scale, title: str, kind: str) -> bytes:
+    height, width = heat.shape
     extent = 0, width, height, 0
     with drawing([title], (9.4, 1 + 4 * np.clip(height / width, 0.5, 1.3))) as figure:
         figure.set_layout_engine("constrained")
         plain, mapped = figure.subplots(1, 2, subplot_kw={"xticks": [], "yticks": []})
         plain.imshow(pixels, extent=extent)
-        limits = {"vmin": -_FULL_COLOUR, "vmax": _FULL_COLOUR}
-        colours = mapped.imshow(heat * heat.size, "RdBu_r", extent=extent, **limits)
+        colours = mapped.imshow(heat, scale.colours, extent=extent, vmin=scale.low, vmax=scale.high)
         grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
         mapped.imshow(grey, "gray", extent=extent, alpha=0.2, vmin=0, vmax=255)
-        label = "Added to the score, were all the image alike"
-        figure.colorbar(colours, ax=mapped, label=label, extend="both")
+        figure.colorbar(colours, ax=mapped, label=scale.label, extend="both")
         figure.suptitle(readable(title))
         return saved(figure, kind, SIGNATURE)
 

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from ..decoding.regions import Region
-from ..evaluation.metrics import class_figures
-from ..evaluation.outcome import Outcome, SplitOutcome
+from ..evaluation.outcome import Outcome
+from ..evaluation.split_outcome import SplitOutcome
 from ..formats.model_file import model_bytes
 from ..storage.tables import csv_bytes, in_decimals
+from ..svm.novelty import NOVELTY_PLACES
 from ..version import __version__
 from .confusion import cells_of
 
@@ -21,6 +22,12 @@ FORMAT_VERSION = 1
 REPORT = "report.json"
 NAMES = ("model.npz", "predictions.csv", "scores.npz", "skipped.csv", REPORT)
 _PREDICTION_COLUMNS = ("split", "path", "label", "predicted", "score", "probability")
+# The main figure's bounds are always under "interval".
+_INTERVAL_KEYS = dict.fromkeys(
+    ["mean_class_accuracy", "mean_average_precision", "roc_auc"], "interval"
+)
+_INTERVAL_KEYS |= {key: f"{key}_interval" for key in ("accuracy", "macro_f1", "micro_f1")}
+_INTERVAL_KEYS |= {"top5_accuracy": "top5_interval"}
 _MOST_CLASSES_IN_A_MATRIX = 500  # its size is their square
 _LIBRARIES = "dask distributed dask-ml numba numpy opencv-python-headless pillow scipy zarr"
 
@@ -40,13 +47,14 @@ def result_files(outcome: Outcome) -> dict[str, bytes]:
             one.predicted,
             *in_decimals(one.score, one.probability),
             *(one.image.region or [None] * len(of_regions)),
+            *in_decimals(one.novelty, places=NOVELTY_PLACES),
         )
         for index, (split, order) in enumerate(zip(outcome.splits, orders, strict=True))
         for one in map(split.test.__getitem__, order)
     )
     return {
         "model.npz": model_bytes(outcome.model),
-        "predictions.csv": csv_bytes(_PREDICTION_COLUMNS + of_regions, rows),
+        "predictions.csv": csv_bytes((*_PREDICTION_COLUMNS, *of_regions, "novelty"), rows),
         "scores.npz": _scores_bytes(outcome, orders),
         "skipped.csv": csv_bytes(["path", "reason"], outcome.skipped),
     }
@@ -66,25 +74,28 @@ def _scores_bytes(outcome: Outcome, orders: list[list[int]]) -> bytes:
 
 
 def report(outcome: Outcome) -> dict[str, Any]:
-    plain, top = (outcome.headlines.get(key, (None, None)) for key in ("accuracy", "top5_accuracy"))
-    figures, confidence = class_figures(outcome.confusion), outcome.confidence
-    detections, copies = outcome.detections, outcome.relations.copies
+    figures: dict[str, Any] = {}
+    for key, interval_key in _INTERVAL_KEYS.items():
+        figures[key], figures[interval_key] = outcome.headlines.get(key, (None, None))
+    for one in list(outcome.detections.values())[:1]:
+        figures["roc_auc"] = one.roc_area
+    confidence, copies = outcome.confidence, outcome.relations.copies
     return {
         "format_version": FORMAT_VERSION,
         "warnings": outcome.warnings,
-        "mean_class_accuracy": outcome.mean_class_accuracy,
+        "metric": outcome.metric,
+        **figures,
         "interval": outcome.interval,
         "mean_class_accuracy_std": outcome.mean_class_accuracy_std,
-        "accuracy": outcome.accuracy,
-        "accuracy_interval": plain[1],
-        "top5_accuracy": top[0],
-        "top5_interval": top[1],
         "validation_accuracy": outcome.validation_accuracy,
-        "roc_auc": next((one.roc_area for one in detections.values()), None),
-        "average_precision": {name: one.average_precision for name, one in detections.items()},
+        "average_precision": outcome.average_precision,
+        "average_precision_intervals": outcome.average_precision_intervals,
+        "refusals": outcome.refusals,
         "calibration_error": confidence.calibration_error if confidence else None,
         "coverage": confidence.coverage() if confidence else [],
-        "per_class": {n: its._asdict() for n, its in zip(outcome.classes, figures, strict=True)},
+        "per_class": {
+            n: its._asdict() for n, its in zip(outcome.classes, outcome.per_class, strict=True)
+        },
         "duplicates": {"sets": len(copies), "copies": sum(map(len, copies)) - len(copies)},
         "groups": len(outcome.relations.groups),
         "images": {
@@ -100,7 +111,10 @@ def report(outcome: Outcome) -> dict[str, Any]:
         "job": outcome.job.model_dump(mode="json", exclude={"set"}),
         "settings": outcome.model.settings.model_dump(mode="json"),
         "versions": library_versions(),
-        "splits": [_split_report(split) for split in outcome.splits],
+        "splits": [
+            _split_report(split) | {outcome.metric: score}
+            for split, score in zip(outcome.splits, outcome.split_scores, strict=True)
+        ],
     }
 
 
@@ -121,7 +135,7 @@ def library_versions() -> dict[str, str]:
 
 
 def _split_report(split: SplitOutcome) -> dict[str, Any]:
-    is_small = len(split.classes) <= _MOST_CLASSES_IN_A_MATRIX
+    is_small = split.has_accuracy and len(split.classes) <= _MOST_CLASSES_IN_A_MATRIX
     return {
         "mean_class_accuracy": split.mean_class_accuracy,
         "accuracy": split.accuracy,

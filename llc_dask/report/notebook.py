@@ -3,7 +3,7 @@
 from dataclasses import fields
 from typing import Self
 
-from ..evaluation.outcome import Outcome
+from ..evaluation.outcome import TITLES, Outcome
 from . import confusion
 from .page import class_rows, protocol_in_words
 from .rendering import render
@@ -18,6 +18,7 @@ class Result(Outcome):
         return render(
             "notebook.html",
             outcome=self,
+            titles=TITLES,
             protocol=protocol_in_words(self),
             rows=class_rows(self),
             confusion=confusion,

@@ -3,9 +3,8 @@
 from collections import Counter
 from typing import Any
 
-from ..evaluation.metrics import class_figures
-from ..evaluation.mistakes import confident_mistakes, confused_pairs
-from ..evaluation.outcome import Outcome
+from ..evaluation.mistakes import confident_mistakes, confused_pairs, strangest
+from ..evaluation.outcome import TITLES, Outcome
 from ..options import as_typed, flatten
 from ..splitting.splits import DEFAULT_TEST_FRACTION
 from . import confusion
@@ -13,19 +12,22 @@ from .curves import coverage_charts, detection_charts, svm_charts, use_chart
 from .files import library_versions
 from .pictures import Illustrations
 from .rendering import render
-from .summary import repeats_in_words
+from .summary import classes_in_words, repeats_in_words
 
 PAGE = "report.html"
 FIGURES = ("confusion.png", "confusion.svg", "curves.svg")
 
 
 def figure_files(outcome: Outcome) -> dict[str, bytes]:
-    """Drawn even when nothing was tested, or an earlier run's would pass for this one's."""
+    """Of `FIGURES`, those that the task has. They are blank if nothing was tested."""
     from .figures import charts_figure, confusion_figure  # slow to import
 
-    matrices = (confusion_figure(outcome.confusion, outcome.classes, k) for k in ("png", "svg"))
-    curves = charts_figure(coverage_charts(outcome) + detection_charts(outcome), "svg")
-    return dict(zip(FIGURES, [*matrices, curves], strict=True))
+    kinds = ("png", "svg") * outcome.has_accuracy
+    files = {
+        f"confusion.{k}": confusion_figure(outcome.confusion, outcome.classes, k) for k in kinds
+    }
+    charts = coverage_charts(outcome) + detection_charts(outcome)
+    return files | {"curves.svg": charts_figure(charts, "svg")}
 
 
 def page_bytes(outcome: Outcome, pictures: Illustrations) -> bytes:
@@ -41,6 +43,8 @@ def page_bytes(outcome: Outcome, pictures: Illustrations) -> bytes:
         detection_charts=detection_charts(outcome),
         pairs=confused_pairs(outcome),
         mistakes=confident_mistakes(outcome),
+        strangest=strangest(outcome),
+        titles=TITLES,
         pictures=pictures,
         use_charts=[use_chart(vocabulary) for vocabulary in pictures.vocabularies],
         svm_charts=svm_charts(outcome),
@@ -52,11 +56,12 @@ def page_bytes(outcome: Outcome, pictures: Illustrations) -> bytes:
 def protocol_in_words(outcome: Outcome) -> str:
     job, first = outcome.job, outcome.splits[0]
     train, test = f"{len(first.train):,}", f"{len(first.test):,}"
+    classes = classes_in_words(outcome)
     if not first.test:
-        return f"Trained on {train} images of {len(outcome.classes)} classes, and tested on none."
+        return f"Trained on {train} images of {classes}, and tested on none."
     if job.folds:
         return (
-            f"{len(outcome.classes)} classes, with {len(outcome.tested):,} images tested once, "
+            f"{classes}, with {len(outcome.tested):,} images tested once, "
             f"in {job.folds} folds from seed {job.seed}. The saved model is trained on all images."
         )
     if first.test[0].image.side:
@@ -72,7 +77,7 @@ def protocol_in_words(outcome: Outcome) -> str:
     if job.test_per_class:
         how += f" (at most {job.test_per_class} of a class were tested)"
     sentences = [
-        f"{len(outcome.classes)} classes, with {train} training and {test} test images.",
+        f"{classes}, with {train} training and {test} test images.",
         f"{how}.",
         f"Training also used {first.copies:,} altered copies." if first.copies else "",
         f"{len(first.validation):,} more are for validation." if first.validation else "",
@@ -84,8 +89,8 @@ def protocol_in_words(outcome: Outcome) -> str:
 def class_rows(outcome: Outcome) -> list[dict[str, Any]]:
     """One for each class. All but `trained` cover every split."""
     counts, classes = outcome.confusion, outcome.classes
-    trained = Counter(one.image.label for one in outcome.splits[0].train)
-    tested, predicted = counts.sum(axis=1).tolist(), counts.sum(axis=0).tolist()
+    trained = Counter(label for one in outcome.splits[0].train for label in one.image.labels)
+    _, predicted, tested = (one.tolist() for one in outcome.counts)
     # The commonest mistake of each class comes last, and so stays.
     cells = sorted(confusion.cells_of(counts), key=lambda cell: (cell[2], -cell[1]))
     taken_for = {row: classes[column] for row, column, _ in cells if row != column}
@@ -93,5 +98,5 @@ def class_rows(outcome: Outcome) -> list[dict[str, Any]]:
         {"number": n + 1, "name": name, "trained": trained[name], "tested": tested[n]}
         | {"predicted": predicted[n], "taken_for": taken_for.get(n, ""), "accuracy": figures.recall}
         | figures._asdict()
-        for n, (name, figures) in enumerate(zip(classes, class_figures(counts), strict=True))
+        for n, (name, figures) in enumerate(zip(classes, outcome.per_class, strict=True))
     ]

@@ -26,6 +26,11 @@ def bounds(interval: Sequence[float]) -> str:
     return f"{100 * interval[0]:.1f}–{interval[1]:.1%}"
 
 
+def capitalised(text: str) -> str:
+    """Unlike `str.capitalize`, it leaves the other letters alone."""
+    return text[:1].upper() + text[1:]
+
+
 def readable(text: str) -> str:
     r"""`text` with what cannot be shown spelt out.
 

@@ -1,14 +1,10 @@
 """A run's results in a few lines, for the terminal."""
 
-from ..evaluation.outcome import Outcome
-from .rendering import bounds
+from ..evaluation.outcome import TITLES, Outcome
+from ..evaluation.split_outcome import deviation_of
+from .rendering import bounds, capitalised
 
 _WEAKEST = 5
-_TITLES = {
-    "mean_class_accuracy": "Mean per-class accuracy:",
-    "accuracy": "Plain accuracy:",
-    "top5_accuracy": "Among the top five:",
-}
 
 
 def summary(outcome: Outcome) -> str:
@@ -20,14 +16,14 @@ def summary(outcome: Outcome) -> str:
     lines = [
         *outcome.warnings,
         *outcome.notes,
-        f"{len(outcome.classes)} classes, {sides}; {len(outcome.skipped):,} skipped, "
+        f"{classes_in_words(outcome)}, {sides}; {len(outcome.skipped):,} skipped, "
         f"{outcome.ignored:,} ignored.",
     ]
-    if outcome.mean_class_accuracy is None:
-        lines.append("Trained on every image, so there is no score.")
+    if outcome.score is None:
+        lines.append(outcome.why_no_score)
     else:
         lines += [
-            f"{_TITLES[key]:<24} {value:.1%} (95% interval {bounds(interval)})"
+            f"{capitalised(TITLES[key]) + ':':<24} {value:.1%} (95% interval {bounds(interval)})"
             for key, (value, interval) in outcome.headlines.items()
         ]
         lines += [
@@ -36,14 +32,32 @@ def summary(outcome: Outcome) -> str:
         if weakest := weakest_classes(outcome):
             lines.append(f"Weakest classes:         {weakest}")
         lines += filter(None, [repeats_in_words(outcome)])
+    for usual in outcome.refusals[:1]:
+        others = (
+            ""
+            if usual["unknown_share"] is None
+            else f", and {usual['unknown_share']:.0%} of the others"
+        )
+        lines.append(
+            f"Too novel for a class:   {usual['known_refused']:,} of the known test images{others}"
+        )
     return "\n".join([*lines, f"Results are in {outcome.job.out}"])
+
+
+def classes_in_words(outcome: Outcome) -> str:
+    count, is_multilabel = len(outcome.classes), outcome.model.classifier.is_multilabel
+    return (
+        f"{count} {'label' + 's' * (count > 1) if is_multilabel else 'class' + 'es' * (count > 1)}"
+    )
 
 
 def repeats_in_words(outcome: Outcome) -> str:
     """Empty for one split, and for folds."""
     if (count := outcome.job.splits) == 1:
         return ""
-    spread = f"Their sample deviation is {100 * (outcome.mean_class_accuracy_std or 0):.1f} points"
+    spread = (
+        f"Their sample deviation is {100 * (deviation_of(outcome.split_scores) or 0):.1f} points"
+    )
     if outcome.repeats == "seeds":
         return (
             f"Figures are the mean of {count} runs on the given split, with other seeds. {spread}, "
@@ -54,6 +68,8 @@ def repeats_in_words(outcome: Outcome) -> str:
 
 def weakest_classes(outcome: Outcome) -> str:
     """Empty if no class had a mistake. An imperfect one is never rounded up to 100%."""
-    accuracies = outcome.per_class_accuracy.items()
+    accuracies = (
+        outcome.per_class_accuracy if outcome.has_accuracy else outcome.average_precision
+    ).items()
     flawed = sorted((value, name) for name, value in accuracies if value is not None and value < 1)
     return ", ".join(f"{name} {min(value, 0.99):.0%}" for value, name in flawed[:_WEAKEST])

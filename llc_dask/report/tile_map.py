@@ -50,12 +50,13 @@ def class_map(
         return saved(figure, kind, SIGNATURE)
 
 
-def probability_map(
-    pixels: np.ndarray, tiles: np.ndarray, label: str, probabilities: np.ndarray, kind: str
+def value_map(
+    pixels: np.ndarray, tiles: np.ndarray, title: str, values: np.ndarray, least: float, kind: str
 ) -> bytes:
-    with _beside(pixels, tiles, [label]) as (figure, mapped):
-        cells = _fill(mapped, tiles, probabilities, cmap="Reds", vmin=0, vmax=1, alpha=_OPACITY)
-        figure.colorbar(cells, ax=mapped, label=f"Probability of {readable(label)}")
+    """Each tile's value in red, from `least` to 1."""
+    with _beside(pixels, tiles, [title]) as (figure, mapped):
+        cells = _fill(mapped, tiles, values, cmap="Reds", vmin=least, vmax=1, alpha=_OPACITY)
+        figure.colorbar(cells, ax=mapped, label=readable(title))
         return saved(figure, kind, SIGNATURE)
 
 

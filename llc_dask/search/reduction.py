@@ -16,7 +16,7 @@ from typing import Self
 
 import numpy as np
 
-from ..svm.sketch import Basis
+from ..svm.sketch import Basis, fold, random_signs
 
 _AXES, _SUMS = 128, 1728  # a byte for each coordinate, and half a byte for each sum
 BYTES = _AXES + _SUMS // 2
@@ -36,18 +36,16 @@ class Reduction:
         """From some images' features, which are centred in place."""
         count, dimension = sample.shape
         origin, axes = Basis.of(sample, count)
-        signs = np.random.default_rng(0).choice(np.array([-1, 1], np.int8), dimension)
         # One image alone would be all origin, and a few would push each other away.
         origin *= (count - 1) / (count + 1)
-        return cls(
-            origin, axes[::-1][: min(count // _ROWS_PER_AXIS, _AXES)].astype(np.float16), signs
-        )
+        kept = axes[::-1][: min(count // _ROWS_PER_AXIS, _AXES)]
+        return cls(origin, kept.astype(np.float16), random_signs(dimension))
 
     def apply(self, features: np.ndarray) -> np.ndarray:
         """Bytes (n, BYTES), for `unpacked`. Each row has its own scale, which a cosine ignores."""
         centred = features - self.origin
         along = centred @ self._axes.T
-        rest = _REST_WEIGHT * (self._fold(centred) - along @ self._folded_axes)
+        rest = _REST_WEIGHT * (fold(centred, self.signs, _SUMS) - along @ self._folded_axes)
         finest = np.abs(along).max(axis=1, initial=1e-30) / 127
         steps = np.maximum(rest.std(axis=1) / _STEPS_IN_A_DEVIATION, finest)[:, None]
         along = np.pad(np.rint(along / steps), ((0, 0), (0, _AXES - len(self.axes))))
@@ -60,14 +58,7 @@ class Reduction:
 
     @cached_property
     def _folded_axes(self) -> np.ndarray:
-        return self._fold(self._axes)
-
-    def _fold(self, rows: np.ndarray) -> np.ndarray:
-        sums = np.zeros((len(rows), _SUMS), np.float32)
-        for start in range(0, len(self.signs), _SUMS):
-            part = rows[:, start : start + _SUMS] * self.signs[start : start + _SUMS]
-            sums[:, : part.shape[1]] += part
-        return sums
+        return fold(self._axes, self.signs, _SUMS)
 
     def __getstate__(self) -> dict:
         return {"origin": self.origin, "axes": self.axes, "signs": self.signs}

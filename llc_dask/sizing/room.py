@@ -11,6 +11,7 @@ from ..cache.blocks import Block, Payload, key_of
 from ..cluster.workers import Workers
 from ..datasets.files import ImageFile
 from ..datasets.opening import Opened, open_images
+from ..datasets.targets import Targets
 from ..decoding.pictures import Source, UnreadableImage, read_pictures
 from ..errors import UserError
 from ..job import Job
@@ -41,8 +42,8 @@ def check_room(
     from dask.delayed import delayed  # late, like all of Dask: `predict` does without it
 
     settings = job.settings
-    copies = copies_by_class((image.label for image in split.train), settings.augment)
-    copied = sum(copies[image.label] for image in split.train)
+    copies = copies_by_class(labels := Targets.of_images(split.train).names, settings.augment)
+    copied = sum(copies[label] for label in labels)
     (limit,) = workers.map(call, [memory_limit])
     check_memory(settings, len(split.classes), len(split.train) + copied, limit, workers.count())
 

@@ -4,6 +4,8 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
+from ..datasets.targets import NONE, Targets
+
 NO_FOLD = -1
 _ENOUGH_SHARE, _ENOUGH_IMAGES = 0.25, 20
 
@@ -13,7 +15,7 @@ def enough_of(class_size: int) -> float:
     return min(_ENOUGH_SHARE * class_size, _ENOUGH_IMAGES)
 
 
-def assign_folds(units: Sequence[Hashable], labels: Sequence[Hashable], count: int) -> np.ndarray:
+def assign_folds(units: Sequence[Hashable], targets: Targets, count: int) -> np.ndarray:
     """Each row's fold. Rows should come in random order, and those of one unit share a fold.
 
     Enough of a class must be left to train on whichever fold is held out. Where one fold has too
@@ -21,18 +23,30 @@ def assign_folds(units: Sequence[Hashable], labels: Sequence[Hashable], count: i
 
     Examples
     --------
-    >>> assign_folds("abcabcd", "xxxxxxy", 3).tolist()
+    >>> assign_folds("abcabcd", Targets.of(zip("xxxxxxy")), 3).tolist()
     [0, 1, 2, 0, 1, 2, -1]
     """
-    unit, label = numbered(units), numbered(labels)
+    # A row with several labels is dealt like a unit with a row for each. Having none is a label.
+    is_entry = targets.numbers != NONE
+    is_entry[:, 0] |= ~is_entry.any(axis=1)
+    owners = is_entry.nonzero()[0]
+    folds = np.empty(len(targets), np.int16)
+    entries = numbered(units)[owners], numbered(targets.numbers[is_entry].tolist())
+    folds[owners] = _deal(*entries, count, rarest_first=targets.is_multilabel)
+    return folds
+
+
+def _deal(unit: np.ndarray, label: np.ndarray, count: int, *, rarest_first: bool) -> np.ndarray:
     sizes, class_sizes = np.bincount(unit), np.bincount(label)
     folds = np.empty(len(unit), np.int16)
     held = np.zeros((len(class_sizes), count), np.int64)  # rows so far, by class and fold
     totals = np.zeros(count, np.int64)
 
+    def turn(rows: np.ndarray) -> tuple[int, int]:
+        return class_sizes[label[rows]].min() if rarest_first else 0, -len(rows)
+
     # Large units go first, each where its classes are scarcest. Lone rows then even things out.
-    together = np.flatnonzero(sizes[unit] > 1)
-    for rows in sorted(in_runs(unit, together), key=len, reverse=True):
+    for rows in sorted(in_runs(unit, np.flatnonzero(sizes[unit] > 1)), key=turn):
         crowding = (held[label[rows]] / class_sizes[label[rows], None]).sum(axis=0)
         folds[rows] = fold = np.lexsort((totals, crowding))[0]
         np.add.at(held[:, fold], label[rows], 1)

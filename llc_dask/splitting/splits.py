@@ -4,6 +4,9 @@ Images are ranked by a hash of the seed, the split's index and their path. In ea
 takes from the front and testing from the back, and an image takes its whole unit with it. So a
 split does not depend on the order of a listing, an added image moves few others, and a smaller
 training set lies within a larger one.
+
+With several labels to an image, those with the rarest labels are placed first, as in iterative
+stratification (Sechidis, Tsoumakas and Vlahavas, 2011).
 """
 
 import hashlib
@@ -15,12 +18,15 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from ..datasets.files import HOW_TO_INSPECT, ImageFile, some_of
+from ..datasets.names import is_container
+from ..datasets.targets import Targets
 from ..errors import UserError
 from .folds import NO_FOLD, assign_folds, enough_of
 from .relations import Relations, Ties
 
 DEFAULT_TEST_FRACTION = 0.3
 MAX_LOST_FRACTION = 0.1
+_LEAST_OF_A_LONE_CLASS = 5  # with fewer, nothing can be said of how much its images vary
 _GO_ON = "Pass --allow-lost-images to go on without them."
 
 
@@ -56,6 +62,8 @@ def draw_split(
     has_sides = protocol.test_fraction != 0 and not protocol.folds and any(i.side for i in images)
     _check_possible(images, protocol, has_sides)
     ranked = _ranked(images, protocol.seed, 0 if protocol.folds else index)
+    if (targets := Targets.of_images(ranked)).is_multilabel:
+        ranked = [ranked[n] for n in targets.sizes[targets.labels].argsort(kind="stable")]
     tests_nothing = protocol.test_fraction == 0 or index == protocol.folds
     unscored: dict[str, str] = {}
     if tests_nothing:
@@ -73,10 +81,12 @@ def draw_split(
     train = _first_of_each_class(train, protocol.train_per_class)
     test = _first_of_each_class(reversed(test), protocol.test_per_class)
 
-    classes = {image.label for image in train}
+    classes = {label for image in train for label in image.labels}
     trained = relations.ties((image.path for image in train), "training")
     tested = relations.ties((image.path for image in test), "test")
-    left_out = _unscored(test, classes, trained)
+    # A lone class is judged by how well it tells the others' images from its own.
+    scored = None if targets.is_multilabel or len(classes) == 1 else classes
+    left_out = _unscored(test, scored, trained)
     if len(left_out) == len(test) and not tests_nothing:
         reasons = some_of((f"{path} ({reason})" for path, reason in left_out.items()), most=2)
         raise UserError(
@@ -84,7 +94,7 @@ def draw_split(
             f"Add images{' in other groups' * bool(relations.groups)}, or train without a score "
             "with --test-fraction 0."
         )
-    unscored |= left_out | _unscored(validation, classes, trained, tested)
+    unscored |= left_out | _unscored(validation, scored, trained, tested)
     test, validation = (
         [image for image in side if image.path not in unscored]
         for side in (test, _first_of_each_class(validation, None))
@@ -107,20 +117,24 @@ def _sides_at_random(
     ranked: Sequence[ImageFile], relations: Relations, protocol: Protocol
 ) -> list[str]:
     """Each unit in turn trains if that brings its classes nearer to their share."""
-    sizes = Counter(image.label for image in ranked)
-    lacking = {label: _training_count(size, protocol) for label, size in sizes.items()}
-    enough = {label: min(enough_of(size), lacking[label]) for label, size in sizes.items()}
-    undecided, trained, tested = dict(sizes), set[str](), set[str]()
+    sizes, is_multilabel = _sizes(ranked), any(image.is_multilabel for image in ranked[:1])
+    wanted = {label: _training_count(size, protocol) for label, size in sizes.items()}
+    enough = {label: min(enough_of(size), wanted[label]) for label, size in sizes.items()}
+    lacking, undecided, trained, tested = dict(wanted), dict(sizes), set[str](), set[str]()
 
     def decide(unit: Mapping[str, int]) -> str:
         gain, is_first, is_last = 0.0, False, False
         for label, count in unit.items():
             if protocol.train_per_class:  # a unit's surplus goes unused
                 gain += lacking[label] > 0
+            elif is_multilabel:  # both sides fill in step, to leave every label room
+                still_to_come = (undecided[label] - count) * wanted[label] / sizes[label]
+                gain += (lacking[label] - still_to_come - count / 2) / sizes[label]
             else:
                 gain += (abs(lacking[label]) - abs(lacking[label] - count)) / sizes[label]
             undecided[label] -= count
-            is_first |= label not in trained
+            # With several labels, the commonest must not decide for the rare ones.
+            is_first |= label not in trained and not (is_multilabel and undecided[label])
             is_last |= label not in tested and not undecided[label]
         if not is_first and (is_last or gain <= 0):
             tested.update(unit)
@@ -133,7 +147,7 @@ def _sides_at_random(
     units: dict[str, Counter[str]] = defaultdict(Counter)
     for image in ranked:
         if name := relations.units.get(image.path):
-            units[name][image.label] += 1
+            units[name].update(_strata(image))
     # A unit that leaves too little of a class to train on goes first, and so trains.
     decided = {
         name: decide(unit)
@@ -144,7 +158,7 @@ def _sides_at_random(
     for image in ranked:
         if (name := relations.units.get(image.path)) and name not in decided:
             decided[name] = decide(units[name])
-        sides.append(decided[name] if name else decide({image.label: 1}))
+        sides.append(decided[name] if name else decide(dict.fromkeys(_strata(image), 1)))
     return sides
 
 
@@ -156,7 +170,7 @@ def _sides_by_fold(
     unscored: dict[str, str],
 ) -> list[str]:
     units = [relations.unit_of(image.path) for image in ranked]
-    folds = assign_folds(units, [image.label for image in ranked], count).tolist()
+    folds = assign_folds(units, Targets.of_images(ranked), count).tolist()
     if (filled := len(set(folds) - {NO_FOLD})) < count:
         raise UserError(
             f"--folds {count} is too many: the images, or their groups, fill only {filled}. "
@@ -171,12 +185,22 @@ def _sides_by_fold(
 
 
 def _first_of_each_class(images: Iterable[ImageFile], most: int | None) -> list[ImageFile]:
-    """Sorted by path."""
-    classes = defaultdict(list)
+    """Sorted by path. An image is kept if any of its labels has room for it."""
+    kept, counts = [], Counter[str]()
     for image in images:
-        classes[image.label].append(image)
-    kept = (image for members in classes.values() for image in members[:most])
+        if not most or any(counts[label] < most for label in _strata(image)):
+            counts.update(_strata(image) if most else ())
+            kept.append(image)
     return sorted(kept, key=attrgetter("path"))
+
+
+def _strata(image: ImageFile) -> tuple[str, ...]:
+    """Images that have no label are divided like a class."""
+    return image.labels or ("",)
+
+
+def _sizes(images: Iterable[ImageFile]) -> Counter[str]:
+    return Counter(label for image in images for label in _strata(image))
 
 
 def _training_count(size: int, protocol: Protocol) -> int:
@@ -185,10 +209,12 @@ def _training_count(size: int, protocol: Protocol) -> int:
     return max(1, min(protocol.train_per_class or size - tested, size - 1))
 
 
-def _unscored(images: Sequence[ImageFile], classes: set[str], *sides: Ties) -> dict[str, str]:
+def _unscored(
+    images: Sequence[ImageFile], classes: set[str] | None, *sides: Ties
+) -> dict[str, str]:
     reasons = {}
     for image in images:
-        if image.label not in classes:
+        if classes is not None and image.label not in classes:
             reasons[image.path] = f"the class {image.label} has no training image"
         for ties in reversed(sides):
             if reason := ties.reason(image.path):
@@ -200,24 +226,33 @@ def _check_possible(images: Sequence[ImageFile], protocol: Protocol, has_sides: 
     if has_sides and protocol.test_fraction is not None:
         raise UserError("The images come with their own split, so --test-fraction can only be 0.")
     trainable = [i for i in images if i.side in (None, "train")] if has_sides else images
-    listed = Counter(image.label for image in trainable)
-    readable = Counter(image.label for image in trainable if not image.problem)
-    _check_two_classes(listed, "images")
+    listed, readable = _sizes(trainable), _sizes(i for i in trainable if not i.problem)
+    del listed[""], readable[""]
+    if len(listed) < (1 if any(image.is_multilabel for image in images[:1]) else 2):
+        _check_lone_class(listed)
     if not protocol.allow_lost:
         lost = {image.path: image.problem for image in images if image.problem}
         _check_no_class_is_lost(lost, listed, readable)
         check_losses(lost, len(images))
-    _check_two_classes(readable, "readable images")
+    if len(readable) < min(len(listed), 2):
+        found = f"only one class has any: {_counts(readable)}" if readable else "none has any"
+        raise UserError(f"Training needs readable images, but {found}. {HOW_TO_INSPECT}")
     if (wanted := protocol.train_per_class) and not has_sides:
         _check_class_sizes(listed, wanted, protocol.test_fraction, "images", "")
         if not protocol.allow_lost:
             _check_class_sizes(readable, wanted, protocol.test_fraction, "readable images", _GO_ON)
 
 
-def _check_two_classes(sizes: Counter[str], what: str) -> None:
-    if len(sizes) < 2:
-        found = f"only one class has {what}: {_counts(sizes)}" if sizes else f"none has {what}"
-        raise UserError(f"Training needs at least two classes, but {found}. {HOW_TO_INSPECT}")
+def _check_lone_class(listed: Counter[str]) -> None:
+    if not listed:
+        raise UserError(f"No training image has a label. {HOW_TO_INSPECT}")
+    if is_container(min(listed)):
+        fault = "its name is only that of a folder of images, so the labels may be elsewhere"
+    elif listed.total() < _LEAST_OF_A_LONE_CLASS:
+        fault = f"a model of one class needs {_LEAST_OF_A_LONE_CLASS} images"
+    else:
+        return
+    raise UserError(f"Only one class has images: {_counts(listed)}, and {fault}. {HOW_TO_INSPECT}")
 
 
 def check_losses(lost: Mapping[str, str], count: int) -> None:

@@ -60,7 +60,7 @@ def learn_codebook(
     if not len(originals):
         raise UserError("There are no images to learn a codebook from.")
     runs = [rows for rows, _ in originals.by_partition(ranges)]
-    labels = originals[np.unique(originals.ids, return_index=True)[1]].labels.tolist()
+    labels = originals[np.unique(originals.ids, return_index=True)[1]].targets.names
     inputs = seed, [rows.key for rows in runs], labels
 
     codebooks, missing = dict[int, Codebook](), dict[int, tuple[Block, Channel]]()

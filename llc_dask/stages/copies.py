@@ -14,6 +14,7 @@ from ..cluster.workers import Workers
 from ..datasets.files import ImageFile
 from ..datasets.opening import HASH_BYTES, Opened, open_images
 from ..datasets.survey import Survey
+from ..datasets.targets import Targets
 from ..decoding.pictures import decoder_versions
 from ..decoding.saving import LOSSLESS
 from ..errors import UserError
@@ -95,7 +96,7 @@ def _fingerprints(described: ImageSet) -> Fingerprints:
     ]
     return Fingerprints(
         as_array(b"".join(one.fingerprints for one in described.surveyed)),
-        numbered([image.label for image in described.images]),
+        numbered(Targets.of_images(described.images).names),
         numbered(saved),
         np.array([LOSSLESS in one[2:] for one in saved]),
         np.arange(len(saved)),

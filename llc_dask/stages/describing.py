@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..cluster.current import current_client
 from ..cluster.workers import in_use
+from ..datasets.boxes import BoxUse
 from ..datasets.catalogue import catalogue, check_apart, check_exists, find_images
 from ..datasets.files import ImageFile
 from ..method.settings import Settings
@@ -27,7 +28,14 @@ if TYPE_CHECKING:
 Place = str | os.PathLike[str] | Location
 
 
-def read_images(source: str | os.PathLike[str], store: Place, *, labelled: bool = True) -> Bag:
+def read_images(
+    source: str | os.PathLike[str],
+    store: Place,
+    *,
+    labelled: bool = True,
+    boxes: BoxUse | None = None,
+    label_separator: str | None = None,
+) -> Bag:
     """List some images, as `run` does. None is read yet.
 
     Parameters
@@ -38,6 +46,8 @@ def read_images(source: str | os.PathLike[str], store: Place, *, labelled: bool 
         The cache, which every worker must reach. `llc-dask clean` empties it.
     labelled : bool
         If false, images need no classes, and their paths are listed as `predict` does.
+    boxes, label_separator : str
+        As the command's ``--boxes`` and ``--label-separator``.
 
     Returns
     -------
@@ -50,7 +60,7 @@ def read_images(source: str | os.PathLike[str], store: Place, *, labelled: bool 
         where: dict = {"scratch": cache / "images", "exclude": [cache]}
         if not labelled:
             return to_bag(by_path_hash(find_images([source], **where)), cache)
-        found = catalogue(source, **where)
+        found = catalogue(source, boxes=boxes, label_separator=label_separator, **where)
         return to_bag(by_path_hash([*found.images, *found.lost]), cache)
 
 

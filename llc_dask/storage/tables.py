@@ -23,9 +23,9 @@ def csv_bytes(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
     return "".join(lines).encode("utf-8", "surrogateescape")
 
 
-def in_decimals(*numbers: float | None) -> list[str]:
+def in_decimals(*numbers: float | None, places: int = 4) -> list[str]:
     """Scores and probabilities as our tables give them."""
-    return ["" if number is None else f"{number:.4f}" for number in numbers]
+    return ["" if number is None else f"{number:.{places}f}" for number in numbers]
 
 
 def unescape(cell: str) -> str:

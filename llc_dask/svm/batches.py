@@ -7,6 +7,7 @@ import numpy as np
 
 from ..kernels.machine.threads import Map
 from ..storage.location import Location
+from .novelty import Looks
 
 BATCH_ROWS = 256
 BATCH_BYTES = 64 * 2**20  # as floats
@@ -41,3 +42,8 @@ class Batches(Protocol):
 
     def floats(self, loaded: Any, rows: np.ndarray | None = None, each: Map = map) -> np.ndarray:
         """A loaded batch as float32 (rows, dimension), or those `rows` of it."""
+
+    def looks(
+        self, number: int, loaded: Any, with_errors: bool, rows: np.ndarray | None = None
+    ) -> Looks:
+        """All that novelty is judged from, for the `rows` that are marked in a loaded batch."""

@@ -27,10 +27,16 @@ class Calibration(NamedTuple):
         return (self.gamma * _rarity(sizes)).astype(np.float32)
 
 
-def probabilities(scores: np.ndarray, temperature: float) -> np.ndarray:
-    """(..., classes), from `scores` of that shape."""
-    powers = np.exp((scores - scores.max(axis=-1, keepdims=True)) / temperature, dtype=np.float64)
-    return powers / powers.sum(axis=-1, keepdims=True)
+class Softmax(NamedTuple):
+    """From scores to probabilities, where an image has one class."""
+
+    temperature: float | None = None
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        """(..., classes), from `scores` of that shape. They are NaN without a temperature."""
+        logits = (scores - scores.max(axis=-1, keepdims=True)) / (self.temperature or np.nan)
+        powers = np.exp(logits, dtype=np.float64)
+        return powers / powers.sum(axis=-1, keepdims=True)
 
 
 def effective_count(weights: np.ndarray) -> float:
@@ -53,7 +59,7 @@ def calibrate(
     --------
     >>> scores, labels = np.tile([1.0, 0.0], (1000, 1)), (np.arange(1000) % 4 == 0).astype(int)
     >>> fitted = calibrate(scores, labels, np.ones((1000, 2)), np.ones(1000))
-    >>> probabilities(scores[0], fitted.temperature).round(2).tolist()
+    >>> Softmax(fitted.temperature).probabilities(scores[0]).round(2).tolist()
     [0.75, 0.25]
     """
     from scipy.optimize import minimize  # `predict` does without it, and should not wait for it

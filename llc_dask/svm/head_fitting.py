@@ -1,9 +1,12 @@
-"""Fitting the head: C, the SVM, its offsets and its temperature, all from training rows."""
+"""Fitting the head: C, the SVM, its calibration and its novelty, all from training rows."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from .novelty_fitting import Sample
 from .out_of_fold import OutOfFold
 from .trainer import Trainer, train_all
 
@@ -28,22 +31,23 @@ def fit_head(
         How training went, for the report.
     """
     by_folds = usual.settings.c == "auto" and not validate
-    choices = usual.settings.candidates if by_folds or validate else [usual.c]
-    trials = [replace(usual, c=c) for c in choices]
+    is_chosen = (by_folds or validate) and not usual.folds.is_one_class
+    trials = [replace(usual, c=c) for c in (usual.settings.candidates if is_chosen else [usual.c])]
 
     # The SVMs of all rows can train beside those of the folds, unless the folds choose among them.
     judged = out_of_fold(trials, every=by_folds, beside=() if by_folds else trials)
-    calibrated, accuracies = {}, {}
-    for trial, held in zip(trials, judged, strict=True):
-        offsets = tuple(held.offsets.tolist())
-        calibrated[trial.c] = replace(trial, offsets=offsets, temperature=held.temperature)
-        accuracies[trial.c] = validate(calibrated[trial.c]) if validate else held.accuracy
-    chosen = calibrated[max(choices, key=accuracies.__getitem__)]
+    accuracies = {}
+    for n, held in enumerate(judged):
+        trials[n] = replace(trials[n], offsets=tuple(held.offsets.tolist()), link=held.link)
+        if is_chosen:
+            accuracies[str(trials[n].c)] = validate(trials[n]) if validate else held.accuracy
+    best = max(range(len(trials)), key=lambda n: accuracies.get(str(trials[n].c), 0))
+    chosen = replace(trials[best], sample=Sample.of(usual.folds, judged[best]))
 
     (result,) = train_all([chosen])
-    table = {"validation": {str(c): accuracies[c] for c in choices}} if choices[1:] else {}
-    calibration = {"offsets": chosen.offsets, "temperature": chosen.temperature}
-    return chosen, result.facts | table | calibration
+    link = {name: np.asarray(value).tolist() for name, value in chosen.link._asdict().items()}
+    table = {"validation": accuracies} if accuracies else {}
+    return chosen, result.facts | table | {"offsets": chosen.offsets, "temperature": None} | link
 
 
 def out_of_fold(

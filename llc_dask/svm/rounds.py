@@ -22,6 +22,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ..datasets.targets import Targets
 from .sketch import Sketch, ascend_sketch
 from .stream import BIAS_SHARE
 
@@ -36,7 +37,7 @@ _LEAST_SHARE = 0.1  # of a change; with less taken, momentum starts again
 class Problem(NamedTuple):
     """What every class of an SVM has in common."""
 
-    labels: np.ndarray
+    targets: Targets
     costs: np.ndarray  # C times each row's weight; 0 leaves a row out
     hinge: bool
     seed: int
@@ -84,7 +85,7 @@ class Ascent:
         """Step 2 of the round of that `number`, from the `scores` (rows, classes) of `weights`."""
         costs, used = problem.costs.astype(np.float32), np.flatnonzero(problem.costs)
         softness = np.divide(0.5, costs, out=np.zeros_like(costs), where=costs > 0)
-        signs = np.where(problem.labels[:, None] == self.classes, np.float32(1), np.float32(-1))
+        signs = np.where(problem.targets.marks(self.classes), np.float32(1), np.float32(-1))
         duals, imbalance = signs * self.amounts, _sums(self.amounts)
         bias_step = BIAS_SHARE * (1 + float(softness[used].mean()))  # rows have length 1
 

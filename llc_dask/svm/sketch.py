@@ -54,6 +54,23 @@ class Sketch(NamedTuple):
         return cls(np.rint(along / steps[:, None]).astype(np.int8), steps, rests.clip(1e-3))
 
 
+def random_signs(dimension: int) -> np.ndarray:
+    return np.random.default_rng(0).choice(np.array([-1, 1], np.int8), dimension)
+
+
+def fold(rows: np.ndarray, signs: np.ndarray, width: int) -> np.ndarray:
+    """Narrow rows (n, `width`) whose products are right on average, and need no sample.
+
+    Each element gets a random sign and joins one of the sums (Charikar, Chen and Farach-Colton,
+    2002).
+    """
+    sums = np.zeros((len(rows), width), np.float32)
+    for start in range(0, len(signs), width):
+        part = rows[:, start : start + width] * signs[start : start + width]
+        sums[:, : part.shape[1]] += part
+    return sums
+
+
 @summing_kernel
 def ascend_sketch(
     sketch: tuple[np.ndarray, np.ndarray, np.ndarray],

@@ -42,6 +42,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..datasets.targets import Targets
 from ..kernels.machine.jit import kernel
 from ..kernels.machine.threads import Map
 from .anchor import SLOW, Anchor
@@ -118,7 +119,7 @@ class DualSVM:
         self,
         read_batch: Callable[[int], np.ndarray],
         batches: Sequence[np.ndarray],
-        labels: np.ndarray,
+        targets: Targets,
         row_weights: np.ndarray,
         *,
         tolerance: float = TOLERANCE,
@@ -127,10 +128,10 @@ class DualSVM:
     ) -> LinearModel:
         """Train until the objective is within about `tolerance` of the optimum, as a share of it.
 
-        `read_batch(i)` gives the rows that `batches[i]` numbers, with classes mixed. `labels` and
+        `read_batch(i)` gives the rows that `batches[i]` numbers, with classes mixed. `targets` and
         `row_weights` cover all rows; a weight of 0 leaves its row out.
         """
-        if len(labels) != len(row_weights):
+        if len(targets) != len(row_weights):
             raise ValueError("The labels and the row weights must cover the same rows.")
         used = [index for index, rows in enumerate(batches) if (row_weights[rows] > 0).any()]
         if not used:
@@ -141,7 +142,7 @@ class DualSVM:
         for _ in range(MAX_EPOCHS):
             for index in order:
                 rows = batches[index]
-                self.partial_fit(read_batch(index), rows, labels[rows], row_weights[rows], each)
+                self.partial_fit(read_batch(index), rows, targets[rows], row_weights[rows], each)
             epoch = self.end_epoch()
             if on_epoch:
                 on_epoch(epoch)
@@ -155,18 +156,18 @@ class DualSVM:
                 for n in used
             )
             rows = np.concatenate([batches[n] for n in used])
-            self._solve_bias(np.concatenate(list(parts), axis=1), labels[rows], row_weights[rows])
+            self._solve_bias(np.concatenate(list(parts), axis=1), targets[rows], row_weights[rows])
         return LinearModel(*self.coefficients(), tuple(self.history), epoch.gap <= tolerance)
 
     def partial_fit(
         self,
         features: np.ndarray,
         rows: np.ndarray,
-        labels: np.ndarray,
+        targets: Targets,
         row_weights: np.ndarray,
         each: Map = map,
     ) -> None:
-        """Step on one batch, given each of its rows' number (distinct), label and weight."""
+        """Step on one batch, given each of its rows' number (distinct), target and weight."""
         kept = row_weights > 0
         if not kept.any():
             return
@@ -183,7 +184,7 @@ class DualSVM:
             batch = CentredBatch(features, self._origin, self._scale, self._weights, each)
             gram = self._gram(batch, rows)
         scores, costs = batch.scores + self._bias[:, None], self.c * row_weights[kept]
-        batch.add_to(self._weights, self._ascend(gram, scores, rows, labels[kept], costs, each))
+        batch.add_to(self._weights, self._ascend(gram, scores, rows, targets[kept], costs, each))
 
     def end_epoch(self) -> Epoch:
         """Close a pass over all rows, and record its estimates."""
@@ -228,11 +229,11 @@ class DualSVM:
         self._bias += self._bias_step * self._imbalance
         self._loss, self._gaps, self._epoch_ended = 0.0, np.zeros(self.n_classes), False
 
-    def _solve_bias(self, scores: np.ndarray, labels: np.ndarray, row_weights: np.ndarray) -> None:
+    def _solve_bias(self, scores: np.ndarray, targets: Targets, row_weights: np.ndarray) -> None:
         """By Newton's method, from the weights' `scores` (classes, rows)."""
         kept = row_weights > 0
-        for label, its_scores in enumerate(scores):
-            signs = np.where(labels[kept] == label, 1.0, -1.0)
+        for label, (its_scores, marks) in enumerate(zip(scores, targets.marks().T, strict=True)):
+            signs = np.where(marks[kept], 1.0, -1.0)
             for _ in range(NEWTON_STEPS):
                 slack = 1 - signs * its_scores[kept] - signs * self._bias[label]
                 if (active := row_weights[kept] * (slack > self._floor)).any():
@@ -255,12 +256,12 @@ class DualSVM:
         gram: np.ndarray,
         scores: np.ndarray,
         rows: np.ndarray,
-        labels: np.ndarray,
+        targets: Targets,
         costs: np.ndarray,
         each: Map,
     ) -> np.ndarray:
         """Improve the rows' duals; return how much of each row to add to each class's weights."""
-        signs = np.where(labels == np.arange(self.n_classes)[:, None], 1.0, -1.0)
+        signs = np.where(np.ascontiguousarray(targets.marks().T), 1.0, -1.0)
         before = np.ascontiguousarray(self._duals[rows].T, np.float64)
         slack = 1 - signs * scores
         losses = costs * np.maximum(slack, self._floor) ** 2

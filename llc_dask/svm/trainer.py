@@ -12,10 +12,15 @@ import numpy as np
 
 from ..cache.blocks import Block, Damaged, Payload, key_of
 from ..cluster.current import current_workers
+from ..datasets.targets import Targets
 from ..kernels.machine.threads import Map, map_on
 from ..progress import advance
+from ..splitting.folds import numbered
 from .batches import KEPT_BYTES, Batches
-from .head import Head
+from .calibration import Softmax
+from .head import Head, Link
+from .novelty import Novelty
+from .novelty_fitting import Sample, fit_novelty
 from .out_of_fold import Folds
 from .rounds import Problem
 from .settings import Svm
@@ -24,7 +29,7 @@ from .spread import Goal, Rounds
 from .steps import Checkpoints
 from .stream import DualSVM, LinearModel, balanced_weights, progress_of
 
-VERSION = 5
+VERSION = 6
 _spreading = threading.Lock()  # rounds fill the cluster and its memory, so splits take turns
 
 
@@ -33,7 +38,6 @@ class Trainer:
     """All that decides one SVM. Any process can get it from this, cached or anew."""
 
     batches: Batches
-    classes: tuple[str, ...]
     folds: Folds
     settings: Svm
     seed: int
@@ -41,19 +45,34 @@ class Trainer:
     held_out: int | None = None  # the fold that it does not train on
     # What its folds have taught. They go into its head, and do not change its training.
     offsets: tuple[float, ...] = ()
-    temperature: float | None = None
+    link: Link = Softmax()  # noqa: RUF009  # it is immutable
+    sample: Sample | None = None  # to learn novelty from
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.folds.targets.classes
 
     @cached_property
     def key(self) -> str:
+        targets = self.folds.targets
         return key_of(
-            [VERSION, self.batches.key, self.folds.labels.tolist()],
+            [VERSION, self.batches.key, targets.numbers.T.tolist()],
+            [len(targets.classes), targets.is_multilabel],
             [self.settings.model_dump() | {"c": self.c}, self.seed],
             [np.flatnonzero(self._is_held_out).tolist(), self.shards],
         )
 
+    @cached_property
+    def head_key(self) -> str:
+        """Names all that its head gives."""
+        if not (sample := self.sample):
+            return key_of(self.key, self.offsets)
+        groups = numbered(self.folds.groups[np.append(sample.examples, sample.held)].tolist())
+        return key_of(self.key, self.offsets, [one.tolist() for one in (*sample, groups)])
+
     @property
     def shards(self) -> int:
-        shape = len(self.folds.labels), self.batches.dimension, len(self.classes)
+        shape = len(self.folds.targets), self.batches.dimension, len(self.classes)
         return shard_count(self.settings, *shape)
 
     def train(self) -> Payload:
@@ -70,8 +89,7 @@ class Trainer:
 
     def goal(self) -> Goal:
         """For training in rounds, which ends in what `cached` gives."""
-        costs, hinge = self.c * self._row_weights, self.settings.loss == "hinge"
-        problem = Problem(self.folds.labels, costs, hinge, self.seed)
+        problem = Problem(self.folds.targets, self.c * self._row_weights, self._is_hinge, self.seed)
         finish = partial(_store_spread, self._result, self.c)
         return Goal(Checkpoints(self.batches.cache, self.key), problem, finish)
 
@@ -84,17 +102,25 @@ class Trainer:
 
         arrays = self._result.load(make).arrays
         bias = arrays["bias"] + np.array(self.offsets, np.float32)
-        return Head(self.classes, arrays["weights"], bias, self.temperature)
+        return Head(self.classes, arrays["weights"], bias, self.link, self.novelty())
+
+    def novelty(self) -> Novelty | None:
+        if (sample := self.sample) is None:
+            return None
+        block = Block(self.batches.cache, "train", self.head_key)
+        return Novelty.from_arrays(
+            block.arrays(lambda: fit_novelty(self.batches, self.folds, sample).arrays())
+        )
 
     def rounds(self) -> Rounds:
         return Rounds(current_workers(), self.batches, self.shards, len(self.classes))
 
     def _stream(self) -> Payload:
-        labels, hinge = self.folds.labels, self.settings.loss == "hinge"
-        rows = np.split(np.arange(len(labels)), np.cumsum(self.batches.sizes)[:-1])
-        solver = DualSVM(len(self.classes), c=self.c, seed=self.seed, hinge=hinge)
+        targets = self.folds.targets
+        rows = np.split(np.arange(len(targets)), np.cumsum(self.batches.sizes)[:-1])
+        solver = DualSVM(len(self.classes), c=self.c, seed=self.seed, hinge=self._is_hinge)
         with map_on(current_workers().count()) as each:
-            data = (read := _reader(self.batches, each)), rows, labels, self._row_weights
+            data = (read := _reader(self.batches, each)), rows, targets, self._row_weights
             svm = solver.fit(*data, on_epoch=lambda epoch: advance(progress_of(epoch)), each=each)
             if self.held_out is None:
                 return _payload_of(svm, self.c)
@@ -103,12 +129,16 @@ class Trainer:
         return Payload(arrays={"scores": np.concatenate(scores)})
 
     @property
+    def _is_hinge(self) -> bool:
+        return self.settings.loss != "squares"
+
+    @property
     def _is_held_out(self) -> np.ndarray:
         return self.folds.numbers == self.held_out
 
     @property
     def _row_weights(self) -> np.ndarray:
-        return row_weights(self.folds.labels, self.settings, ~self._is_held_out)
+        return row_weights(self.folds.targets, self.settings, ~self._is_held_out)
 
     @property
     def _result(self) -> Block:
@@ -127,13 +157,14 @@ def train_all(trainers: Sequence[Trainer]) -> list[Payload]:
 
 
 def row_weights(
-    labels: np.ndarray, settings: Svm, used: np.ndarray | slice = slice(None)
+    targets: Targets, settings: Svm, used: np.ndarray | slice = slice(None)
 ) -> np.ndarray:
     """How much each row counts in the loss; 0 for rows that are not `used`."""
-    weights = np.zeros(len(labels))
-    weights[used] = balanced_weights(labels[used]) if settings.class_weights == "equal" else 1
+    weights, labels = np.zeros(len(targets)), targets.labels[used]
+    is_balanced = settings.class_weights == "equal" and not targets.is_multilabel
+    weights[used] = balanced_weights(labels) if is_balanced else 1
     # Ten times the weight acts as ten times C, which takes three times the passes.
-    return weights * (settings.most_weight / max(len(labels[used]), settings.most_weight))
+    return weights * (settings.most_weight / max(len(labels), settings.most_weight))
 
 
 def _reader(batches: Batches, each: Map) -> Callable[..., np.ndarray]:

@@ -7,26 +7,13 @@ import pytest
 from llc_dask.datasets.catalogue import catalogue
 from llc_dask.errors import UserError
 from tests.datasets.test_layouts import SPLIT, UNSPLIT, classes, flat, tally
-from tests.decoding.samples import CLEAN, make_files
+from tests.decoding.samples import CLEAN
 
 SIDES = flat("train", "valid", "test")
 SITES = flat("north", "south")
 COCO = json.dumps(
     {"images": [{"file_name": "1.jpg"}], "categories": [], "category_id": 0}, indent=1
 )
-
-
-@pytest.fixture
-def read(tmp_path, scratch):
-    def read(paths, texts=None):
-        root = make_files(tmp_path / "set", paths)
-        for name, text in (texts or {}).items():
-            (tmp_path / "set" / name).write_bytes(
-                text if isinstance(text, bytes) else text.encode()
-            )
-        return catalogue(root, scratch=scratch)
-
-    return read
 
 
 def rows(header, paths, *columns):
@@ -63,18 +50,16 @@ def task(name, *choices):
         (CLEAN, {"t.csv": "path,split\ncat/1.jpg,tset"}, "line 2: split must be"),
         (SITES, {"labels.json": '{"north/1.jpg": "a"}'}, r"labels\.json is no table"),
         (SITES, {"labels.csv": "path,label\nold/9.jpg,a"}, "names none of these images"),
-        (SIDES, flag_tables("1.jpg, 1, 0\n2.jpg, 1, 1"), "_classes.csv, line 3 marks a, b"),
         (SIDES, flag_tables("1.jpg, 1, 0\n2.jpg, 0, 2"), "train/_classes.csv needs a column"),
         (SIDES, {"test/t.csv": "path,label\n1.jpg,a\n2.jpg,b"}, "No table labels training"),
         (SIDES, {"train/_annotations.coco.json": COCO}, "is a COCO file"),
-        (flat("JPEGImages"), {"1.xml": "<annotation/>"}, r"1\.xml.*Boxes and XML"),
+        (flat("JPEGImages"), {"1.xml": "<annotation/>"}, r"1\.xml.*only Pascal VOC"),
         (flat("all"), {"t.csv": "file,class,xmin\n1.jpg,a,1\n1.jpg,b,5"}, r"t\.csv has boxes"),
         (
             flat("all"),
-            {"t.csv": "path,label\n1.jpg,a\n2.jpg,b|c"},
-            r"line 3: b\|c looks like several",
+            {"t.csv": 'path,label\n1.jpg,a\n2.jpg,"a, c"'},
+            "2.jpg has 'a, c'.*separator",
         ),
-        (flat("all"), {"t.csv": 'path,label\n1.jpg,a\n2.jpg,"a, c"'}, "line 3: a, c looks like"),
         (flat("all"), {"list.txt": "1.jpg 4 9 1\n2.jpg 4 8 2"}, "list.txt needs a column named"),
         (
             CLEAN,

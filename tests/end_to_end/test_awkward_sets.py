@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageOps
 from llc_dask import LLCClassifier
 from llc_dask.commands.audit import audit
 from llc_dask.evaluation.mistakes import confident_mistakes
-from llc_dask.evaluation.outcome import Prediction
+from llc_dask.evaluation.split_outcome import Prediction
 from llc_dask.job import Job
 from llc_dask.progress import Progress
 from llc_dask.report.files import report

@@ -28,6 +28,7 @@ def test_it_tells_the_reading_and_decodes_nothing(tmp_path):
     root = make_files(tmp_path, [*classes("train", "test"), "notes.pdf"])  # none is an image
     assert llc_dask("inspect", root).stdout.splitlines() == [
         "Found 8 images in 2 classes: cat (4), dog (4).",
+        "The task is one class to each image.",
         "The split is given: 4 train, 4 test.",
         "The labels are taken from the folders.",
         "Ignored by their extension: .pdf (1).",
@@ -69,6 +70,7 @@ def test_a_job_begins_with_the_reading(client, images, capsys):
         run(images, images.parent / "out", client=client, train_per_class=99)
     assert capsys.readouterr().err.splitlines() == [
         "Found 36 images in 3 classes: ant (12), bee (12), cat (12).",
+        "The task is one class to each image.",
         "No split is given.",
         "The labels are taken from the folders.",
     ]

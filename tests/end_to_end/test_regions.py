@@ -46,7 +46,7 @@ def test_a_model_of_regions_answers_tiles_as_it_does_files(run, plates, tmp_path
     assert result.accuracy > 0.9
     assert not {p.image.file_path for p in split.train} & {p.image.file_path for p in split.test}
     tested = table((out / "predictions.csv").read_text())[0]
-    assert list(tested)[-4:] == list(Region._fields) and tested["path"].endswith(".png")
+    assert list(tested)[-5:] == [*Region._fields, "novelty"] and tested["path"].endswith(".png")
 
     singles = [tmp_path / f"single-{number}.png" for number in range(6)]
     for number, path in enumerate(singles):
@@ -109,7 +109,7 @@ def test_tiles_cover_any_image():
         ('x,y,width,height\n0.png,ant,"1,200",0,5,5', "line 2: .* numbers of pixels"),
         ("x,y,width,height\n0.png,ant,1.200,0,5,5", "line 2: .* separate thousands"),
         ("x,y,width,height\n0.png,ant,0,0,5,", "line 2: .* numbers of pixels"),
-        ("x,y,width,height\n0.png,ant,0,0,5,5\n0.png,bee,0,0,5,5", "given twice"),
+        ("x,y,w,h,group\n0.png,ant,0,0,5,5,1\n0.png,ant,0,0,5,5,2", "given twice"),
     ],
 )
 def test_a_doubtful_region_is_refused(plates, text, cause):

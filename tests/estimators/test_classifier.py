@@ -167,8 +167,8 @@ def test_mistakes_are_told(fitted):
             fitted.predict(single)
     with pytest.raises(UserError, match="No images"):
         fitted.predict([])
-    with pytest.raises(UserError, match="two classes"):
-        LLCClassifier().fit(TRAIN, ["ant"] * 18)
+    with pytest.raises(UserError, match="3 unrelated"):
+        LLCClassifier("llc", words=8).fit(TRAIN[:2], ["ant"] * 2)
     with pytest.raises(ValueError, match="inconsistent numbers"):
         LLCClassifier().fit(TRAIN, NAMES[1:])
     with pytest.raises(UserError, match=r"Did you mean codebook\.words"):

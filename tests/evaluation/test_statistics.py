@@ -6,6 +6,7 @@ from sklearn import metrics
 from benchmarks.trust import coverage, coverage_beside_60
 from llc_dask.evaluation.intervals import Answers, paired_p_value
 from llc_dask.evaluation.metrics import Confidence, Detection, among_the_top, class_figures
+from llc_dask.evaluation.split_outcome import counts_of
 
 
 def answers(right, units=None, rounds=None):
@@ -64,7 +65,8 @@ def test_the_figures_are_scikit_learns():
     labels = random.integers(12, size=500)
     scores = np.eye(12)[labels] + random.normal(size=(500, 12))
     predicted = scores.argmax(axis=1)
-    figures = class_figures(sparse.csr_array(metrics.confusion_matrix(labels, predicted)))
+    confusion = sparse.csr_array(metrics.confusion_matrix(labels, predicted))
+    figures = class_figures(*counts_of(confusion))
     expected = metrics.precision_recall_fscore_support(labels, predicted)[:3]
     np.testing.assert_allclose(np.transpose(figures), expected)
     assert among_the_top(scores, labels).mean() == metrics.top_k_accuracy_score(labels, scores, k=5)

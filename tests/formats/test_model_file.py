@@ -38,6 +38,9 @@ def rewritten(model_path, target, header=None, **arrays):
         ({"header": {"classes": ["one"]}}, "do not fit"),
         ({"words_0": np.zeros((32, 64), np.float32)}, "do not fit"),
         ({"mean_0": np.zeros(5, np.float32)}, "do not fit"),
+        ({"novelty_examples": np.zeros((2, 4096), np.int8)}, "do not fit"),
+        ({"novelty_held_out": np.zeros(0, np.float32)}, "do not fit"),
+        ({"slopes": np.ones(2, np.float32), "thresholds": np.ones(2, np.float32)}, "do not fit"),
         ({"bias": np.full(3, np.nan, np.float32)}, "finite"),
     ],
 )

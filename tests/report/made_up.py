@@ -4,7 +4,8 @@ import numpy as np
 
 from llc_dask.datasets.files import ImageFile
 from llc_dask.evaluation.mistakes import pictured_images
-from llc_dask.evaluation.outcome import Prediction, SplitOutcome, StageRecord
+from llc_dask.evaluation.outcome import StageRecord
+from llc_dask.evaluation.split_outcome import Prediction, SplitOutcome
 from llc_dask.job import Job
 from llc_dask.method.model import Embedding, Model
 from llc_dask.report.notebook import Result

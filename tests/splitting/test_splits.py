@@ -83,7 +83,8 @@ def test_copies_of_training_images_are_not_scored():
 @pytest.mark.parametrize(
     ("images", "options", "message"),
     [
-        (images_of(a=9), {}, r"only one class has images: a \(9\)"),
+        (images_of(a=4), {}, r"one class has images: a \(4\).* needs 5"),
+        (images_of(images=9), {}, r"one class has images: images \(9\).* labels may be elsewhere"),
         (images_of(a=30, b=31, c=4), {"train_per_class": 30}, r"fewer: c \(4\), a \(30\)\."),
         (images_of(a=1, b=1), {}, "No test image"),
         (images_of("train", a=5, b=5), {}, "No test image"),

@@ -28,7 +28,13 @@ def described(images, store, preset="llc", **changes):
 
 def arrays_of(model):
     words = [array for one in model.embedding.encoders for array in one.codebook.arrays().values()]
-    return [*words, model.head.weights, model.head.bias, model.head.temperature]
+    return [
+        *words,
+        model.head.weights,
+        model.head.bias,
+        model.head.link.temperature,
+        *model.head.novelty.arrays().values(),
+    ]
 
 
 def test_the_bag_can_be_filtered_and_relabelled(images, store):
@@ -112,7 +118,7 @@ def test_mistakes_are_told(images, store):
         (lambda: stages.learn_codebook(descriptors, words=np.ones((9, 5))), "128 values"),
         (lambda: stages.encode(descriptors, foreign), "other descriptors"),
         (lambda: stages.train(features, ["ant"]), "1 labels for 36"),
-        (lambda: stages.train(features[features.labels == "ant"]), "two classes"),
+        (lambda: stages.train(features[features.labels == "ant"][:2]), "3 unrelated"),
         (lambda: stages.train(features).predict(other), "another codebook"),
         (lambda: stages.read_images(images, images / "ant"), "holds the images"),
     ]:

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+from llc_dask.datasets.targets import Targets
 from llc_dask.splitting.folds import assign_folds
-from llc_dask.svm.calibration import calibrate, probabilities
+from llc_dask.svm.calibration import Softmax, calibrate
 from llc_dask.svm.head_fitting import out_of_fold
 from llc_dask.svm.out_of_fold import Folds
 from llc_dask.svm.settings import Svm
@@ -10,7 +11,7 @@ from llc_dask.svm.trainer import Trainer, row_weights
 
 
 def test_an_image_and_its_copies_share_a_fold_and_a_lone_image_always_trains():
-    folds = assign_folds(list("abcabcd"), [0, 0, 0, 0, 0, 0, 1], 3)
+    folds = assign_folds(list("abcabcd"), Targets.of(zip("xxxxxxy")), 3)
     assert folds.tolist() == [0, 1, 2, 0, 1, 2, -1]
 
 
@@ -29,14 +30,13 @@ class OneBatch:
 
 def out_of_fold_accuracy(features, labels):
     batches = OneBatch(features / np.linalg.norm(features, axis=1, keepdims=True))
-    trainer = Trainer(batches, ("a", "b", "c"), folds_of(labels), Svm(), seed=0, c=10)
+    trainer = Trainer(batches, folds_of(labels), Svm(), seed=0, c=10)
     return out_of_fold([trainer], every=True)[0].accuracy
 
 
 def folds_of(labels, class_weights="equal"):
-    return Folds.of(
-        range(len(labels)), labels, np.ones(len(labels), bool), class_weights == "equal"
-    )
+    rows, targets = np.arange(len(labels)), Targets.numbered(labels)
+    return Folds.of(rows, targets, rows >= 0, class_weights == "equal")
 
 
 def test_validation_cannot_memorise():
@@ -48,7 +48,7 @@ def test_validation_cannot_memorise():
 
 
 def test_classes_weigh_alike_unless_told():
-    labels = np.array([0, 0, 0, 1])
+    labels = Targets.numbered(np.array([0, 0, 0, 1]))
     np.testing.assert_allclose(row_weights(labels, Svm()), [2 / 3, 2 / 3, 2 / 3, 2])
     np.testing.assert_allclose(row_weights(labels, Svm(class_weights="none")), 1)
     np.testing.assert_allclose(row_weights(labels, Svm(most_weight=2)), [1 / 3, 1 / 3, 1 / 3, 1])
@@ -69,7 +69,7 @@ def test_what_drew_the_labels_is_found(rows, gamma, temperature):
 def test_a_few_right_answers_do_not_make_it_certain():
     labels = np.array([0, 1, 0, 1])
     fitted = calibrate(scores := np.eye(2)[labels], labels, np.ones((4, 2)), np.ones(4))
-    assert probabilities(scores, fitted.temperature).max() < 0.85
+    assert Softmax(fitted.temperature).probabilities(scores).max() < 0.85
 
 
 def test_a_rare_class_asks_for_more_folds():

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.peers.svm_optimum import exact_optimum, objective
+from llc_dask.datasets.targets import Targets
 from llc_dask.svm.rounds import Ascent, Problem
 from llc_dask.svm.sketch import Basis, Sketch, ascend_sketch
 from llc_dask.svm.stream import balanced_weights
@@ -37,7 +38,7 @@ def train(rows, problem, sample):
 def test_rounds_reach_the_optimum_however_poor_the_sketch(c, sample):
     rows, labels = overlapping(0)
     weights = np.where(np.arange(ROWS) % 5, balanced_weights(labels), 0)
-    *model, _ = train(rows, Problem(labels, c * weights, True, 0), sample)
+    *model, _ = train(rows, Problem(Targets.numbered(labels), c * weights, True, 0), sample)
     options = {"c": c, "row_weights": weights[weights > 0]}
     used = rows[weights > 0], labels[weights > 0]
     least = objective(*used, *exact_optimum(*used, CLASSES, **options), **options)
@@ -46,7 +47,9 @@ def test_rounds_reach_the_optimum_however_poor_the_sketch(c, sample):
 
 def test_least_squares_reach_the_ridge_solution():
     rows, labels = overlapping(1)
-    weights, bias, _ = train(rows, Problem(labels, np.full(ROWS, 25.0), False, 0), 64)
+    weights, bias, _ = train(
+        rows, Problem(Targets.numbered(labels), np.full(ROWS, 25.0), False, 0), 64
+    )
     targets, centred = (
         np.where(labels[:, None] == range(CLASSES), 1.0, -1),
         rows - rows.mean(axis=0),
@@ -65,7 +68,7 @@ def test_least_squares_reach_the_ridge_solution():
 
 def test_the_sketch_saves_rounds():
     rows, labels = overlapping(2)
-    problem = Problem(labels, np.full(ROWS, 10.0), True, 0)
+    problem = Problem(Targets.numbered(labels), np.full(ROWS, 10.0), True, 0)
     assert train(rows, problem, 128)[2] < 0.7 * train(rows, problem, 1)[2]
 
 

@@ -6,6 +6,7 @@ from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.svm import LinearSVC
 
 from benchmarks.peers.svm_optimum import exact_optimum, objective
+from llc_dask.datasets.targets import Targets
 from llc_dask.kernels.machine.threads import map_on
 from llc_dask.svm import stream as svm
 from llc_dask.svm.batch import CentredBatch, add_rows
@@ -45,7 +46,8 @@ def train(features, labels, *, c=10.0, row_weights=None, batch=256, seed=0, hing
     rows = np.split(np.arange(len(labels)), range(batch, len(labels), batch))
     weights = balanced_weights(labels) if row_weights is None else row_weights
     svm = DualSVM(labels.max() + 1, c=c, seed=seed, hinge=hinge)
-    return svm.fit(lambda number: features[rows[number]], rows, labels, weights, **options)
+    targets = Targets.numbered(labels)
+    return svm.fit(lambda number: features[rows[number]], rows, targets, weights, **options)
 
 
 def excess(model, features, labels, *, c=10.0, row_weights=None):
