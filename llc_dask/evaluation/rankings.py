@@ -3,6 +3,9 @@
 None of them is a sum over images, so its variance is the jackknife's. The units are dealt into
 blocks, and the figure is worked out again without each block. As for an accuracy, that variance
 gives a number of independent answers, and Wilson's interval for so many gives the bounds.
+
+Average precision is too high on the whole where a label has few images. The jackknife estimates
+that bias too, and the bounds are widened to take in those of the figure without it.
 """
 
 from collections.abc import Callable
@@ -35,8 +38,14 @@ class Estimate(NamedTuple):
     def interval(self) -> Interval:
         mean, added = self.value, _MISSED_MISTAKE / self.units
         count = (mean * (1 - mean) + added) / (self.variance + added / self.units)
-        low, high = wilson(mean, count, min(self.units, len(self.values) - 1) - 1)
-        return max(min(low, mean), 0.0), min(max(high, mean), 1.0)
+        blocks = len(self.values) - 1
+        unbiased = np.clip(mean + (blocks - 1) * (mean - self.values[1:].mean()), 0, 1)
+        bounds = [
+            *wilson(mean, count, blocks - 1),
+            *wilson(float(unbiased), count, blocks - 1),
+            mean,
+        ]
+        return max(min(bounds), 0.0), min(max(bounds), 1.0)
 
 
 @dataclass(frozen=True)

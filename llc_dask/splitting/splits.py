@@ -17,6 +17,8 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import NamedTuple
 
+import numpy as np
+
 from ..datasets.files import HOW_TO_INSPECT, ImageFile, some_of
 from ..datasets.names import is_container
 from ..datasets.targets import Targets
@@ -63,7 +65,8 @@ def draw_split(
     _check_possible(images, protocol, has_sides)
     ranked = _ranked(images, protocol.seed, 0 if protocol.folds else index)
     if (targets := Targets.of_images(ranked)).is_multilabel:
-        ranked = [ranked[n] for n in targets.sizes[targets.labels].argsort(kind="stable")]
+        sizes = np.sort(np.append(targets.sizes, len(ranked))[targets.numbers], axis=1)
+        ranked = [ranked[n] for n in np.lexsort(sizes.T[1::-1])]  # by the rarest two
     tests_nothing = protocol.test_fraction == 0 or index == protocol.folds
     unscored: dict[str, str] = {}
     if tests_nothing:

@@ -18,10 +18,10 @@ _MOST_OF_A_CLASS = 512
 _HELD_OUT, _HELD_OUT_OF_EACH_CLASS = 600, 5  # and a few more, if the first leave out a rare class
 _LEAST_HELD_OUT = 3
 _PARTS = 10  # of the held-out rows; the Gaussians are fitted again without each
-_WEIGHTS = 4.0, 0.1  # of the two distances, beside the score
+_WEIGHTS = 2.0, 0.05  # of the two distances, beside the score
 _SHARE_OF_THE_MEAN = 0.5
 # Floors, for training images that are nearly all alike: of the second distance, and of the tail.
-_LEAST_TYPICAL, _LEAST_TAIL = 0.1, 0.6
+_LEAST_TYPICAL, _LEAST_TAIL = 0.1, 0.4
 
 
 class Sample(NamedTuple):

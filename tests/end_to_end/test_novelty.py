@@ -12,7 +12,15 @@ from llc_dask import LLCClassifier, UserError
 from llc_dask.formats.model_file import load_model
 from llc_dask.method.patch_errors import CELLS, error_map, strange_places
 from llc_dask.report.summary import summary
-from tests.support import SMALL_JOB, command, read_report, stripes, table, write_images
+from tests.support import (
+    SMALL_DEFAULT_JOB,
+    SMALL_JOB,
+    command,
+    read_report,
+    stripes,
+    table,
+    write_images,
+)
 
 OLD_MODEL = Path(__file__).parents[1] / "formats/released/default.npz"
 Y, X = np.indices((96, 96))
@@ -37,7 +45,7 @@ def saved(path, pixels):
 def classes(client, tmp_path_factory):
     folder = tmp_path_factory.mktemp("classes")
     images = write_images(folder / "images", ("ant", "novel"), each=30)
-    llc_dask.run(images, folder / "out", client=client, quiet=True, **SMALL_JOB)
+    llc_dask.run(images, folder / "out", client=client, quiet=True, **SMALL_DEFAULT_JOB)
     saved(folder / "new/checks.png", CHECKS[:48, :56])
     saved(folder / "new/known.png", stripes(1, 77))
     return folder
@@ -143,8 +151,10 @@ def test_a_patch_s_error_is_what_its_code_leaves_out(factory):
         axis=1
     )
     cells = ((patches.centres[: len(errors)] + 0.5) * CELLS / 96).astype(int)
-    near = np.exp(-np.square(cells - (20, 10)).sum(axis=1) / (2 * 0.8**2))
-    assert error_map(part(0), encoder)[10, 20] == pytest.approx(near @ errors / near.sum() / 1.1, rel=0.03)
+    inner = np.stack(np.indices((CELLS, CELLS))[::-1], axis=-1)[6:-6, 6:-6, None]
+    near = np.exp(-np.square(cells - inner).sum(axis=-1) / (2 * 0.8**2))
+    expected = near @ errors / (near.sum(axis=-1) + 0.1 * near.sum(axis=-1).max())
+    np.testing.assert_allclose(error_map(part(0), encoder)[6:-6, 6:-6], expected, rtol=0.05)
 
 
 def test_one_class_with_no_other_trains_and_has_no_score(factory, run):
