@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import compress
 from typing import Literal
 
@@ -38,7 +39,7 @@ _FLAG_COLUMNS: dict[str, tuple[Role, Role]] = {
 }
 _REGION_COLUMNS = (["x"], ["y"], ["width", "w"], ["height", "h"])
 _CORNER_COLUMNS = (CORNERS, ("x1", "y1", "x2", "y2"), ("bboxx1", "bboxy1", "bboxx2", "bboxy2"))
-_PIXELS = re.compile(r"[-+]?\d{1,9}([.,]\d*)?([eE][-+]?0?\d)?", re.ASCII)
+_NUMBER = re.compile(r"[-+]?\d{1,9}([.,]\d*)?([eE][-+]?0?\d)?", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _NO_FRACTIONS = "Give pixels, and not fractions."
 _NO_VALUE = {"", "na", "nan", "n/a", "#n/a", "<na>", "null", "none", "unknown", "-", "?"}
@@ -140,7 +141,7 @@ def _pixels(
     marks = {mark for mark in ".," if any(mark in cell for cell in plain)}
 
     def number(place: str, cell: str) -> float:
-        if (_MAYBE_THOUSANDS.fullmatch(cell) and cell[-4] not in marks) or not _PIXELS.fullmatch(
+        if (_MAYBE_THOUSANDS.fullmatch(cell) and cell[-4] not in marks) or not _NUMBER.fullmatch(
             cell
         ):
             raise UserError(
@@ -172,7 +173,7 @@ def _take_label_cells(
     table: str, columns: Columns, lines: list[int], notes: list[str], may_guess: bool
 ) -> tuple[LabelKind, Sequence[str]]:
     known = [heading for heading in _among(columns, LABEL_COLUMNS) if any(columns[heading])]
-    if known := known or _among(columns, ["label"]):
+    if known := known or _among(columns, ["label", "labels"]):
         first = known[0]
         rivals = [other for other in known if not _same_classes(columns[first], columns[other])]
         if rivals and column_key(first) not in ("label", "labels"):
@@ -188,16 +189,36 @@ def _take_label_cells(
     if may_guess and len(others) == 1 and len(set(columns[others[0]])) < len(lines):
         notes.append(f"The column {others[0]} of {table} is taken as the labels.")
         return "guessed", columns.pop(others[0])
-    flags = [h for h in others if {cell.lower() for cell in columns[h]} <= {*_YES, *_NO, ""}]
-    if len(flags) < 2 or not may_guess:
+    strays = {heading: _strays(columns[heading]) for heading in others if may_guess}
+    flags = [h for h in strays if 2 * len(strays[h]) < len([*filter(None, columns[h])])]
+    if len(flags) < 2:
         return "", [""] * len(lines)
+    for heading, row in ((heading, row) for heading in flags for row in strays[heading]):
+        raise UserError(
+            f"{table}, line {lines[row]}: {heading} must be 0 or 1, not {columns[heading][row]!r}. "
+            "Mend the cell, or remove the column if it is no label."
+        )
     rows = zip(*(columns.pop(heading) for heading in flags), strict=True)
     marked = [
-        list(compress(flags, (cell.lower() in _YES for cell in row))) if any(row) else None
+        list(compress(flags, (_mark(cell) == 1 for cell in row))) if any(row) else None
         for row in rows
     ]
     notes.append(f"The columns {some_of(flags)} of {table} are taken as the classes.")
     return "guessed", joined_cells(marked)
+
+
+def _strays(cells: Sequence[str]) -> list[int]:
+    """The rows that neither mark a label nor deny it. -1 denies it, unless 0 does."""
+    marks = {cell: _mark(cell) for cell in set(cells) - {""}}
+    known = (0, 1) if 0 in marks.values() else (-1, 1)
+    return [row for row, cell in enumerate(cells) if cell and marks[cell] not in known]
+
+
+@lru_cache(maxsize=256)
+def _mark(cell: str) -> float | None:
+    if _NUMBER.fullmatch(cell):
+        return float(cell.replace(",", "."))
+    return 1 if cell.lower() in (*_YES, "y", "x") else 0 if cell.lower() in (*_NO, "n") else None
 
 
 def _among(columns: Columns, keys: Sequence[str]) -> list[str]:

@@ -10,24 +10,22 @@ import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection
-from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 from ..errors import UserError
 from .accidents import check_for_masks
-from .boxes import voc_boxes, yolo_file
+from .box_tables import read_voc, without_boxes
+from .boxes import yolo_file
 from .columns import GROUP_COLUMNS
 from .files import HELD_OUT, SIDES, Contents, ImageFile, some_of
 from .layout import label_by_folder
 from .lookup import MISSING, PathIndex, role_of_image
-from .multilabel import NO_LABELS
-from .names import SHARDS, UNREAD_FORMATS, Role, role_of_path
-from .records import NotATable, TableFault, records_of
-from .tables import Row, Table, find_rows, labelled_rows, read_table, table_of
+from .names import SHARDS, UNREAD_FORMATS, Role, role_of_table
+from .records import NotATable, TableFault
+from .tables import Row, Table, Tables, find_rows, labelled_rows, read_table
 
 _MOST_TABLES_IN_A_FOLDER = 40  # more are notes on single images
 _SAYS_LABELS = re.compile(r"label|anno|classes|ground.?truth", re.IGNORECASE)
-Tables = dict[str, tuple[Table, list[ImageFile]]]  # by name, each with its rows' files
 
 
 def label(
@@ -40,19 +38,19 @@ def label(
         by_folder, refusal = Contents(), [str(error)]
     classes = {image.label for image in by_folder.images}
     is_plain = len(classes) > 1 or not classes.isdisjoint(known_classes)
-    contents, tables = _read_voc(contents, is_needed=prefer_boxes or not is_plain)
+    contents, tables = read_voc(contents, is_needed=prefer_boxes or not is_plain)
     others, unread = _read_tables(contents, is_plain)
     tables |= others
     boxes = [name for name, (table, _) in tables.items() if table.has_boxes]
     if is_plain and not prefer_boxes:
-        tables |= _without_boxes({name: tables[name] for name in boxes}, by_folder)
+        tables |= without_boxes({name: tables[name] for name in boxes}, by_folder)
     labelling = {name: read for name, read in tables.items() if read[0].labels}
     if is_plain and not (prefer_boxes and boxes) and not _tables_say_more(labelling, by_folder):
         labelling = {}
 
     is_open = not (is_plain or labelling)
     for name, fault in unread.items():
-        is_a_side = labelling and _role(name) and not any(kind in name for kind in SHARDS)
+        is_a_side = labelling and role_of_table(name) and not any(kind in name for kind in SHARDS)
         if is_open or is_a_side or _SAYS_LABELS.search(posixpath.basename(name)):
             raise UserError(" ".join([fault, *refusal * is_open]))
     if refusal and not labelling:
@@ -84,7 +82,7 @@ def add_groups(listed: Contents, among: Contents) -> None:
             continue
         if rows := [row._replace(region=None) for row in table.rows if row.group]:
             table, folder = table._replace(rows=rows), name[: name.rfind("/") + 1]
-            files = find_rows(table, PathIndex(among.images), _role(name), folder, location)
+            files = find_rows(table, PathIndex(among.images), role_of_table(name), folder, location)
             if any(file.problem != MISSING for file in files):
                 _add_split(listed, table, files)
 
@@ -97,48 +95,6 @@ def _table_names(contents: Contents) -> list[str]:
     return sorted(name for name in names if _stem(name) not in stems)
 
 
-def _read_voc(contents: Contents, *, is_needed: bool) -> tuple[Contents, Tables]:
-    """The other files, and Pascal VOC's as a table for each folder of them."""
-    tables = Tables()
-    with nullcontext() if is_needed else suppress(UserError):
-        by_name, used = voc_boxes(contents)
-        index = PathIndex(contents.images if by_name else ())
-        for name, boxes in by_name.items():
-            records = records_of(dict(enumerate(boxes, start=1)))
-            table = table_of(name, records, labelled=True, may_guess=False)
-            folder, base = name[: name.rfind("/") + 1], contents.images[0].base
-            if not table.has_boxes:  # none of its images has an object
-                rows = [row._replace(label=NO_LABELS) for row in table.rows]
-                table = table._replace(rows=rows, has_boxes=True)
-            tables[name] = table, find_rows(table, index, _role(name), folder, base)
-        left = {name: location for name, location in contents.tables.items() if name not in used}
-        others = [name for name in contents.others if name not in used]
-        return replace(contents, tables=left, others=others), tables
-    return contents, Tables()
-
-
-def _without_boxes(tables: Tables, by_folder: Contents) -> Tables:
-    """Beside class folders, only their groups and sides count, unless the two disagree."""
-    folders = {image.location: image.label for image in by_folder.images}
-    named = {
-        file.location: f"{name} has a box of {row.label} in {file.path}"
-        for name, (table, files) in tables.items()
-        for row, file in zip(table.rows, files, strict=True)
-        if row.region and row.label and file.location in folders
-    }
-    labels = {row.label.casefold() for table, _ in tables.values() for row in table.rows}
-    if 2 * len(named) > len(folders) and labels.isdisjoint(map(str.casefold, folders.values())):
-        place, reading = next(iter(named.items()))
-        raise UserError(
-            f"Two readings disagree: {reading}, and its folder is {folders[place]}. To learn the "
-            "boxes, add --boxes regions. To learn the folders, move the boxes' files away."
-        )
-    return {
-        name: (table._replace(rows=[r._replace(region=None) for r in table.rows], labels=""), files)
-        for name, (table, files) in tables.items()
-    }
-
-
 def _read_tables(contents: Contents, is_plain: bool) -> tuple[Tables, dict[str, str]]:
     """The tables that name these images, and why other files that may hold labels are unread."""
     names, tables, unread = _table_names(contents), Tables(), {}
@@ -146,11 +102,13 @@ def _read_tables(contents: Contents, is_plain: bool) -> tuple[Tables, dict[str, 
     for name in (name for name in names if "submission" not in name.lower()):  # Kaggle's is made up
         try:
             table = read_table(location := contents.tables[name], name, may_guess=not is_plain)
-            files = find_rows(table, index, _role(name), name[: name.rfind("/") + 1], location)
+            files = find_rows(
+                table, index, role_of_table(name), name[: name.rfind("/") + 1], location
+            )
             if (
                 table.labels
                 and not any(r.label for r in table.rows)
-                and _role(name) not in HELD_OUT
+                and role_of_table(name) not in HELD_OUT
             ):
                 raise table.fault("no row has a label.")
             if any(file.problem != MISSING for file in files):
@@ -195,7 +153,7 @@ def _tables_say_more(tables: Tables, by_folder: Contents) -> bool:
                 if is_rival and not row.region:
                     raise _disagreement(f"{name} labels {row.path} as {row.label}", folder)
     # Lists of other people's splits, as a benchmark ships several, are for the user to choose from.
-    roles = Counter(map(_role, tables))
+    roles = Counter(map(role_of_table, tables))
     splits = roles["train"] == 1 and len(roles) > 1 and not any(i.side for i in by_folder.images)
     return 2 * len(covered) > len(folders) and (differ or splits)
 
@@ -203,10 +161,10 @@ def _tables_say_more(tables: Tables, by_folder: Contents) -> bool:
 def _by_tables(contents: Contents, tables: Tables) -> tuple[Contents, list[str]]:
     """The images as the tables label them, and the names of the tables that were used."""
     by_role: dict[Role | None, list[str]] = defaultdict(list)
-    sure = {_role(name) for name, (table, _) in tables.items() if table.labels != "guessed"}
+    sure = {role_of_table(name) for name, (table, _) in tables.items() if table.labels != "guessed"}
     for name, (table, _) in tables.items():
-        if table.labels != "guessed" or _role(name) not in sure:
-            by_role[_role(name)].append(name)
+        if table.labels != "guessed" or role_of_table(name) not in sure:
+            by_role[role_of_table(name)].append(name)
     if not (used := by_role["train"] or by_role[None]):
         raise UserError(f"No table labels training images, beside {some_of(tables)}.")
     notes = list(contents.notes)
@@ -281,11 +239,6 @@ def _disagreement(reading: str, other: str) -> UserError:
         f"Two readings disagree: {reading}, and its folder or another table as {other}. "
         "Give the table as IMAGES, or move it away."
     )
-
-
-def _role(table: str) -> Role | None:
-    """The side that a table's name, or its own folder's, speaks of."""
-    return role_of_path("/".join(_stem(table).split("/")[-2:]))
 
 
 def _stem(path: str) -> str:

@@ -96,6 +96,11 @@ def role_of_path(path: str) -> Role | None:
     return next((side.role for side in sides if side), None)
 
 
+def role_of_table(path: str) -> Role | None:
+    """The side that a table's name, or its own folder's, speaks of."""
+    return role_of_path("/".join(path.rpartition(".")[0].split("/")[-2:]))
+
+
 def is_container(name: str) -> bool:
     """Whether a name, such as `JPEGImages`, says no more than that images are inside."""
     found = set(words(name))

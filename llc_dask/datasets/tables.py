@@ -65,6 +65,9 @@ class Table(NamedTuple):
         return TableFault(f"{self.name}, {where_and_what}", ["label"] * is_explicit)
 
 
+Tables = dict[str, tuple[Table, list[ImageFile]]]  # by name, each with its rows' files
+
+
 def table_contents(
     location: Location,
     *,

@@ -62,6 +62,20 @@ def test_no_marks_say_none_and_an_empty_cell_says_nothing(read):
     assert labels_in(read(PATHS, cells("[1, 7]", "[]", "", "[7]"))) == [("1", "7"), (), ("7",)]
 
 
+@pytest.mark.parametrize(
+    ("yes", "no"), [("TRUE", "FALSE"), ("x", ""), ("Y", "N"), ("1", "-1"), ("1.0e+00", "0.00")]
+)
+def test_other_marks(read, yes, no):
+    found = read(PATHS, {"t.csv": f"path,a,b,age\n0.jpg,{yes},{yes},1\n1.jpg,{no},{yes},7"})
+    assert labels_in(found) == [("a", "b"), ("b",)]
+
+
+@pytest.mark.parametrize("stray", ["-1", "#REF!", "NaN"])
+def test_a_stray_cell_does_not_drop_its_label(read, stray):
+    with pytest.raises(UserError, match=f"line 4: c must be 0 or 1, not '{stray}'"):
+        read(PATHS, {"t.csv": f"path,a,b,c\n0.jpg,1,1,0\n1.jpg,0,0,1\n2.jpg,0,1,{stray}"})
+
+
 def test_a_list_of_marks_numbers_its_labels(read):
     found = read(PATHS, cells("[0, 1, 1]", "[1, 0, 0]", "[0, 0, 0]"))
     assert labels_in(found) == [("1", "2"), ("0",), ()]
