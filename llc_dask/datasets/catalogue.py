@@ -15,6 +15,7 @@ from . import named
 from .accidents import settle_classes
 from .boxes import BoxUse, use_boxes
 from .files import (
+    BAR,
     HOW_TO_INSPECT,
     NO_PERMISSION,
     SIDES,
@@ -28,7 +29,7 @@ from .files import (
     with_a_test_side,
 )
 from .layout import label_by_folder
-from .multilabel import settle_labels
+from .multilabel import NO_LABELS, settle_labels
 from .sources import WHAT_TO_GIVE, Reader, require_images
 
 
@@ -113,7 +114,8 @@ def catalogue(
     reader = Reader(scratch, exclude, delegate, prefer_boxes=bool(boxes))
     try:
         use_boxes(contents := reader.job_images(source, train_source, test_source), boxes)
-        settle_labels(contents, label_separator)
+        is_bare = boxes == "labels" and any(image.label == NO_LABELS for image in contents.images)
+        settle_labels(contents, label_separator or (BAR if is_bare else None))
         settle_classes(contents)
     except UserError as error:
         raise UserError(f"{error} {HOW_TO_INSPECT}") from None

@@ -10,7 +10,7 @@ from ..decoding.regions import Region
 from ..errors import UserError
 from .boxes import CORNERS
 from .files import has_image_suffix, some_of
-from .multilabel import joined_cells, without_lists
+from .multilabel import merged, without_lists
 from .names import Role, side_name
 
 Columns = dict[str, Sequence[str]]  # the cells under each heading
@@ -200,11 +200,11 @@ def _take_label_cells(
         )
     rows = zip(*(columns.pop(heading) for heading in flags), strict=True)
     marked = [
-        list(compress(flags, (_mark(cell) == 1 for cell in row))) if any(row) else None
+        merged(compress(flags, (_mark(cell) == 1 for cell in row))) if any(row) else ""
         for row in rows
     ]
     notes.append(f"The columns {some_of(flags)} of {table} are taken as the classes.")
-    return "guessed", joined_cells(marked)
+    return "guessed", marked
 
 
 def _strays(cells: Sequence[str]) -> list[int]:

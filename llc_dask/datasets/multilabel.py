@@ -8,9 +8,9 @@ from dataclasses import replace
 from itertools import compress
 
 from ..errors import UserError
-from .files import BAR, Contents
+from .files import BAR, Contents, some_of
 
-NO_LABELS = BAR  # an image that is known to have none; an empty cell only says nothing
+NO_LABELS = "[]"  # an image that is marked with none; an empty cell says nothing
 _SEPARATORS = {"none": "", "space": " "}
 _LIST = re.compile(r"""(?:\{"choices": *)?\[(.*)\]\}?""")  # the braces are Label Studio's
 _QUOTED = re.compile(r""" "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' """, re.VERBOSE)
@@ -20,22 +20,17 @@ def merged(labels: Iterable[str]) -> str:
     """All that some rows say of one image.
 
     >>> merged(["sky|sea", "sky"]), merged([NO_LABELS, "sky"]), merged([NO_LABELS])
-    ('sea|sky', 'sky', '|')
+    ('sea|sky', 'sky', '[]')
     """
-    return BAR.join(sorted({name for one in labels for name in _parts(one, BAR)})) or NO_LABELS
-
-
-def joined_cells(rows: Sequence[Sequence[str] | None]) -> list[str]:
-    """From each row's labels. Where no row has two, one with none was just left unlabelled."""
-    none = NO_LABELS * any(names and names[1:] for names in rows)
-    return ["" if names is None else BAR.join(names) or none for names in rows]
+    names = {name for one in labels for name in _parts(one, BAR)} - {NO_LABELS}
+    return BAR.join(sorted(names)) or NO_LABELS
 
 
 def without_lists(table: str, cells: Sequence[str], lines: Sequence[int]) -> Sequence[str]:
     """Read the cells that are lists, as JSON, Python or NumPy prints them.
 
     >>> without_lists("", ['["a", "b"]', "['b' 'c']", "[1, 2]", "[]", "[sic]", "d"], range(6))
-    ['a|b', 'b|c', '1|2', '|', '[sic]', 'd']
+    ['a|b', 'b|c', '1|2', '[]', '[sic]', 'd']
     """
     distinct = {cell: _LIST.fullmatch(cell) for cell in dict.fromkeys(cells) if cell}
     lists: dict[str, list[str]] = {}
@@ -55,8 +50,7 @@ def without_lists(table: str, cells: Sequence[str], lines: Sequence[int]) -> Seq
     if is_uniform and values <= {"0", "1", "0.0", "1.0", "0.", "1."}:  # a mark for each label
         places = list(map(str, range(min(lengths))))
         lists = {cell: [*compress(places, map(float, its))] for cell, its in lists.items()}
-    rows = [lists[cell] if cell in lists else _parts(cell, BAR) for cell in distinct]
-    joined = dict(zip(distinct, joined_cells(rows), strict=True))
+    joined = {cell: merged(names) for cell, names in lists.items()}
     return [joined.get(cell, cell) for cell in cells]
 
 
@@ -68,12 +62,23 @@ def settle_labels(contents: Contents, given_separator: str | None) -> None:
     else:
         separator = _SEPARATORS.get(given_separator, given_separator)
     if not separator:
-        contents.images = [image for image in contents.images if image.label != NO_LABELS]
+        _drop_unmarked(contents)
         return
-    labels = {cell: merged(_parts(cell, separator)).strip(BAR) for cell in cells}
+    labels = {cell: merged(_parts(cell, separator)) for cell in cells}
+    labels = {cell: "" if label == NO_LABELS else label for cell, label in labels.items()}
     contents.images = [
         replace(image, label=labels[image.label], is_multilabel=True) for image in contents.images
     ]
+
+
+def _drop_unmarked(contents: Contents) -> None:
+    """Where an image has one class, one with none was just not labelled."""
+    if contents.labels_from and (
+        paths := [i.path for i in contents.images if i.label == NO_LABELS]
+    ):
+        contents.images = [image for image in contents.images if image.label != NO_LABELS]
+        contents.notes.append(f"Left out images with no label ({len(paths)}): {some_of(paths)}.")
+        contents.ignored += len(paths)
 
 
 def separator_in(cells: Mapping[str, str]) -> str:
@@ -86,7 +91,7 @@ def separator_in(cells: Mapping[str, str]) -> str:
     >>> separator_in(dict.fromkeys(["Paris, France", "Lyon, France"]))
     ''
     """
-    if any(BAR in cell for cell in cells):
+    if any(BAR in cell for cell in cells) or (NO_LABELS in cells and len(cells) == 2):
         return BAR
     for separator in ";, ":
         parts = [set(_parts(cell, separator)) for cell in cells]

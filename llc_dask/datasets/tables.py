@@ -23,7 +23,7 @@ from .columns import (
     take_regions,
     take_roles,
 )
-from .files import BAR, Contents, ImageFile, Side, has_image_suffix, image_file, some_of
+from .files import Contents, ImageFile, Side, has_image_suffix, image_file, some_of
 from .folders import folder_contents
 from .lookup import MISSING, PathIndex, at_paths
 from .multilabel import NO_LABELS, merged
@@ -92,7 +92,8 @@ def table_contents(
     if not labelled:
         parts: dict[str, ImageFile] = {}
         for row, image in zip(table.rows, images, strict=True):
-            part = image.placed(image.path, row.label.strip(BAR)).part(row.region)
+            label = "" if row.label == NO_LABELS else row.label
+            part = image.placed(image.path, label).part(row.region)
             if (first := parts.setdefault(part.path, part)).label != part.label:
                 parts[part.path] = replace(first, label=merged([first.label, part.label]))
         return Contents([*parts.values()])
@@ -158,6 +159,8 @@ def _table(name: str, records: Records, labelled: bool, may_guess: bool) -> Tabl
         rows = [
             row._replace(label=NO_LABELS, region=None) if _is_bare(row) else row for row in rows
         ]
+    elif bare := [str(row.line) for row in rows if row.label == NO_LABELS]:
+        notes.append(f"Rows of {name} with no label ({len(bare)}): line {some_of(bare)}.")
     unused = [heading for heading, column in columns.items() if heading and any(column)]
     return Table(name, rows, unused, notes, kind, bool(boxes), has_unread_boxes(columns))
 

@@ -76,6 +76,18 @@ def test_a_stray_cell_does_not_drop_its_label(read, stray):
         read(PATHS, {"t.csv": f"path,a,b,c\n0.jpg,1,1,0\n1.jpg,0,0,1\n2.jpg,0,1,{stray}"})
 
 
+def test_whether_no_mark_means_none_is_the_same_for_all_tables(read, tmp_path):
+    test = {"test.csv": "path,a,b\n3.jpg,0,0\n4.jpg,1,0"}
+    found = read(PATHS, {"train.csv": "path,a,b\n0.jpg,1,1\n1.jpg,0,1"} | test)
+    assert labels_in(found)[2:] == [(), ("a",)]
+    found = read(PATHS, {"train.csv": "path,a,b\n0.jpg,1,0\n1.jpg,0,1"})
+    assert len(found.images) == 3 and "Left out images with no label (1): all/3.jpg." in found.notes
+
+
+def test_one_label_and_its_absence_are_not_one_class(read):
+    assert labels_in(read(PATHS, cells("['crack']", "[]"))) == [("crack",), ()]
+
+
 def test_a_list_of_marks_numbers_its_labels(read):
     found = read(PATHS, cells("[0, 1, 1]", "[1, 0, 0]", "[0, 0, 0]"))
     assert labels_in(found) == [("1", "2"), ("0",), ()]
