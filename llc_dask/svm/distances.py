@@ -19,7 +19,7 @@ class Hull:
     """
 
     def __init__(self, examples: np.ndarray) -> None:
-        self._examples = _unit(examples.astype(np.float32))
+        self._examples = _unit(examples)
         gram = self._kernel(self._examples) + _RIDGE * np.eye(len(examples))
         self._inverse = np.linalg.inv(gram)
 
@@ -35,7 +35,7 @@ class Hull:
         return np.where(counts, squares * _for_few(counts), 1)
 
     def _kernel(self, vectors: np.ndarray) -> np.ndarray:
-        return (vectors @ self._examples.T).astype(np.float64) + _CONSTANT
+        return vectors @ self._examples.T + _CONSTANT
 
 
 class Gaussians(NamedTuple):
@@ -58,7 +58,7 @@ class Gaussians(NamedTuple):
 
     def distances(self, points: np.ndarray, classes: np.ndarray) -> np.ndarray:
         """Mahalanobis's (m, channels), squared and by dimension, of `points` from their classes."""
-        whitened = (points - self.centres[classes]).swapaxes(0, 1) @ self.axes
+        whitened = (points.astype(np.float64) - self.centres[classes]).swapaxes(0, 1) @ self.axes
         return np.square(whitened).mean(axis=2).T * _for_few(self.sizes[classes])[:, None]
 
 
@@ -68,4 +68,5 @@ def _for_few(counts: np.ndarray) -> np.ndarray:
 
 
 def _unit(rows: np.ndarray) -> np.ndarray:
+    rows = rows.astype(np.float64)
     return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12)

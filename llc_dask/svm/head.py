@@ -13,6 +13,8 @@ from .calibration import Softmax
 from .novelty import Looks, Novelty, trust_in
 from .sigmoids import Sigmoids
 
+_COLUMNS = 1024  # that are widened at once
+
 Link = Softmax | Sigmoids  # from scores to probabilities, for one class to an image or several
 
 
@@ -75,7 +77,12 @@ class Head:
 
         The highest wins. With several labels, each that is above 0 is given.
         """
-        return features @ self.weights.T + self.bias
+        # In float32 an image's last digits would depend on the others in its batch.
+        scores = np.tile(self.bias.astype(np.float64), (len(features), 1))
+        for start in range(0, features.shape[1], _COLUMNS):
+            rows, weights = (one[:, start : start + _COLUMNS] for one in (features, self.weights))
+            scores += rows.astype(np.float64) @ weights.astype(np.float64).T
+        return scores.astype(np.float32)
 
     def assess(self, looks: Looks) -> np.ndarray:
         """The scores, and last the novelty: (n, classes + 1)."""
