@@ -193,7 +193,7 @@ def _take_label_cells(
     flags = [h for h in strays if 2 * len(strays[h]) < len([*filter(None, columns[h])])]
     if len(flags) < 2:
         return "", [""] * len(lines)
-    for heading, row in ((heading, row) for heading in flags for row in strays[heading]):
+    for heading, row in ((one, row) for one in flags for row in strays[one]):
         raise UserError(
             f"{table}, line {lines[row]}: {heading} must be 0 or 1, not {columns[heading][row]!r}. "
             "Mend the cell, or remove the column if it is no label."
