@@ -8,7 +8,7 @@ from .version import __version__
 if TYPE_CHECKING:
     from . import stages
     from .commands.run import run
-    from .errors import JobError, UserError
+    from .errors import JobError, Rejected, UserError
     from .estimators.classifier import LLCClassifier
     from .estimators.coder import LLCCoder
     from .estimators.encoder import LLCEncoder
@@ -26,6 +26,7 @@ _MODULES = {
     "LLCCoder": "estimators.coder",
     "LLCEncoder": "estimators.encoder",
     "Patches": "method.descriptors.patches",
+    "Rejected": "errors",
     "StreamingSVC": "estimators.svm",
     "UserError": "errors",
     "run": "commands.run",

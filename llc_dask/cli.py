@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .errors import JobError, UserError
+from .errors import JobError, Rejected, UserError
 from .progress import Progress, in_units, printable
 from .version import __version__
 
 if TYPE_CHECKING:
     from .decoding.regions import Tiling
+    from .job import Job
 
 _CLUSTER_OPTIONS = [
     click.option("--workers", type=click.IntRange(1), metavar="N", help="Start N local workers."),
@@ -54,19 +55,22 @@ _SPLIT_OPTIONS = [
     click.option("--splits", type=int, metavar="N", help="Random splits. [run: 1, compare: 3]"),
     click.option("--folds", type=int, metavar="K", help="Test every image once, and train on all."),
 ]
-_JOB_OPTIONS = [
+_JOB_FILE = click.option(
+    "--job", metavar="FILE", help="Take the options from a TOML file; flags win."
+)
+_MIN_ACCURACY = click.option(
+    "--min-accuracy",
+    type=float,
+    metavar="A",
+    help="Below this, from 0 to 1, keep the earlier results and exit with 3.",
+)
+_DATA_OPTIONS = [
     click.argument("images", required=False),
     click.option("--out", metavar="OUT", help="The folder or URL for the results."),
-    click.option("--job", metavar="FILE", help="Take the options from a TOML file; flags win."),
+    _JOB_FILE,
     *_LABEL_OPTIONS,
     click.option("--group", metavar="REGEX", help="Paths with the same match stay on one side."),
     click.option("--ignore-copies", is_flag=True, help="Do not look for copies and variants."),
-    click.option("--seed", type=int, metavar="S", help="Decides splits and starts. [0]"),
-    click.option(
-        "--preset", metavar="NAME", help="default, fast, accurate, resnet, dino, llc or cvpr2010."
-    ),
-    click.option("--set", multiple=True, metavar="SECTION.KEY=VALUE", help="Change a setting."),
-    click.option("--codebook", metavar="FILE", help="Use the words of a .mat, .npy or model."),
     click.option("--cache", metavar="LOCATION", help="Where stages are kept. [OUT/cache]"),
     click.option(
         "--allow-lost-images",
@@ -74,6 +78,15 @@ _JOB_OPTIONS = [
         help="Go on when a class, or over a tenth of the images, cannot be read.",
     ),
     *_CLUSTER_OPTIONS,
+]
+_JOB_OPTIONS = [
+    *_DATA_OPTIONS,
+    click.option("--seed", type=int, metavar="S", help="Decides splits and starts. [0]"),
+    click.option(
+        "--preset", metavar="NAME", help="default, fast, accurate, resnet, dino, llc or cvpr2010."
+    ),
+    click.option("--set", multiple=True, metavar="SECTION.KEY=VALUE", help="Change a setting."),
+    click.option("--codebook", metavar="FILE", help="Use the words of a .mat, .npy or model."),
 ]
 
 
@@ -95,19 +108,30 @@ def program() -> None:
 @program.command()
 @_with(_JOB_OPTIONS)
 @_with(_SPLIT_OPTIONS)
+@_MIN_ACCURACY
 def run(**flags: Any) -> None:
     """Train a classifier, and score it.
 
     IMAGES is a folder of class folders, an archive of one, a CSV table of paths and labels, an
     s3:// URL, or a name: digits, caltech101, caltech256. Running again resumes.
     """
-    from .commands.run import run_job
     from .job import Job
 
-    outcome = run_job(Job.of(_job_options(flags)), Progress())
-    from .report.summary import summary
+    _run(Job.of(_job_options(flags)))
 
-    click.echo(printable(summary(outcome)))
+
+@program.command()
+@click.argument("model", required=False)
+@_with(_DATA_OPTIONS)
+@_MIN_ACCURACY
+def evaluate(**flags: Any) -> None:
+    """Score a saved model on labelled images, with the report of run.
+
+    IMAGES is as for run. If it has a test side, only that is scored.
+    """
+    from .job import Evaluation
+
+    _run(Evaluation.of(_job_options(flags)))
 
 
 @program.command()
@@ -162,16 +186,18 @@ def inspect(images: str | None, **options: str | None) -> None:
 
 
 @program.command()
-@click.argument("model")
-@click.argument("images", nargs=-1, required=True)
-@click.option("--top", type=click.IntRange(1), default=1, metavar="K", help="K rows an image.")
-@click.option("--out", metavar="FILE", help="Write the CSV here, as a job that resumes.")
+@click.argument("model", required=False)
+@click.argument("images", nargs=-1)
+@click.option("--top", type=click.IntRange(1), metavar="K", help="K rows an image.")
 @click.option(
-    "--min-probability",
-    type=click.FloatRange(0, 1),
-    default=0,
-    metavar="P",
-    help="Give no class below this.",
+    "--out", metavar="FILE", help="Write a .csv, .parquet or .jsonl, as a job that resumes."
+)
+@click.option(
+    "--update", is_flag=True, help="Score only what is new or changed since --out was written."
+)
+@_JOB_FILE
+@click.option(
+    "--min-probability", type=click.FloatRange(0, 1), metavar="P", help="Give no class below this."
 )
 @click.option(
     "--max-novelty",
@@ -182,20 +208,25 @@ def inspect(images: str | None, **options: str | None) -> None:
 @click.option("--sort-into", metavar="FOLDER", help="Copy the images into class folders here.")
 @_with(_TILE_OPTIONS)
 @_with(_CLUSTER_OPTIONS)
-def predict(model: str, images: tuple[str, ...], out: str | None, **options: Any) -> None:
+def predict(images: tuple[str, ...], **flags: Any) -> None:
     """Print each image's class as CSV.
 
-    IMAGES are files, folders, archives, tables or URLs. The exit status is 1 if one could not
-    be read.
+    IMAGES are files, folders, archives, shards, tables or URLs. With -, each path on standard
+    input is answered at once. The exit status is 1 if one could not be read.
     """
     from .commands.predict import predict
     from .formats.model_file import load_model
+    from .job import Prediction
 
+    job = Prediction.of(_job_options(flags | {"images": list(images) or None}))
+    options = job.model_dump(exclude={"model", "images", "out", "tile", "stride"})
+    options["tiling"] = _tiling(job.tile, job.stride)
     # A bar between the rows would garble both.
-    progress = Progress(bars=bool(out) or not sys.stdout.isatty())
+    progress = Progress(bars=bool(job.out) or not sys.stdout.isatty())
     show = partial(click.echo, nl=False)
-    options["tiling"] = _tiling(options.pop("tile"), options.pop("stride"))
-    sys.exit(int(not predict(load_model(model), images, out, show, progress, **options)))
+    sys.exit(
+        int(not predict(load_model(job.model), job.images, job.out, show, progress, **options))
+    )
 
 
 @program.command()
@@ -302,7 +333,8 @@ def fetch(name: str, destination: str) -> None:
 
 @program.command()
 @click.argument("out")
-def clean(out: str) -> None:
+@click.option("--unused", is_flag=True, help="Drop only what the last run did not use.")
+def clean(out: str, unused: bool) -> None:
     """Drop a run's cached stages, and keep its results.
 
     OUT is a run's --out, or its --cache if it had one.
@@ -310,7 +342,22 @@ def clean(out: str) -> None:
     from .storage import caches
     from .storage.location import Location
 
-    Progress().say(f"Freed {in_units(caches.clean(Location.of(out)))}.")
+    Progress().say(f"Freed {in_units(caches.clean(Location.of(out), unused=unused))}.")
+
+
+def _run(job: "Job") -> None:
+    from .commands.run import run_job
+
+    try:
+        outcome, rejection = run_job(job, Progress()), None
+    except Rejected as error:
+        outcome, rejection = error.result, error
+    from .report.summary import summary
+
+    click.echo(printable(summary(outcome)))
+    if rejection:
+        Progress().fail(str(rejection))
+        sys.exit(3)
 
 
 def _tiling(tile: int | None, stride: int | None) -> "Tiling | None":
@@ -327,7 +374,7 @@ def _job_options(flags: dict[str, Any]) -> dict[str, Any]:
     from .job import merge_options
     from .options import split_assignment
 
-    flags["set"] = dict(map(split_assignment, flags["set"]))
+    flags["set"] = dict(map(split_assignment, flags.get("set", ())))
     flags = {name: None if value is False else value for name, value in flags.items()}  # not given
     return merge_options(flags.pop("job"), flags)
 

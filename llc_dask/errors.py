@@ -1,5 +1,7 @@
 """Failures that are told in a sentence, with no traceback."""
 
+from typing import Any
+
 
 class UserError(ValueError):
     """A mistake in the input or the settings. The command exits with 2."""
@@ -11,6 +13,14 @@ class JobError(RuntimeError):
 
 class StorageError(JobError):
     """Storage failed, and went on failing when tried again."""
+
+
+class Rejected(RuntimeError):
+    """The `result` is under --min-accuracy. The command exits with 3."""
+
+    def __init__(self, message: str, result: Any = None) -> None:
+        super().__init__(message)
+        self.result = result
 
 
 def first_line(error: Exception) -> str:

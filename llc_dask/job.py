@@ -14,6 +14,7 @@ from .options import Section, as_typed, flatten, suggestion
 from .storage.location import Location
 
 if TYPE_CHECKING:
+    from .method.model import Model
     from .method.settings import Settings
     from .splitting.splits import Protocol
 
@@ -22,6 +23,8 @@ PathOrUrl = Annotated[
     BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value),
 ]
 VARIABLE_OPTIONS = {"train_per_class", "preset"}  # that `compare` can vary like settings
+_OF_TRAINING = {"train", "test", "train_per_class", "test_per_class", "test_fraction", "splits"}
+_OF_TRAINING |= {"folds", "preset", "codebook", "set"}
 # A flag replaces the job file's rivals of it too, or the two could not be combined.
 _RIVALS = {
     "train_per_class": ["test_fraction", "folds"],
@@ -35,7 +38,28 @@ _RIVALS = {
 }
 
 
-class Job(Section):
+class Options(Section):
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> Self:
+        """Check the options, naming the first that is wrong."""
+        for name in options.keys() - cls.model_fields.keys():
+            raise UserError(f"There is no option {name}.{suggestion(name, cls.model_fields)}")
+        if options.get("train") and "images" not in options:
+            options = {**options, "images": options["train"]}
+        try:
+            return cls.model_validate(options)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            reason = problem["msg"].removeprefix("Value error, ")
+            if not problem["loc"]:
+                raise UserError(f"{reason}.") from None
+            flag = _flag(str(problem["loc"][0]))
+            if problem["type"] == "missing":
+                raise UserError(f"{flag} is missing. Give it here or in a job file.") from None
+            raise UserError(f"{flag} cannot be {problem['input']!r}: {reason.lower()}.") from None
+
+
+class Job(Options):
     images: PathOrUrl
     out: PathOrUrl
     train: PathOrUrl | None = None
@@ -56,6 +80,7 @@ class Job(Section):
     workers: int | None = Field(None, ge=1)
     scheduler: PathOrUrl | None = None
     allow_lost_images: bool = False
+    min_accuracy: float | None = Field(None, ge=0, le=1)
     set: dict[str, Any] = Field(default_factory=dict)
 
     @model_validator(mode="after")
@@ -68,30 +93,13 @@ class Job(Section):
             for rival in rivals:
                 if name in given and rival in given:
                     raise ValueError(f"{_flag(name)} and {_flag(rival)} cannot be combined")
+        if self.min_accuracy is not None and self.test_fraction == 0:
+            raise ValueError("--min-accuracy needs test images, so --test-fraction cannot be 0")
         try:
             re.compile(self.group or "")
         except re.error as error:
             raise ValueError(f"--group is not a regular expression: {error}") from None
         return self
-
-    @classmethod
-    def of(cls, options: Mapping[str, Any]) -> Self:
-        """Check the options, naming the first that is wrong."""
-        for name in options.keys() - cls.model_fields.keys():
-            raise UserError(f"There is no option {name}.{suggestion(name, cls.model_fields)}")
-        if options.get("train") and "images" not in options:
-            options = {**options, "images": options["train"]}
-        try:
-            return cls.model_validate(options)
-        except ValidationError as error:
-            problem = error.errors()[0]
-            reason = problem["msg"].removeprefix("Value error, ")
-            if not problem["loc"]:
-                raise UserError(f"{reason}.") from None
-            flag = _flag(str(problem["loc"][0]))
-            if problem["type"] == "missing":
-                raise UserError(f"{flag} is missing. Give it here or in a job file.") from None
-            raise UserError(f"{flag} cannot be {problem['input']!r}: {reason.lower()}.") from None
 
     @cached_property
     def settings(self) -> "Settings":
@@ -131,12 +139,62 @@ class Job(Section):
         """The arguments that repeat this job."""
         words = ["llc-dask", name, self.images]
         for option, value in self.model_dump(
-            exclude={"images", "set"}, exclude_defaults=True
+            exclude={"images", "set", "model"}, exclude_defaults=True
         ).items():
             words += [_flag(option)] if value is True else [_flag(option), str(value)]
         for key, value in flatten(self.set).items():
             words += ["--set", f"{key}={as_typed(value)}"]
         return words
+
+
+class Evaluation(Job):
+    """A job whose model is given."""
+
+    model: PathOrUrl
+
+    @model_validator(mode="after")
+    def _check_nothing_is_trained(self) -> Self:
+        for name in sorted(_OF_TRAINING & self.model_dump(exclude_defaults=True).keys()):
+            raise ValueError(f"evaluate trains nothing, so it takes no {_flag(name)}")
+        return self
+
+    @cached_property
+    def saved(self) -> "Model":
+        from .formats.model_file import load_model
+
+        return load_model(self.model)
+
+    @cached_property
+    def settings(self) -> "Settings":
+        return self.saved.settings
+
+    @property
+    def protocol(self) -> "Protocol":
+        head = self.saved.classifier
+        return super().protocol._replace(trained=head.classes, is_multilabel=head.is_multilabel)
+
+    def command(self, name: str = "evaluate") -> list[str]:
+        program, _, *words = super().command()
+        return [program, name, self.model, *words]
+
+
+class Prediction(Options):
+    """The options of `predict`."""
+
+    model: PathOrUrl
+    images: Annotated[
+        list[PathOrUrl], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)
+    ] = Field(min_length=1)
+    out: PathOrUrl | None = None
+    update: bool = False
+    top: int = Field(1, ge=1)
+    min_probability: float = Field(0, ge=0, le=1)
+    max_novelty: float | None = Field(None, ge=0, le=1)
+    sort_into: PathOrUrl | None = None
+    tile: int | None = Field(None, ge=1)
+    stride: int | None = Field(None, ge=1)
+    workers: int | None = Field(None, ge=1)
+    scheduler: PathOrUrl | None = None
 
 
 def merge_options(job_file: str | None, flags: Mapping[str, Any]) -> dict[str, Any]:
@@ -146,7 +204,8 @@ def merge_options(job_file: str | None, flags: Mapping[str, Any]) -> dict[str, A
     for name in given:
         for rival in _RIVALS.get(name, []):
             options.pop(rival, None)
-    return options | given | {"set": options.get("set", {}) | flatten(given.get("set", {}))}
+    changes = options.pop("set", {}) | flatten(given.pop("set", {}))
+    return options | given | ({"set": changes} if changes else {})
 
 
 def _read_job_file(path: str) -> dict[str, Any]:
@@ -181,4 +240,4 @@ def _read_job_file(path: str) -> dict[str, Any]:
 
 
 def _flag(name: str) -> str:
-    return "IMAGES" if name == "images" else "--" + name.replace("_", "-")
+    return name.upper() if name in ("images", "model") else "--" + name.replace("_", "-")

@@ -9,8 +9,8 @@ from .datasets.catalogue import Catalogue
 from .datasets.survey import shrinking
 from .evaluation.outcome import Outcome, StageRecord
 from .evaluation.split_outcome import SplitOutcome
-from .job import Job
-from .method.model import Embedding
+from .job import Evaluation, Job
+from .method.model import Embedding, Model
 from .partitioned.features import Features
 from .partitioned.partitions import by_path_hash, to_bag
 from .partitioned.surveys import ImageSet
@@ -20,7 +20,7 @@ from .splitting.splits import Split
 from .stages import describe, encode, group_copies, learn_codebook, train
 from .stages.evaluating import evaluate
 from .stages.splitting import TRAIN, VALIDATION, Experiment, draw_experiments
-from .stages.training import Classifier
+from .stages.training import Classifier, Saved
 from .storage.location import Location
 
 STAGES = ("catalogue", "describe", "split", "codebook", "encode", "train", "evaluate")
@@ -37,8 +37,7 @@ class Start(NamedTuple):
     workers: ClusterWorkers
 
 
-def encode_stages(start: Start) -> tuple[list[Experiment], list[Features]]:
-    """Each split of the job, and its features."""
+def _describe_and_split(start: Start) -> list[Experiment]:
     job, images, given_groups, draft_split, cache, workers = start
     check_room(workers, cache, job, draft_split, partitions := by_path_hash(images.images))
 
@@ -48,7 +47,12 @@ def encode_stages(start: Start) -> tuple[list[Experiment], list[Features]]:
     with workers.stage("split"):
         descriptors = replace(descriptors, relations=Relations(given_groups))
         descriptors = descriptors if job.ignore_copies else group_copies(descriptors)
-        splits = draw_experiments(job, descriptors, images.lost)
+        return draw_experiments(job, descriptors, images.lost)
+
+
+def encode_stages(start: Start) -> tuple[list[Experiment], list[Features]]:
+    """Each split of the job, and its features."""
+    job, workers, splits = start.job, start.workers, _describe_and_split(start)
 
     def codebook_of(split: Experiment) -> Embedding:
         return learn_codebook(split.rows[split.sides == TRAIN], seed=split.seed, words=job.codebook)
@@ -61,7 +65,7 @@ def encode_stages(start: Start) -> tuple[list[Experiment], list[Features]]:
 
 
 def run_stages(start: Start) -> Outcome:
-    job, images, workers = start.job, start.images, start.workers
+    job, workers = start.job, start.workers
     splits, features = encode_stages(start)
 
     def classifier_of(split: Experiment, rows: Features) -> Classifier:
@@ -72,12 +76,28 @@ def run_stages(start: Start) -> Outcome:
     tested = classifiers[: job.folds or job.splits]
     outcomes = _for_each_split(workers, "evaluate", evaluate, tested, features, splits)
 
-    relations, image_set = features[0].relations, features[0].image_set
+    return _outcome(start, outcomes, classifiers[job.folds or 0].model, features[0])
+
+
+def evaluate_stages(start: Start) -> Outcome:
+    """The same stages, with a saved model in the place of those that learn."""
+    assert isinstance(start.job, Evaluation)
+    model, (split,), workers = start.job.saved, _describe_and_split(start), start.workers
+    with workers.stage("encode"):
+        features = encode(split.rows, model.embedding)
+    with workers.stage("evaluate"):
+        classifier = Classifier(model.embedding, Saved(model.classifier, model.key), {})
+        outcome = evaluate(classifier, features, split)
+    return _outcome(start, [outcome], model, features)
+
+
+def _outcome(start: Start, outcomes: list[SplitOutcome], model: Model, rows: Features) -> Outcome:
+    job, images, relations, image_set = start.job, start.images, rows.relations, rows.image_set
     return Outcome(
         job=job,
         splits=outcomes,
-        model=classifiers[job.folds or 0].model,
-        stages=[_record(name, workers) for name in STAGES],
+        model=model,
+        stages=[_record(name, start.workers) for name in STAGES if name in start.workers.seconds],
         unreadable=dict(images.unreadable) | image_set.unreadable,
         ignored=images.ignored,
         notes=(*images.notes, *relations.notes(), *_notes(job, outcomes, image_set)),
@@ -110,7 +130,7 @@ def _notes(job: Job, splits: Sequence[SplitOutcome], described: ImageSet) -> tup
     notes += [
         f"The training images have enough different descriptors for only {words} words."
         for words, channel in zip(splits[0].words, job.settings.channels.values(), strict=True)
-        if words < channel.codebook.words and not job.codebook
+        if words < channel.codebook.words and splits[0].train and not job.codebook
     ]
     if splits[0].validation and "validation" in splits[0].svm:
         notes.append(
@@ -119,6 +139,6 @@ def _notes(job: Job, splits: Sequence[SplitOutcome], described: ImageSet) -> tup
         )
     if job.folds and any(one.image.side for one in splits[0].train):
         notes.append("--folds pools the images of the given split.")
-    if not all(split.svm["converged"] for split in splits):
+    if not all(split.svm.get("converged", True) for split in splits):
         notes.append("The SVM stopped before it had converged. Try a smaller svm.c.")
     return tuple(dict.fromkeys(notes))

@@ -46,13 +46,24 @@ class Progress:
     def __init__(self, *, quiet: bool = False, bars: bool = True) -> None:
         self._quiet, self._bars = quiet, bars and not quiet
 
+    @property
+    def is_watched(self) -> bool:
+        return sys.stderr.isatty()
+
     def say(self, message: str) -> None:
+        """In a log, the line starts with the time."""
+        stamp = "" if self.is_watched else time.strftime("%Y-%m-%dT%H:%M:%S%z ")
         if not self._quiet:
-            print(printable(message), file=sys.stderr, flush=True)
+            print(stamp + printable(message), file=sys.stderr, flush=True)
+
+    def fail(self, message: str) -> None:
+        """The last line of a command that will exit with 1. Like every error, it has no time."""
+        if not self._quiet:
+            print(printable(f"Error: {message}"), file=sys.stderr, flush=True)
 
     @contextmanager
     def stage(self, name: str) -> Iterator[Update]:
-        show = _bar if sys.stderr.isatty() and self._bars else self._lines
+        show = _bar if self.is_watched and self._bars else self._lines
         with show(name) as update:
             yield update
 

@@ -20,6 +20,7 @@ os.environ["AWS_ENDPOINT_URL"] = "http://127.0.0.1:1"
 os.environ["AWS_CONFIG_FILE"] = os.environ["AWS_SHARED_CREDENTIALS_FILE"] = os.devnull
 # Without this, botocore looks for credentials at the instance metadata address.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ["SOURCE_DATE_EPOCH"] = "1800000000"  # or two runs at midnight would differ in their date
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for tests that import ONNX Runtime themselves
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -23,6 +24,7 @@ SMALL_JOB = {"preset": "llc", "set": SMALL}
 SMALL_DEFAULT_JOB = {"preset": "default", "set": SMALL}
 SMALL_DEFAULT_FLAGS = [f"--set={key}={value}" for key, value in SMALL.items()]
 SMALL_FLAGS = ["--preset=llc", *SMALL_DEFAULT_FLAGS]
+TIME = re.compile(r"(?m)^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[+-]\d{4} ")
 COMMAND = [sys.executable, "-m", "llc_dask"]
 
 
@@ -44,7 +46,7 @@ def write_images(root, classes=("ant", "bee", "cat"), each=12, size=(48, 56), fi
 
 
 def llc_dask(*arguments, expect=0, env=None, cwd=None):
-    """Run the command, and check its exit status."""
+    """Run the command, and check its exit status. `log` is its `stderr` with the lines' times."""
     done = subprocess.run(
         [*COMMAND, *map(str, arguments)],
         capture_output=True,
@@ -56,6 +58,7 @@ def llc_dask(*arguments, expect=0, env=None, cwd=None):
     )
     assert done.returncode == expect, done.stderr
     assert "Traceback" not in done.stderr
+    done.log, done.stderr = done.stderr, TIME.sub("", done.stderr)
     return done
 
 
@@ -79,6 +82,11 @@ def scores_of(model, image):
 
 def table(text):
     return list(csv.DictReader(io.StringIO(text)))
+
+
+def without_origin(text):
+    """A file of `predict` as it would be printed: without the model, its date and the stamp."""
+    return "".join(line.rsplit(",", 3)[0] + "\n" for line in text.splitlines())
 
 
 def read_report(out):

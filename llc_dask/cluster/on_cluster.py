@@ -64,11 +64,11 @@ def open_workers(
                 workers._stop_sharing()
 
 
-def work_aside(workers: "ClusterWorkers", name: str, work: Callable[[], None]) -> None:
-    """One long task as a stage of its own, before the images are known."""
+def work_aside(workers: "ClusterWorkers", name: str, works: Sequence[Callable[[], None]]) -> None:
+    """Long tasks as a stage of its own, before the images are known."""
     workers.expect(())
     with workers.stage(name):
-        workers.map(_with_progress, [work])
+        workers.map(_with_progress, works)
 
 
 def _with_progress(work: Callable[[], None]) -> None:

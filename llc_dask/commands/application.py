@@ -36,6 +36,7 @@ class Application:
     workers: Workers
     cache: Location | None = None
     scratch: Output | None = None  # beside the result, whose lease it holds
+    found: Sequence[ImageFile] = ()  # also those that need no work
 
     def in_waves(
         self, stage: str, task: Callable[..., Any], shared: Any, settings: Settings, size: int
@@ -74,12 +75,14 @@ def open_application(
     *,
     exclude: Sequence[Location] = (),
     one_by_one: bool = False,
+    choose: Callable[[list[ImageFile], dict], list[ImageFile]] | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> Iterator[Application]:
     """With an `out`, finished work is kept beside it until it is written, so a rerun resumes.
 
     Large images go `one_by_one`, each a partition, and start no cluster unless one is asked for.
+    `choose` is given the images and a table's other cells, and returns those that need work.
     """
     if workers and scheduler:
         raise UserError("--workers and --scheduler cannot be combined.")
@@ -100,20 +103,23 @@ def open_application(
 
             return stack.enter_context(open_workers(connect(), folder, progress))
 
-        def unpack(work: Callable) -> None:
+        def unpack(works: Sequence[Callable]) -> None:
             from ..cluster.on_cluster import work_aside
 
-            work_aside(cluster(), "unpack", work)
+            work_aside(cluster(), "unpack", works)
 
         delegate = unpack if is_asked and folder else None
+        cells: dict = {}
         with progress.activities():
-            images = find_images(
+            found = find_images(
                 sources,
                 scratch=scratch / "images",
                 exclude=exclude,
                 say=progress.say,
                 delegate=delegate,
+                columns=cells if choose else None,
             )
+        images = choose(found, cells) if choose else found
         chosen: Workers
         if is_asked or (folder and not one_by_one and len(images) > _MOST_IMAGES_FOR_THREADS):
             (chosen := cluster()).expect(images)
@@ -121,11 +127,13 @@ def open_application(
             chosen = stack.enter_context(Threads(progress).as_current())
         # Consecutive images, so that results come in the order that the user gave.
         size = min(max(len(images) // _PARTITIONS_WANTED, _LEAST_IMAGES), _MOST_IMAGES)
-        yield Application(in_parts(images, 1 if one_by_one else size), chosen, folder, output)
+        yield Application(
+            in_parts(images, 1 if one_by_one else size), chosen, folder, output, found
+        )
 
 
 def tell_unread(progress: Progress, unread: int, count: int) -> bool:
     """Say last why the command will exit with 1, if it will. Returns whether all were read."""
     if unread:
-        progress.say(f"Error: {unread:,} of {count:,} images could not be read. The rest are done.")
+        progress.fail(f"{unread:,} of {count:,} images could not be read. The rest are done.")
     return not unread

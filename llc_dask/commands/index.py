@@ -108,7 +108,7 @@ def build_index(
                 scratch=scratch / "images",
                 exclude=[folder],
                 say=progress.say,
-                delegate=lambda work: work_aside(cluster(), "unpack", work),
+                delegate=lambda works: work_aside(cluster(), "unpack", works),
             )
         images = {image.path: replace(image, label="") for image in found}
         progress.say(f"Found {len(images):,} images.")

@@ -1,97 +1,33 @@
-"""`predict`: a saved model's best classes for each image or tile, as CSV."""
+"""`predict`: a saved model's best classes for each image or tile, as a table."""
 
-import math
+import os
+import sys
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
-from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 
+from ..cache.blocks import key_of
 from ..cluster.workers import Threads
-from ..datasets.files import BAR, ImageFile
-from ..datasets.survey import BLANK, remarks
-from ..decoding.regions import Region, Tiling
+from ..datasets.catalogue import one_image
+from ..datasets.files import ImageFile
+from ..datasets.survey import remarks
+from ..decoding.pictures import decoder_versions
+from ..decoding.regions import Tiling
 from ..errors import UserError
+from ..formats.predictions import csv_lines, header_of
 from ..method.model import Model
 from ..progress import Progress
 from ..storage.location import Location
-from ..storage.outputs import check_replaceable, check_suffix
-from ..storage.tables import csv_bytes, in_decimals
-from ..svm.head import Best, Head
-from ..svm.novelty import MAX_NOVELTY, NOVELTY_PLACES
+from ..storage.tables import csv_bytes
+from ..svm.novelty import MAX_NOVELTY
+from .answers import STRANGE, UNREAD, VERDICTS, Answers, Question
 from .application import Application, open_application, tell_unread
-from .scoring import Scored, key_of_model, score_partition, tile_partition
-from .sorting import NOVEL, UNSURE, Folder, Sorter
+from .prediction_table import Table
+from .sorting import Sorter
 
-HEADER = ("path", "predicted", "score", "error", "probability")
-_SIGNATURE = b"path,predicted,score,error"
+_STANDARD_INPUT = "-"
 _PARTITIONS_IN_A_WAVE = 8  # for each worker; rows are printed a wave at a time
-
-
-class Answer(NamedTuple):
-    """A row of the table, without its path and region."""
-
-    predicted: str | None = None
-    score: str = ""
-    error: str = ""
-    probability: str = ""
-    novelty: str = ""
-
-
-class Answered(NamedTuple):
-    image: ImageFile
-    region: Sequence[int] | None
-    answers: list[Answer]
-    folders: Sequence[Folder] = ()  # to sort it into
-
-    @property
-    def was_read(self) -> bool:
-        return self.answers[0].error in ("", BLANK)
-
-    def rows(self, has_regions: bool) -> Iterator[tuple]:
-        region: Sequence = self.region or [""] * len(Region._fields) * has_regions
-        return ((self.image.file_path, *one[:-1], *region, one.novelty) for one in self.answers)
-
-
-@dataclass(frozen=True)
-class Answering:
-    head: Head
-    min_probability: float
-    max_novelty: float
-
-    def of_partition(self, images: Sequence[ImageFile], scored: Scored) -> Iterator[Answered]:
-        places: list = [(images[0], tile) for tile in scored.tiles]
-        places = places or [(image, image.region) for image in images]
-        names, rows = scored.best.names(self.head.classes, self.min_probability), count()
-        for (image, region), error in zip(places, scored.errors, strict=True):
-            row = next(rows) if error in ("", BLANK) else -1
-            if error:
-                yield Answered(image, region, [Answer(error=error)], [UNSURE] * (error == BLANK))
-            else:
-                yield Answered(image, region, *self._answers(scored.best, row, names[row]))
-
-    def _answers(self, best: Best, row: int, given: str) -> tuple[list[Answer], Sequence[Folder]]:
-        """A row for each of the top classes. Alone, one holds all the labels that are `given`."""
-        novelty, answers = _shown(best.novelty[row], NOVELTY_PLACES), []
-        is_novel, head = float(novelty or 0) > self.max_novelty, self.head
-        for number, score, chance in zip(*(column[row] for column in best[:3]), strict=True):
-            probability = _shown(chance)
-            is_unsure = float(probability or 1) < self.min_probability
-            name = (
-                given if head.is_multilabel and best.classes.shape[1] == 1 else head.classes[number]
-            )
-            answers.append(
-                Answer(
-                    None if is_novel or is_unsure else name, _shown(score), "", probability, novelty
-                )
-            )
-        if is_novel or not (given and answers[0].predicted):
-            return answers, [NOVEL if is_novel else UNSURE]
-        return answers, given.split(BAR) if head.is_multilabel else [given]
-
-
-def _shown(number: float, places: int = 4) -> str:
-    return in_decimals(None if math.isnan(number) else number, places=places)[0]
 
 
 def predict(
@@ -101,6 +37,7 @@ def predict(
     show: Callable[[bytes], None],
     progress: Progress,
     *,
+    update: bool = False,
     top: int = 1,
     min_probability: float = 0,
     max_novelty: float | None = None,
@@ -109,7 +46,7 @@ def predict(
     **cluster: Any,
 ) -> bool:
     """Write the table to `out`, or else `show` it as it comes. Return whether all could be read."""
-    head, target = model.classifier, Location.of(out) if out else None
+    head = model.classifier
     if min_probability and not head.has_probabilities:
         raise UserError(head.why_no_probabilities)
     if not (head.has_probabilities or head.is_one_class):
@@ -118,64 +55,117 @@ def predict(
         head.require_novelty()
     if tiling and sort_into:
         raise UserError("--sort-into copies whole images, so it cannot be combined with --tile.")
-    if target:
-        check_suffix(target, "--out", ".csv", ".txt")
-        check_replaceable(target, _SIGNATURE)
-    answering = Answering(
-        head, min_probability, MAX_NOVELTY if max_novelty is None else max_novelty
-    )
+    if update and not out:
+        raise UserError("--update needs --out, the table to bring up to date.")
+    cut = MAX_NOVELTY if max_novelty is None else max_novelty
+    question = Question(top, float(min_probability), float(cut), tiling)
+    salt = key_of(model.key, vars(question), decoder_versions()) if out else ""
+    table = Table.of(Location.of(out), model, salt, update) if out else None
     sorter = Sorter(Location.of(sort_into), head.classes) if sort_into else None
+
+    if _STANDARD_INPUT not in sources:
+        answered = _of_all(model, question, sources, table, show, progress, sorter, cluster)
+    elif len(sources) > 1:
+        raise UserError("Give either - or the images, and not both.")
+    elif table or sorter or any(cluster.values()):
+        if not (sources := list(_lines())):
+            raise UserError("Standard input names no images.")
+        answered = _of_all(model, question, sources, table, show, progress, sorter, cluster)
+    else:
+        answered = _of_each_line(model, question, show, progress)
+
+    counts, scored, remarked = Counter[str](), 0, list[tuple[ImageFile, str]]()
+    for images, answers in answered:
+        counts += answers.counts
+        scored += len(images)
+        remarked += (pair for pair in zip(images, answers.remarks, strict=True) if pair[1])
+    for sentence in remarks(remarked):
+        progress.say(sentence)
+    if counts[STRANGE]:
+        progress.say(
+            f"No class for {counts[STRANGE]:,}, which are unlike the training images: their "
+            f"novelty is above {cut:g}. --max-novelty changes that cut."
+        )
+    if update or not progress.is_watched:
+        verdicts = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in VERDICTS)
+        kept = (
+            f" Kept {len(table.stamps) - scored:,} that have not changed."
+            if table and update
+            else ""
+        )
+        progress.say(f"Scored {counts.total():,}{' tiles' * bool(tiling)}: {verdicts}.{kept}")
+    return tell_unread(progress, counts[UNREAD], len(table.stamps) if table else scored)
+
+
+def _of_all(
+    model: Model,
+    question: Question,
+    sources: Sequence[str],
+    table: Table | None,
+    show: Callable[[bytes], None],
+    progress: Progress,
+    sorter: Sorter | None,
+    cluster: dict[str, Any],
+) -> Iterator[tuple[Sequence[ImageFile], Answers]]:
+    """Each partition's answers, which are also shown or written, and sorted."""
     if sorter:
         sorter.check_sources(sources)
-    options: dict = cluster | {
-        "exclude": [sorter.folder] if sorter else [],
-        "one_by_one": bool(tiling),
-    }
-    with open_application(sources, target, progress, **options) as job:
+    with open_application(
+        sources,
+        table.target if table else None,
+        progress,
+        exclude=[sorter.folder] if sorter else [],
+        one_by_one=bool(question.tiling),
+        choose=table.choose if table else None,
+        **cluster,
+    ) as job:
         if sorter:
-            sorter.check_images(sources, (image for run in job.groups for image in run))
-        has_regions = bool(tiling) or any(image.region for run in job.groups for image in run)
-        table = [csv_bytes([*HEADER, *Region._fields * has_regions, "novelty"], [])]
-        unread = novel = 0
-        for answered in _answer(job, model, answering, top, tiling):
-            table.append(csv_bytes([], (row for one in answered for row in one.rows(has_regions))))
-            unread += sum(not one.was_read for one in answered)
-            novel += sum(NOVEL in one.folders for one in answered)
-            for one in answered:
-                if sorter and one.folders:
-                    sorter.copy(one.image, one.folders)
-            while table and not target:
-                show(table.pop(0))
-        if novel:
-            progress.say(
-                f"No class for {novel:,}, which are unlike the training images: their novelty is "
-                f"above {answering.max_novelty:g}. --max-novelty changes that cut."
-            )
+            sorter.check_images(sources, job.found)
+        header = header_of(bool(question.tiling) or any(image.region for image in job.found))
+        unshown, parts = csv_bytes(header, []), []
+        staging = job.scratch.staging(job.scratch.folder) if job.scratch else None
+        task = partial(question.answer, job.cache, staging)
+        stage = "predict" if job.groups[1:] else ""
+        for images, answers in job.in_waves(
+            stage, task, model, model.settings, _wave(job, question)
+        ):
+            if isinstance(answers.rows, Location):
+                parts.append(answers.rows)
+            else:
+                show(unshown + csv_lines(header, (row for its in answers.rows for row in its)))
+                unshown = b""
+            for image, folders in zip(images, answers.folders, strict=False):
+                if sorter and folders:
+                    sorter.copy(image, folders)
+            yield images, answers
         if sorter:
             progress.say(f"Copied the images into the folders of {sorter.folder}")
-        if target:
-            target.write_bytes(b"".join(table))
-            progress.say(f"Wrote the predictions to {target}")
-    return tell_unread(progress, unread, sum(map(len, job.groups)))
+        if table and staging and job.scratch:
+            job.workers.map(partial(table.write, header, parts), [staging / "table"])
+            job.scratch.lease.check()
+            (staging / "table").move_to(table.target)
+            progress.say(f"Wrote the predictions to {table.target}")
 
 
-def _answer(
-    job: Application, model: Model, answering: Answering, top: int, tiling: Tiling | None
-) -> Iterator[list[Answered]]:
-    """Each partition's answers."""
-    key, size = key_of_model(model) if job.cache else "", len(job.groups)
-    if not job.cache:
-        size = _PARTITIONS_IN_A_WAVE * max(1, job.workers.count())
-    if tiling and isinstance(job.workers, Threads):
-        size = 1  # this process holds one large image at a time, and its threads share the tiles
-    task = partial(
-        partial(tile_partition, tiling) if tiling else score_partition, job.cache, key, top
-    )
-    remarked = list[tuple[ImageFile, str]]()
-    for images, scored in job.in_waves(
-        "predict" if job.groups[1:] else "", task, model, model.settings, size
-    ):
-        remarked += (pair for pair in zip(images, scored.remarks, strict=True) if pair[1])
-        yield list(answering.of_partition(images, scored))
-    for sentence in remarks(remarked):
-        job.workers.progress.say(sentence)
+def _wave(job: Application, question: Question) -> int:
+    if question.tiling and isinstance(job.workers, Threads):
+        return 1  # this process holds one large image at a time, and its threads share the tiles
+    return max(len(job.groups) if job.cache else _PARTITIONS_IN_A_WAVE * job.workers.count(), 1)
+
+
+def _of_each_line(
+    model: Model, question: Question, show: Callable[[bytes], None], progress: Progress
+) -> Iterator[tuple[Sequence[ImageFile], Answers]]:
+    """Each path is answered before the next is read, so another program can wait for its row."""
+    show(csv_bytes(header := header_of(bool(question.tiling)), []))
+    with Threads(progress).as_current():
+        for path in _lines():
+            answers = question.answer(None, None, images := [one_image(path)], model)
+            assert isinstance(answers.rows, list)
+            show(csv_lines(header, answers.rows[0]))
+            yield images, answers
+
+
+def _lines() -> Iterator[str]:
+    lines = (os.fsdecode(line).removeprefix("\ufeff").rstrip("\r\n") for line in sys.stdin.buffer)
+    return filter(str.strip, lines)

@@ -1,4 +1,4 @@
-"""`run`, for the command line and for Python."""
+"""`run`, for the command line and for Python; and `evaluate`, which is a run of a saved model."""
 
 from __future__ import annotations
 
@@ -7,14 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 from ..cluster.connection import cluster_for
 from ..cluster.current import current_client
-from ..job import Job, merge_options
+from ..errors import Rejected, UserError
+from ..job import Evaluation, Job, merge_options
 from ..progress import Progress
+from ..storage.location import Location
+from ..storage.markers import our_files
 from . import TASK_MODULES
 
 if TYPE_CHECKING:
     from distributed import Client
 
     from ..report.notebook import Result
+
+_REJECTED = "rejected/"  # the folder, beside the earlier results, of one under --min-accuracy
 
 
 def run(
@@ -44,6 +49,11 @@ def run(
     **options
         The command's options, such as ``train_per_class=30`` or ``set={"codebook.words": 256}``.
 
+    Raises
+    ------
+    Rejected
+        If the result is under `min_accuracy`.
+
     Examples
     --------
     >>> import tempfile
@@ -60,22 +70,41 @@ def run(
 
 
 def run_job(job: Job, progress: Progress, client: Client | None = None) -> Result:
+    is_given = isinstance(job, Evaluation)
+    if is_given and (Location.of(job.out) / "model.npz").exists():
+        raise UserError(f"{job.out} holds a model and its report. Give --out a folder of its own.")
     with cluster_for(job.workers, job.scheduler, client, preload=TASK_MODULES) as connect:
         # Imported only now, while the local workers import the same.
-        from ..pipeline import run_stages
+        from ..formats.model_file import model_bytes
+        from ..pipeline import evaluate_stages, run_stages
         from ..report import files, page
         from ..report.illustrate import illustrate
         from ..report.notebook import Result
         from .session import open_session
 
-        names = (*files.NAMES, *page.FIGURES, page.PAGE)
-        with open_session([job], names, connect, progress) as (output, (start,)):
-            outcome = run_stages(start)
+        names = {*files.NAMES, *page.FIGURES, page.PAGE}
+        aside = {_REJECTED + name for name in names} if job.min_accuracy else set()
+        with open_session([job], {files.MODEL, *names, *aside}, connect, progress) as (
+            output,
+            (start,),
+        ):
+            outcome = evaluate_stages(start) if is_given else run_stages(start)
             pictures = illustrate(start.workers, start.cache, outcome)
             results = files.result_files(outcome) | page.figure_files(outcome)
             # Filled in place, since a copy of the outcome would work out its figures again.
             outcome.timing.work, outcome.timing.span = start.workers.stopwatch.read()
             results[page.PAGE] = page.page_bytes(outcome, pictures)
             results[files.REPORT] = files.json_bytes(files.report(outcome))
-            output.publish(results, replaced={*page.FIGURES} - results.keys())
+            if outcome.shortfall:
+                results = {_REJECTED + name: content for name, content in results.items()}
+            elif not is_given:
+                results = {files.MODEL: model_bytes(outcome.model)} | results
+            # What is left of an earlier run would pass for this one's.
+            earlier = {_REJECTED + name for name in names} | (set() if outcome.shortfall else names)
+            output.publish(results, earlier.intersection(our_files(output.folder) or ()))
+            (output.folder / _REJECTED[:-1]).remove_if_empty()
+    if outcome.shortfall:
+        place = Location.of(job.out) / _REJECTED[:-1]
+        message = f"{outcome.shortfall} Any earlier results are kept, and the report is in {place}"
+        raise Rejected(message, Result.of(outcome))
     return Result.of(outcome)

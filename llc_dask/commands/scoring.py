@@ -1,6 +1,5 @@
 """A saved model's best classes for a partition's images, or for every tile of a large one."""
 
-import hashlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -20,7 +19,7 @@ from ..storage.location import Location
 from ..svm.calibration import Softmax
 from ..svm.head import Best
 
-VERSION = 3
+VERSION = 4
 _TILES_PER_TASK = 16
 
 
@@ -33,20 +32,11 @@ class Scored(NamedTuple):
     tiles: Sequence[Sequence[int]] = ()  # x, y, width and height
 
 
-def key_of_model(model: Model) -> str:
-    head, digest = model.classifier, hashlib.sha256()
-    novelty = head.novelty.arrays().values() if head.novelty else ()
-    for array in (head.weights, head.bias, *novelty):
-        digest.update(np.ascontiguousarray(array).data)
-    link = [np.asarray(value).tolist() for value in head.link]
-    return key_of(VERSION, model.embedding.fingerprint, digest.hexdigest(), link)
-
-
 def score_partition(
     cache: Location | None, model_key: str, top: int, images: Sequence[ImageFile], model: Model
 ) -> Scored:
     features, head = features_of(images, model.embedding, cache), model.classifier
-    assessed = features.batches().assess(head, "evaluate", model_key)
+    assessed = features.batches().assess(head, "evaluate", key_of(VERSION, model_key))
     findings = features.image_set.findings
     errors = [one if isinstance(one, str) else BLANK * one.is_blank for one in findings]
     remarks = ["" if isinstance(one, str) else one.remark for one in findings]
@@ -83,7 +73,7 @@ def tile_partition(
         facts = score_tiles(model, whole, tiling.tiles(area), top)._asdict()
         return Payload(facts, facts.pop("best")._asdict())
 
-    inputs = key, Partition.of(images, None).key, decoder_versions(), tiling, top
+    inputs = VERSION, key, Partition.of(images, None).key, decoder_versions(), tiling, top
     try:
         payload = Block(cache, "evaluate", key_of(inputs)).load(make)
     except UnreadableImage as error:

@@ -6,17 +6,19 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
+from ..cache.blocks import recording
 from ..cluster.connection import Cluster
 from ..cluster.on_cluster import ClusterWorkers, open_workers, work_aside
 from ..datasets.catalogue import Catalogue, catalogue, check_apart, check_exists
 from ..datasets.files import Delegate, some_of
 from ..formats.codebook_file import load_codebooks
-from ..job import Job
+from ..job import Evaluation, Job
 from ..pipeline import Start
 from ..progress import Progress
 from ..sizing.memory import check_model_fits
 from ..splitting.relations import Relations, given_groups, joined, variant_groups
 from ..splitting.splits import draw_split
+from ..storage.caches import note_in_use
 from ..storage.location import Location
 from ..storage.outputs import Output, open_cache, open_output
 
@@ -70,12 +72,18 @@ def open_session(
             check_model_fits(one.settings, len(drafts[one.protocol].classes))
         workers().expect(images.images)
 
+        used: set[tuple[str, str]] = set()
+
         def starts() -> Iterator[Start]:
             for one in jobs:
+                used.update(workers().ledger)
                 workers().ledger, workers().seconds = {}, {"catalogue": listing_seconds}
                 yield Start(one, images, groups, drafts[one.protocol], cache, workers())
 
-        yield output, starts()
+        with recording() as on_the_client:
+            yield output, starts()
+        blocks = map("/".join, {*used, *workers().ledger, *on_the_client})
+        note_in_use(cache, blocks, {image.base for image in images.images})
 
 
 def _list_images(
@@ -92,6 +100,14 @@ def _list_images(
             boxes=job.boxes,
             label_separator=job.label_separator,
         )
+    if isinstance(job, Evaluation) and any(image.side == "test" for image in images.images):
+        test, lost = (
+            [i for i in its if i.side in ("test", None)] for its in (images.images, images.lost)
+        )
+        note = (
+            f"Only the test side is scored, and not the other {len(images.images) - len(test):,}."
+        )
+        images = replace(images, images=tuple(test), lost=tuple(lost), notes=(*images.notes, note))
     for sentence in images.reading():
         progress.say(sentence)
     return images

@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from ..errors import StorageError, UserError
+from ..errors import StorageError, UserError, first_line
 from ..progress import tell
 from ..storage.location import FileInfo, Location
 from .files import (
@@ -65,7 +65,7 @@ def archive_contents(
     """Unpack an archive's images below `scratch`, unless those of `identity` are there."""
     info = archive.info() if archive.is_local else None
     work = partial(unpack_if_shared, archive, info, identity, scratch)
-    elsewhere = partial(delegate, work) if delegate else None
+    elsewhere = partial(delegate, [work]) if delegate else None
     return unpack_once(scratch, identity, lambda: _members(archive), elsewhere)
 
 
@@ -98,6 +98,15 @@ def _members(archive: Location) -> Iterator[Member]:
         raise kind(f"Cannot unpack {archive}: {error}.") from error
 
 
+def tar_members(file: IO[bytes], size: int, is_wanted: Callable[[str], bool]) -> Iterator[Member]:
+    """From one pass over a tar of that `size`. Raises a `UserError` that only names the damage."""
+    try:
+        for path, entry in _visible_entries(file, _Allowance(size)):
+            yield _member(path, entry, is_wanted)
+    except (OSError, *_DAMAGE) as error:
+        raise UserError(first_line(error)) from None
+
+
 def _outer_members(file: IO[bytes], allowance: _Allowance) -> Iterator[Member]:
     has_images = False
     for path, entry in _visible_entries(file, allowance):
@@ -128,8 +137,8 @@ def _inner_members(file: IO[bytes], folder: str, allowance: _Allowance) -> Itera
         yield from others
 
 
-def _member(path: str, entry: _Entry) -> Member:
-    if not is_kept(path):
+def _member(path: str, entry: _Entry, is_wanted: Callable[[str], bool] = is_kept) -> Member:
+    if not is_wanted(path):
         return Member(path)
     if entry.open is None:
         return Member(path, problem="a link or special file in the archive")

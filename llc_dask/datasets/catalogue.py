@@ -4,6 +4,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ..decoding.pictures import UnreadableImage
 from ..errors import UserError
@@ -28,6 +29,7 @@ from .files import (
     some_of,
     with_a_test_side,
 )
+from .labels import label
 from .layout import label_by_folder
 from .multilabel import NO_LABELS, settle_labels
 from .sources import WHAT_TO_GIVE, Reader, require_images
@@ -111,7 +113,7 @@ def catalogue(
     boxes, label_separator
         As the command's options.
     """
-    reader = Reader(scratch, exclude, delegate, prefer_boxes=bool(boxes))
+    reader = Reader(scratch, exclude, delegate, prefer_boxes=bool(boxes), shuffled=True)
     try:
         use_boxes(contents := reader.job_images(source, train_source, test_source), boxes)
         is_bare = boxes == "labels" and any(image.label == NO_LABELS for image in contents.images)
@@ -125,7 +127,7 @@ def catalogue(
         images=tuple(image for image in images if not image.problem),
         ignored=contents.ignored,
         notes=(*origin, *contents.notes),
-        lost=tuple(image for image in images if image.problem),
+        lost=(*(image for image in images if image.problem), *contents.lost),
         has_table=bool(origin),
     )
 
@@ -154,11 +156,13 @@ def find_images(
     exclude: Sequence[Location] = (),
     say: Callable[[str], None] = lambda note: None,
     delegate: Delegate | None = None,
+    columns: dict[str, dict[str, Any]] | None = None,
 ) -> list[ImageFile]:
     """Every image that is named by `sources` or found in them, readable or not.
 
     A file keeps its path as given. Other paths are relative to their source, and start with
-    it when there are several sources. `say` is told of what is left out.
+    it when there are several sources. `say` is told of what is left out, and `columns` gains
+    the other cells of each image that a table names.
     """
     found, reader = [], Reader(scratch, exclude, delegate)
     for source in sources:
@@ -178,10 +182,22 @@ def find_images(
             say(note)
         prefix = source.rstrip("/") + "/" if len(sources) > 1 else ""
         labels = _labels_if_any(contents)
-        for image in sorted(contents.images, key=lambda image: image.path):
-            label = image.label or labels.get(image.path, "")
-            found.append(image.placed(prefix + image.path, label))
+        for image in sorted(contents.images + contents.lost, key=lambda image: image.path):
+            name = image.label or labels.get(image.path, "")
+            found.append(image.placed(prefix + image.path, name))
+        if columns is not None:
+            columns |= {prefix + path: cells for path, cells in contents.columns.items()}
     return found
+
+
+def one_image(path: str) -> ImageFile:
+    """The file at `path`. Whatever is wrong with that is its `problem`."""
+    try:
+        return image_file(path, location := Location.of(path), location.info() or "no such file")
+    except StorageRefusal as error:
+        return image_file(path, location, str(error))
+    except ValueError as error:  # the path may hold a secret, so it is not repeated
+        return image_file("", Location("/"), str(error))
 
 
 @refusals_as_user_errors()
@@ -226,6 +242,8 @@ def _copy(images: list[ImageFile], destination: Location) -> None:
 def _labels_if_any(contents: Contents) -> dict[str, str]:
     """Each image's class by its path, if the folders are laid out as classes."""
     try:
+        if contents.shard_tables:
+            return {image.path: image.label for image in label(contents).images}
         images = label_by_folder(contents, keep_paths=True).images
         return {image.path: image.label for image in images}
     except UserError:

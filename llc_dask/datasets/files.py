@@ -7,13 +7,14 @@ from typing import Any, Literal, Self
 from ..decoding.pictures import UnreadableImage
 from ..decoding.regions import Region
 from ..errors import StorageError
-from ..storage.location import FileInfo, Location, read_many
+from ..storage.location import FileInfo, Location, read_many, read_members
 
 Side = Literal["train", "val", "test"]
 HELD_OUT: tuple[Side, ...] = ("test", "val")
 SIDES: tuple[Side, ...] = ("train", *HELD_OUT)
-Delegate = Callable[[Callable[[], None]], None]  # has work done elsewhere, and waits for it
+Delegate = Callable[[Sequence[Callable[[], None]]], None]  # has work done elsewhere, and waits
 
+BY_DIGEST = "#"  # starts the token of an image whose pack is in the order of its digests
 BAR = "|"  # joins an image's labels
 MAX_FILE_BYTES = 500_000_000
 TOO_LARGE = f"over the limit of {MAX_FILE_BYTES // 10**6} MB for a file"
@@ -91,6 +92,10 @@ class Contents:
     notes: list[str] = field(default_factory=list)
     others: list[str] = field(default_factory=list)  # the files that are not images
     tables: dict[str, Location] = field(default_factory=dict)  # those that may hold labels
+    shards: dict[str, tuple[Location, FileInfo]] = field(default_factory=dict)  # or archives
+    shard_tables: dict[str, Any] = field(default_factory=dict)  # their `Records`, and its images
+    lost: list[ImageFile] = field(default_factory=list)  # to damaged shards, with their labels
+    columns: dict[str, dict[str, Any]] = field(default_factory=dict)  # a table's others, by path
     labels_from: str = ""  # the tables, if the folders do not give them
 
 
@@ -141,7 +146,9 @@ def read_images(
     depend on the moment at which a folder was away.
     """
     for batch in _batches(images):
-        results = read_many(image.location for image in batch if not image.problem)
+        together = read_members(wanted := [i.location for i in batch if not i.problem])
+        alone = read_many(location for location in wanted if location not in together)
+        results = (together[one] if one in together else next(alone) for one in wanted)
         for image in batch:
             if image.problem:
                 yield UnreadableImage(image.problem)

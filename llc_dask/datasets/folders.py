@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from ..storage.location import Location
 from ..storage.markers import OUTPUT_MARKER, our_files
 from .files import Contents, has_image_suffix, image_file, is_litter, some_of
-from .names import may_be_label_table
+from .names import SHARD_SUFFIXES, may_be_label_table
 
 
 def folder_contents(root: Location, exclude: Sequence[Location] = ()) -> Contents:
@@ -31,6 +31,8 @@ def folder_contents(root: Location, exclude: Sequence[Location] = ()) -> Content
             contents.others.append(path)
             if may_be_label_table(path) and not isinstance(info, str):
                 contents.tables[path] = root / path
+            if path.lower().endswith(SHARD_SUFFIXES) and not isinstance(info, str):
+                contents.shards[path] = root / path, info
     return contents
 
 

@@ -20,9 +20,9 @@ from .columns import GROUP_COLUMNS
 from .files import HELD_OUT, SIDES, Contents, ImageFile, some_of
 from .layout import label_by_folder
 from .lookup import MISSING, PathIndex, role_of_image
-from .names import SHARDS, UNREAD_FORMATS, Role, role_of_table
+from .names import SHARD_SUFFIXES, UNREAD_FORMATS, UNREAD_SHARDS, Role, role_of_table
 from .records import NotATable, TableFault
-from .tables import Row, Table, Tables, find_rows, labelled_rows, read_table
+from .tables import Row, Table, Tables, find_rows, labelled_rows, read_table, table_of
 
 _MOST_TABLES_IN_A_FOLDER = 40  # more are notes on single images
 _SAYS_LABELS = re.compile(r"label|anno|classes|ground.?truth", re.IGNORECASE)
@@ -38,6 +38,7 @@ def label(
         by_folder, refusal = Contents(), [str(error)]
     classes = {image.label for image in by_folder.images}
     is_plain = len(classes) > 1 or not classes.isdisjoint(known_classes)
+    is_plain &= not contents.shard_tables  # or each shard would pass for a class
     contents, tables = read_voc(contents, is_needed=prefer_boxes or not is_plain)
     others, unread = _read_tables(contents, is_plain)
     tables |= others
@@ -50,7 +51,11 @@ def label(
 
     is_open = not (is_plain or labelling)
     for name, fault in unread.items():
-        is_a_side = labelling and role_of_table(name) and not any(kind in name for kind in SHARDS)
+        is_a_side = (
+            labelling
+            and role_of_table(name)
+            and not any(kind in name for kind in (*SHARD_SUFFIXES, *UNREAD_SHARDS))
+        )
         if is_open or is_a_side or _SAYS_LABELS.search(posixpath.basename(name)):
             raise UserError(" ".join([fault, *refusal * is_open]))
     if refusal and not labelling:
@@ -66,6 +71,7 @@ def label(
             else "a table or list, give it as --train or --test"
         )
         result.notes.insert(0, f"Not used: {some_of(dict.fromkeys(unused))}. To use {remedy}.")
+    result.lost = contents.lost
     return result
 
 
@@ -98,6 +104,10 @@ def _table_names(contents: Contents) -> list[str]:
 def _read_tables(contents: Contents, is_plain: bool) -> tuple[Tables, dict[str, str]]:
     """The tables that name these images, and why other files that may hold labels are unread."""
     names, tables, unread = _table_names(contents), Tables(), {}
+    for name, (records, files) in contents.shard_tables.items():
+        tables[name] = table_of(name, records, labelled=True, may_guess=True), files
+        if not tables[name][0].labels:
+            unread[name] = tables[name][0].lack_of_labels
     index = PathIndex(contents.images if names else ())
     for name in (name for name in names if "submission" not in name.lower()):  # Kaggle's is made up
         try:

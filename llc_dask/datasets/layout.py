@@ -205,7 +205,9 @@ def _refuse_shards(placed: Placed, others: list[str]) -> None:
     is_part = bool(found & PART_WORDS) and found != {"part"}
     is_part |= ".cls" in sidecars or (padded and ".json" in sidecars)
     if len(folders) > 1 and (all(map(is_container, patterns)) or (len(patterns) == 1 and is_part)):
-        raise _doubt(folders.values(), "look like shards, whose labels are not read")
+        raise _doubt(
+            folders.values(), "look like shards or parts, and no labels were found in them"
+        )
 
 
 def _doubt(folders: Iterable[Folder], reason: str) -> UserError:

@@ -27,15 +27,16 @@ _FILLER = IMAGE_WORDS | {"set", "sets", "split", "dir", "folder", "files", "list
 _FILLER |= {"public", "private", "final"}
 PART_WORDS = {"shard", "part", "batch", "chunk", "fold", "split"}
 
-SHARDS = (".parquet", ".arrow", ".tfrecord", ".tfrecords", ".tfrec", ".rec", ".mdb", ".cls")
+SHARD_SUFFIXES = (".parquet", ".tar", ".tar.gz", ".tgz")
+UNREAD_SHARDS = (".arrow", ".tfrecord", ".tfrecords", ".tfrec", ".rec", ".mdb", ".cls")
 # Files that may hold labels, each with its remedy.
 UNREAD_FORMATS = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods", ".numbers"), "Save the workbook as CSV."),
-    **dict.fromkeys(SHARDS, "Shards are not read: write their images to class folders."),
+    **dict.fromkeys(UNREAD_SHARDS, "Of shards, only Parquet and WebDataset's tars are read."),
     ".xml": "Of XML, only Pascal VOC's is read: give the labels as a CSV table.",
 }
 MASK_SUFFIXES = (".png", ".bmp", ".tif", ".tiff", ".gif", ".pgm", ".pbm")
-TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".txt", ".lst", ".list")
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".txt", ".lst", ".list", ".parquet")
 _TABLE_WORDS = {"label", "labels", "metadata", "annotations", "list", "project", "export", "gt"}
 _TABLE_WORDS |= {"coco", "instances", "result"}
 

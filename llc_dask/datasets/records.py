@@ -1,15 +1,16 @@
-"""The cells of a table, whether it is CSV, JSON, JSON Lines or a plain list."""
+"""The cells of a table, whether it is CSV, JSON, JSON Lines, Parquet or a plain list."""
 
 import csv
 import io
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
 from ..errors import UserError
-from ..storage.location import Location
+from ..storage.location import FileInfo, Location
+from ..storage.ranges import open_ranges
 from ..storage.tables import unescape
 from .boxes import coco_boxes
 from .columns import GROUP_COLUMNS, LABEL_COLUMNS, PATH_COLUMNS, column_key
@@ -29,6 +30,7 @@ class Records(NamedTuple):
     header: list[str]
     lines: list[int]  # where each row is in the file
     rows: list[list[str]]  # each as long as the header
+    values: Sequence[dict[str, Any]] = ()  # each row with its types, where the format has any
 
 
 class TableFault(UserError):
@@ -51,6 +53,8 @@ class NotATable(TableFault):
 def read_records(table: Location, name: str) -> Records:
     """Read the table that users know as `name`, whose extension tells its format."""
     try:
+        if name.lower().endswith(".parquet"):
+            return _from_parquet(name, table)
         data = table.read_bytes()
         return _parsed(name, data.decode("utf-8-sig"))
     except OSError as error:
@@ -63,6 +67,19 @@ def read_records(table: Location, name: str) -> Records:
     if found := _find_header(name, text):
         raise TableFault(fault, found[2])
     raise NotATable(fault, text)
+
+
+def _from_parquet(name: str, table: Location) -> Records:
+    from . import parquet  # pyarrow is slow to import
+
+    size = (table.info() or FileInfo(0, "")).size
+    try:
+        with open_ranges(table, size, 1) as file, parquet.opened(file) as opened:
+            if parquet.image_column(opened):
+                raise UserError("it is a shard of images, and there are other images beside it")
+            return records_of(dict(enumerate(parquet.rows_of(opened), start=1)))
+    except UserError as error:
+        raise NotATable(f"Cannot read {name} as a table: {error}.", ".jpg") from None
 
 
 def _parsed(name: str, text: str) -> Records:
@@ -179,8 +196,8 @@ def records_of(items: dict[int, dict[str, Any]]) -> Records:
     """From an object for each line."""
     objects = items.values()
     header = list(dict.fromkeys(key for item in objects for key in item))
-    rows = [[_cell(item.get(key)) for key in header] for item in objects]
-    return Records(header, list(items), rows)
+    rows = [[as_cell(item.get(key)) for key in header] for item in objects]
+    return Records(header, list(items), rows, list(objects))
 
 
 def _flattened(item: dict[str, Any]) -> dict[str, Any]:
@@ -196,11 +213,15 @@ def _flattened(item: dict[str, Any]) -> dict[str, Any]:
     return item["data"] | {"choice": sorted(choices) or None}  # or the task was skipped
 
 
-def _cell(value: Any) -> str:
+def as_cell(value: Any) -> str:
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
     if isinstance(value, dict) and "path" in value:  # Hugging Face's image feature
         value = value["path"]
     if value is None:
         return ""
-    return value.strip() if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return (
+        value.strip()
+        if isinstance(value, str)
+        else json.dumps(value, ensure_ascii=False, default=str)
+    )

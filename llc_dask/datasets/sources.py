@@ -7,18 +7,20 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 
 from ..errors import UserError
-from ..storage.location import Location
-from . import named
+from ..storage.location import FileInfo, Location
+from . import named, webdataset
 from .archives import ARCHIVE_SUFFIXES, archive_contents
 from .files import Contents, Delegate, ImageFile, Side, some_of, with_a_test_side
 from .folders import folder_contents
 from .labels import add_groups, label
 from .layout import label_by_folder
-from .names import TABLE_SUFFIXES, UNREAD_FORMATS
+from .names import SHARD_SUFFIXES, TABLE_SUFFIXES, UNREAD_FORMATS
+from .shards import add_shards, holds_images
 from .tables import table_contents
 
+_MOST_ILLUSTRATIONS = 20
 WHAT_TO_GIVE = (
-    "Give a folder of class folders, a zip or tar archive of one, a CSV table, "
+    "Give a folder of class folders or of shards, a zip or tar archive of one, a CSV table, "
     f"or one of the names {some_of(named.NAMES)}."
 )
 
@@ -31,6 +33,7 @@ class Reader:
     exclude: Sequence[Location]
     delegate: Delegate | None = None  # has a worker do the unpacking
     prefer_boxes: bool = False  # to class folders
+    shuffled: bool = False  # whether shards are unpacked for training
 
     def contents(self, source: str) -> Contents | None:
         """What a folder, archive, table or name holds; None for any other file, or for nothing."""
@@ -38,10 +41,13 @@ class Reader:
         if _is_table(source):
             return table_contents(location, labelled=False, exclude=self.exclude)
         if info := location.info():
-            if not location.name.lower().endswith(ARCHIVE_SUFFIXES):
-                return None
-            return archive_contents(location, f"{location} {info}", self.scratch, self.delegate)
+            return self._in_file(location, info)
         contents = folder_contents(location, self.exclude) if location.exists() else None
+        if contents and _is_sharded(contents):
+            if pictures := [image.path for image in contents.images]:
+                contents.notes.append(f"Left out images beside the shards: {some_of(pictures)}.")
+            contents.ignored, contents.images = contents.ignored + len(pictures), []
+            add_shards(contents, self.scratch, self.delegate, shuffled=self.shuffled)
         if source in named.NAMES:
             # A folder that only `--out digits` made must not hide the name.
             is_ours = any(folder.is_within(location) for folder in self.exclude)
@@ -71,6 +77,19 @@ class Reader:
             tested = {image.location for image in test.images}
             train.images = [image for image in train.images if image.location not in tested]
         return _joined(train, test)
+
+    def _in_file(self, location: Location, info: FileInfo) -> Contents | None:
+        if (name := location.name.lower()).endswith(ARCHIVE_SUFFIXES):
+            contents = archive_contents(location, f"{location} {info}", self.scratch, self.delegate)
+            if not (name.endswith(SHARD_SUFFIXES) and webdataset.is_shard(contents)):
+                return contents
+        elif not name.endswith(".parquet"):
+            return None
+        contents = Contents(
+            ignored=1, others=[location.name], shards={location.name: (location, info)}
+        )
+        add_shards(contents, self.scratch, self.delegate, shuffled=self.shuffled)
+        return contents
 
     def _labelled(
         self,
@@ -163,7 +182,20 @@ def ignored_files(paths: Iterable[str]) -> list[str]:
 
 
 def _is_table(source: str) -> bool:
-    return source.lower().endswith(TABLE_SUFFIXES) and bool(Location.of(source).info())
+    if not (source.lower().endswith(TABLE_SUFFIXES) and (info := Location.of(source).info())):
+        return False
+    return not (source.lower().endswith(".parquet") and holds_images(Location.of(source), info))
+
+
+def _is_sharded(contents: Contents) -> bool:
+    """A few pictures may illustrate shards. Beside many, a tar is a copy and Parquet a table."""
+    if not contents.images:
+        return bool(contents.shards)
+    first = min((name for name in contents.shards if name.lower().endswith(".parquet")), default="")
+    is_few = len(contents.images) <= _MOST_ILLUSTRATIONS and all(
+        "/" not in i.path for i in contents.images
+    )
+    return bool(first) and is_few and holds_images(*contents.shards[first])
 
 
 def _joined(train: Contents, test: Contents) -> Contents:
@@ -186,4 +218,5 @@ def _joined(train: Contents, test: Contents) -> Contents:
         notes.append(f"Test images were given apart, so {unused} of that split are left out.")
     origins = " and ".join({one.labels_from or "the folders": 0 for one in (train, test)})
     origins *= bool(train.labels_from or test.labels_from)
-    return Contents(images, [], train.ignored + test.ignored + unused, notes, labels_from=origins)
+    ignored, lost = train.ignored + test.ignored + unused, train.lost + test.lost
+    return Contents(images, [], ignored, notes, lost=lost, labels_from=origins)

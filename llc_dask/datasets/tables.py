@@ -2,11 +2,11 @@
 
 import posixpath
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from itertools import compress
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 from ..decoding.regions import Region
 from ..errors import UserError
@@ -48,6 +48,7 @@ class Table(NamedTuple):
     labels: LabelKind = ""
     has_boxes: bool = False  # if so, they are its rows' regions
     has_unread_boxes: bool = False
+    naming: Sequence[str] = ()  # the headings of the path and the region
 
     @property
     def is_about_images(self) -> bool:
@@ -81,7 +82,8 @@ def table_contents(
     If most paths lead nowhere from the table, they are sought `among` other images, or else
     below the table's folder. `role` says which side is meant where an id is on both.
     """
-    table = read_table(location, str(location), labelled=labelled)
+    records = read_records(location, str(location))
+    table = table_of(str(location), records, labelled=labelled, may_guess=True)
     folder = location.parent
     images = at_paths([row.path for row in table.rows], folder)
     if 2 * sum(image.problem == MISSING for image in images) > len(images):
@@ -90,13 +92,14 @@ def table_contents(
         sought = find_rows(table, index, role, "", folder)
         images = [b if a.problem == MISSING else a for a, b in zip(images, sought, strict=True)]
     if not labelled:
-        parts: dict[str, ImageFile] = {}
-        for row, image in zip(table.rows, images, strict=True):
+        parts, columns = dict[str, ImageFile](), dict[str, dict[str, Any]]()
+        for row, image, others in zip(table.rows, images, _others(table, records), strict=True):
             label = "" if row.label == NO_LABELS else row.label
             part = image.placed(image.path, label).part(row.region)
             if (first := parts.setdefault(part.path, part)).label != part.label:
                 parts[part.path] = replace(first, label=merged([first.label, part.label]))
-        return Contents([*parts.values()])
+            columns.setdefault(part.path, others)
+        return Contents([*parts.values()], columns=columns)
     if images and all(image.problem == MISSING for image in images):
         raise UserError(
             f"None of the images of {location} was found: {some_of((i.path for i in images), 3)}. "
@@ -105,6 +108,13 @@ def table_contents(
     if table.unused and not table.labels and not among:
         raise UserError(table.lack_of_labels)
     return labelled_rows(table, images)
+
+
+def _others(table: Table, records: Records) -> Iterator[dict[str, Any]]:
+    """Each row's cells but those that name its image."""
+    kept = [heading for heading in records.header if heading and heading not in table.naming]
+    rows = records.values or (dict(zip(records.header, row, strict=True)) for row in records.rows)
+    return ({heading: row.get(heading) for heading in kept} for row in rows)
 
 
 def read_table(
@@ -122,7 +132,7 @@ def table_of(name: str, records: Records, *, labelled: bool, may_guess: bool) ->
 
 
 def _table(name: str, records: Records, labelled: bool, may_guess: bool) -> Table:
-    header, lines, cells = records
+    header, lines, cells, _ = records
     for key, count in Counter(map(column_key, header)).items():
         if count > 1 and key in ("path", "label", "split", "group", "x", "y"):
             raise UserError(f"{name} has {count} columns named {key}; keep one.")
@@ -130,9 +140,10 @@ def _table(name: str, records: Records, labelled: bool, may_guess: bool) -> Tabl
         raise UserError(f"{name} has no rows, and so no images.")
     columns: Columns = dict(zip(header, zip(*cells, strict=True), strict=True))
     paths = columns.pop(path_column(name, columns))
-    groups = take_groups(columns) or [""] * len(paths)
     boxes = take_boxes(name, columns, lines)
     regions = boxes or take_regions(name, columns, lines) or [None] * len(paths)
+    naming = [heading for heading in header if heading not in columns]
+    groups = take_groups(columns) or [""] * len(paths)
     how = "boxes" if boxes else "regions, by its x, y, width and height"
     notes = [f"The rows of {name} are {how}."] * any(regions)
     roles: Sequence[Role | None] = [None] * len(paths)
@@ -162,7 +173,7 @@ def _table(name: str, records: Records, labelled: bool, may_guess: bool) -> Tabl
     elif bare := [str(row.line) for row in rows if row.label == NO_LABELS]:
         notes.append(f"Rows of {name} with no label ({len(bare)}): line {some_of(bare)}.")
     unused = [heading for heading, column in columns.items() if heading and any(column)]
-    return Table(name, rows, unused, notes, kind, bool(boxes), has_unread_boxes(columns))
+    return Table(name, rows, unused, notes, kind, bool(boxes), has_unread_boxes(columns), naming)
 
 
 def _is_bare(row: Row) -> bool:

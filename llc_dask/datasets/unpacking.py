@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 from ..storage.location import FileInfo, Location, write_many
 from ..storage.packs import member_name
-from .files import Contents, has_image_suffix, image_file
+from .files import BY_DIGEST, Contents, has_image_suffix, image_file
 from .names import may_be_label_table
 
 # Part of each folder's name. Raise it when `is_kept` changes, or older folders would lack files.
-_VERSION = 4
+_VERSION = 5
 _PACK_BYTES = 8 * 2**20
 
 
@@ -29,7 +29,7 @@ class Member(NamedTuple):
 
 def is_kept(path: str) -> bool:
     """Whether a file's bytes are stored, and not only its name."""
-    return has_image_suffix(path) or may_be_label_table(path)
+    return has_image_suffix(path) or (may_be_label_table(path) and not path.endswith(".parquet"))
 
 
 def unpack_once(
@@ -42,13 +42,31 @@ def unpack_once(
 
     Before that, `elsewhere` gets a chance to store them.
     """
-    folder = scratch / f"unpacked-{_digest(ascii((_VERSION, identity)).encode())}"
-    entries = _intact_entries(folder)
-    if entries is None and elsewhere:
+    contents = unpacked(scratch, identity)
+    if contents is None and elsewhere:
         elsewhere()
-        entries = _intact_entries(folder)
-    if entries is None:
-        entries = _store(folder, members())
+        contents = unpacked(scratch, identity)
+    return unpack(scratch, identity, members()) if contents is None else contents
+
+
+def unpacked(scratch: Location, identity: str) -> Contents | None:
+    """None unless all is stored, and intact."""
+    entries = _intact_entries(folder := _folder(scratch, identity))
+    return None if entries is None else _contents(folder, entries)
+
+
+def unpack(
+    scratch: Location, identity: str, members: Iterable[Member], *, by_digest: bool = False
+) -> Contents:
+    """Store the `members` in their own order, or each pack's `by_digest`, which shuffles them."""
+    return _contents(folder := _folder(scratch, identity), _store(folder, members, by_digest))
+
+
+def _folder(scratch: Location, identity: str) -> Location:
+    return scratch / f"unpacked-{_digest(ascii((_VERSION, identity)).encode())}"
+
+
+def _contents(folder: Location, entries: dict[str, Any]) -> Contents:
     contents = Contents()
     packs = [folder / name for name in entries["packs"]]
     for path, (size, digest, problem, pack, start) in entries["files"].items():
@@ -65,23 +83,27 @@ def unpack_once(
     return contents
 
 
-def _store(folder: Location, members: Iterable[Member]) -> dict[str, Any]:
+def _store(folder: Location, members: Iterable[Member], by_digest: bool) -> dict[str, Any]:
     entries: dict[str, Any] = {"files": {}, "packs": []}
 
-    def named(pack: bytearray) -> tuple[Location, bytes]:
+    def joined(some: list[tuple[str, Member]]) -> tuple[Location, bytes]:
+        pack = bytearray()
+        for digest, (path, data, problem) in sorted(some) if by_digest else some:
+            place = len(entries["packs"]), len(pack)
+            entries["files"][path] = len(data), BY_DIGEST * by_digest + digest, problem, *place
+            pack += data
         entries["packs"].append(name := f"files/{_digest(data := bytes(pack))}.pack")
         return folder / name, data
 
     def packs() -> Iterator[tuple[Location, bytes]]:
-        pack = bytearray()
-        for path, data, problem in members:
-            if len(pack) >= _PACK_BYTES:
-                yield named(pack)
-                pack.clear()
-            place = len(entries["packs"]), len(pack)
-            entries["files"][path] = len(data), _digest(data), problem, *place
-            pack += data
-        yield named(pack)
+        some, size = list[tuple[str, Member]](), 0
+        for member in members:
+            if size >= _PACK_BYTES:
+                yield joined(some)
+                some, size = [], 0
+            some.append((_digest(member.data), member))
+            size += len(member.data)
+        yield joined(some)
 
     write_many(packs())
     manifest = {"entries": entries, "seal": _seal(folder, entries)}

@@ -19,7 +19,6 @@ from .. import stages
 from ..datasets.files import BAR
 from ..errors import UserError
 from ..formats.model_file import load_model_and_labels, model_bytes
-from ..method.model import Model
 from ..partitioned.features import Features
 from ..storage.location import Location
 from ..svm.novelty import MAX_NOVELTY
@@ -180,7 +179,7 @@ class LLCClassifier(ClassifierMixin, EstimatorWithNetworks):
         """Read a model file, or the one in a run's folder. Its settings become the parameters."""
         model, labels = load_model_and_labels(path)
         classifier = cls(settings=changes_for(model.settings))
-        classifier.model_ = Model(model.embedding, model.classifier)  # refuses one with no head
+        classifier.model_ = replace(model, head=model.classifier)  # refuses one with no head
         classifier.classes_ = np.array(labels)
         return classifier
 

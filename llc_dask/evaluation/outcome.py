@@ -108,6 +108,15 @@ class Outcome:
         return self.headlines[self.metric][1] if self.headlines else None
 
     @property
+    def shortfall(self) -> str:
+        """Why it fails --min-accuracy; empty if it does not."""
+        if not (least := self.job.min_accuracy) or (self.score or 0) >= least - 1e-12:
+            return ""
+        if self.score is None:
+            return f"{self.why_no_score} So --min-accuracy is not met."
+        return f"The {TITLES[self.metric]} is {self.score:.4f}, under --min-accuracy {least:g}."
+
+    @property
     def why_no_score(self) -> str:
         if not self.tested:
             return "Trained on every image, so there is no score."
@@ -223,6 +232,17 @@ class Outcome:
         return recalls(self.classes, self.confusion)
 
     @cached_property
+    def unknown_classes(self) -> dict[str, int]:
+        """How many held-out images have each class that the model lacks."""
+        images = {one.image for one in self.tested if not self.has_accuracy}
+        images.update(image for split in self.splits for image in split.left_out)
+        counts, known = (
+            Counter(label for image in images for label in image.labels),
+            {*self.classes},
+        )
+        return {name: counts[name] for name in sorted(counts) if name not in known}
+
+    @cached_property
     def warnings(self) -> tuple[str, ...]:
         """Why the score may not mean what it seems to."""
         if self.interval is None:
@@ -232,12 +252,13 @@ class Outcome:
             for one, is_known in zip(self.tested, self._is_known, strict=True)
             for label in one.image.labels
         }
-        counts, sentences = Counter(label for label, _ in units), []
+        counts, sentences = Counter(label for label, _ in units), [*filter(None, [self.shortfall])]
+        if self.unknown_classes and not self.model.classifier.is_one_class:
+            unknown = some_of((f"{name} ({n:,})" for name, n in self.unknown_classes.items()), 50)
+            sentences.append(f"The model lacks these, so they are not in the mean: {unknown}.")
         chance = 1 / max(len(counts), 2)
         if self.model.classifier.is_multilabel:
             chance = float(np.mean(self.counts[2][self.counts[2] > 0]) / len(self.tested))
-            if unknown := sorted(counts.keys() - self.classes):
-                sentences.append(f"No training image, so not in the mean: {some_of(unknown, 50)}.")
         if self.interval[0] <= chance:
             sentences.append(
                 "As far as the test images can tell, the model is no better than chance: "
@@ -247,7 +268,8 @@ class Outcome:
             sentences.append(f"No test image, so not in the mean: {some_of(untested, 50)}.")
         if few := sorted((n, name) for name, n in counts.items() if n < _LEAST_TESTED):
             what = "unrelated test images" if self.relations.units else "test images"
-            remedy = "Add images." if self.job.folds else "Add images, or test all with --folds 5."
+            is_all = self.job.folds or not self.splits[0].train
+            remedy = "Add images." if is_all else "Add images, or test all with --folds 5."
             sentences.append(
                 f"Too few {what} to judge: {some_of(f'{name} ({n})' for n, name in few)}. "
                 f"A class needs {_LEAST_TESTED}. {remedy}"

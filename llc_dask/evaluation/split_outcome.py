@@ -55,6 +55,7 @@ class SplitOutcome:
     validation: Sequence[ImageFile] = ()
     validation_accuracy: float | None = None  # the mean per class, or the mean average precision
     link: Link = Softmax()  # noqa: RUF009  # it is immutable
+    left_out: Sequence[ImageFile] = ()  # the images of `unscored`
 
     @property
     def train_features(self) -> da.Array:

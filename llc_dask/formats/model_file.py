@@ -38,6 +38,8 @@ def model_bytes(model: Model, *, labels: Sequence[float] | None = None) -> bytes
         "format": FORMAT,
         "version": VERSION,
         "written_by": __version__,
+        "id": model.id,
+        "date": model.date,
         "classes": head.classes if head else [],
         "settings": model.settings.model_dump(mode="json", exclude={"cache"}),
         "ranges": dict(embedding.ranges),
@@ -45,23 +47,12 @@ def model_bytes(model: Model, *, labels: Sequence[float] | None = None) -> bytes
     }
     if labels is not None:
         header["labels"] = labels
-    arrays = (_arrays_of(head) if head else {}) | embedding.scaling()
-    for number, encoder in enumerate(embedding.encoders):
-        arrays |= {f"{name}_{number}": array for name, array in encoder.codebook.arrays().items()}
+    arrays = model.arrays()
     for number, graph in enumerate(model.settings.graphs.values()):
         arrays[f"{_NETWORK}{number}"] = np.frombuffer(graph, np.uint8)
     file = io.BytesIO()
     np.savez(file, allow_pickle=False, header=np.array(json.dumps(header)), **arrays)
     return file.getvalue()
-
-
-def _arrays_of(head: Head) -> dict[str, np.ndarray]:
-    arrays = {"weights": head.weights, "bias": head.bias}
-    if isinstance(head.link, Sigmoids):
-        arrays |= head.link._asdict()
-    if head.novelty:
-        arrays |= {_NOVELTY + name: array for name, array in head.novelty.arrays().items()}
-    return arrays
 
 
 def load_model(path: str | os.PathLike[str] | Location) -> Model:
@@ -127,7 +118,7 @@ def parse_model(content: bytes, location: Location) -> tuple[Model, list]:
     if "thresholds" in arrays:
         link = Sigmoids(arrays["slopes"], arrays["thresholds"])
     head = Head(classes, arrays["weights"], arrays["bias"], link, novelty) if classes else None
-    model = Model(embedding, head)
+    model = Model(embedding, head, str(header.get("date", "")), str(header.get("id", "")))
     if not _shapes_agree(model):
         raise ValueError("its arrays do not fit together")
     labels = list(header.get("labels", classes))

@@ -1,6 +1,8 @@
 """A trained model: an embedding from images to features, and perhaps a head that scores them."""
 
 import hashlib
+import os
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,6 +10,7 @@ from typing import Self
 
 import numpy as np
 
+from ..cache.blocks import key_of
 from ..decoding.depth import Ranges
 from ..errors import UserError
 from ..kernels.machine.threads import Map
@@ -93,6 +96,31 @@ class Embedding:
 class Model:
     embedding: Embedding
     head: Head | None = None
+    date: str = ""  # of its training, in UTC; models before format 4 have none
+    stored_id: str = ""  # which spares hashing a large model each time that it is loaded
+
+    @cached_property
+    def id(self) -> str:
+        """A hash of what it has learned, so equal models have one id wherever they were trained."""
+        if self.stored_id:
+            return self.stored_id
+        digest = hashlib.sha256(ascii(self.head and self.head.classes).encode())
+        for array in self.arrays().values():
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()[:16]
+
+    @cached_property
+    def key(self) -> str:
+        """Names its answers in a cache. Unlike the `id`, it follows every change to the file."""
+        link = [np.asarray(value).tolist() for value in self.classifier.link]
+        return key_of(self.embedding.fingerprint, replace(self, stored_id="").id, link)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """By their names in the model's file."""
+        arrays = (self.head.arrays() if self.head else {}) | self.embedding.scaling()
+        for number, encoder in enumerate(self.embedding.encoders):
+            arrays |= {f"{name}_{number}": one for name, one in encoder.codebook.arrays().items()}
+        return arrays
 
     @property
     def settings(self) -> Settings:
@@ -107,3 +135,9 @@ class Model:
                 "Use it with encode, or give it to run as --codebook."
             )
         return self.head
+
+
+def today() -> str:
+    """SOURCE_DATE_EPOCH sets it, as for other files that must be the same when made again."""
+    seconds = float(os.environ.get("SOURCE_DATE_EPOCH") or time.time())
+    return time.strftime("%Y-%m-%d", time.gmtime(seconds))

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Self
 from ..cache.blocks import Block, Payload, key_of
 from ..cluster.current import current_workers
 from ..datasets.crashes import with_crashes_marked
-from ..datasets.files import SIDES, ImageFile, ImageInMemory
+from ..datasets.files import BY_DIGEST, SIDES, ImageFile, ImageInMemory
 from ..decoding.regions import Region
 from ..kernels.machine.threads import map_on
 from ..method.settings import Settings
@@ -134,7 +134,7 @@ def by_path_hash(images: Sequence[ImageFile]) -> list[list[ImageFile]]:
     for side in SIDES:
         members = [image for image in images if (image.side or "train") == side]
         start = commonprefix([image.file_path for image in members]).rfind("/") + 1  # noqa: RUF071
-        hashed = [(_path_hash(image.file_path[start:]), image.path, image) for image in members]
+        hashed = [(_hash_of(image, start), image.path, image) for image in members]
         hashed.sort(key=lambda entry: entry[:2])
         groups += ([image for *_, image in group] for group in _halve(hashed, depth=0))
     return groups
@@ -149,6 +149,8 @@ def _halve(hashed: list[tuple], depth: int) -> Iterator[list[tuple]]:
         yield hashed
 
 
-def _path_hash(path: str) -> int:
-    name = unicodedata.normalize("NFC", path).encode("utf-8", "surrogateescape")
+def _hash_of(image: ImageFile, start: int) -> int:
+    if image.token.startswith(BY_DIGEST):  # a group's images then lie side by side in their packs
+        return int(image.token[1:17], 16)
+    name = unicodedata.normalize("NFC", image.file_path[start:]).encode("utf-8", "surrogateescape")
     return int.from_bytes(hashlib.sha256(name).digest()[:8])

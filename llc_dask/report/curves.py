@@ -61,6 +61,10 @@ def use_chart(vocabulary: Vocabulary) -> Chart:
 
 
 def svm_charts(outcome: Outcome) -> list[Chart]:
+    """None for a saved model, or one of a lone class."""
+    if not outcome.splits[0].svm or outcome.model.classifier.is_one_class:
+        return []
+
     def lines(key: str) -> dict[str, list[Point]]:
         return {
             # Both are estimates, and may fall to zero, which a logarithmic axis cannot show.

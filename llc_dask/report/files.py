@@ -12,15 +12,14 @@ import numpy as np
 from ..decoding.regions import Region
 from ..evaluation.outcome import Outcome
 from ..evaluation.split_outcome import SplitOutcome
-from ..formats.model_file import model_bytes
 from ..storage.tables import csv_bytes, in_decimals
 from ..svm.novelty import NOVELTY_PLACES
 from ..version import __version__
 from .confusion import cells_of
 
 FORMAT_VERSION = 1
-REPORT = "report.json"
-NAMES = ("model.npz", "predictions.csv", "scores.npz", "skipped.csv", REPORT)
+MODEL, REPORT = "model.npz", "report.json"
+NAMES = ("predictions.csv", "scores.npz", "skipped.csv", REPORT)
 _PREDICTION_COLUMNS = ("split", "path", "label", "predicted", "score", "probability")
 # The main figure's bounds are always under "interval".
 _INTERVAL_KEYS = dict.fromkeys(
@@ -53,7 +52,6 @@ def result_files(outcome: Outcome) -> dict[str, bytes]:
         for one in map(split.test.__getitem__, order)
     )
     return {
-        "model.npz": model_bytes(outcome.model),
         "predictions.csv": csv_bytes((*_PREDICTION_COLUMNS, *of_regions, "novelty"), rows),
         "scores.npz": _scores_bytes(outcome, orders),
         "skipped.csv": csv_bytes(["path", "reason"], outcome.skipped),
@@ -83,6 +81,8 @@ def report(outcome: Outcome) -> dict[str, Any]:
     return {
         "format_version": FORMAT_VERSION,
         "warnings": outcome.warnings,
+        "model_id": outcome.model.id,
+        "model_date": outcome.model.date or None,
         "metric": outcome.metric,
         **figures,
         "interval": outcome.interval,
@@ -104,6 +104,7 @@ def report(outcome: Outcome) -> dict[str, Any]:
             "ignored": outcome.ignored,
         },
         "classes": list(outcome.classes),
+        "unknown_classes": outcome.unknown_classes,
         "notes": [*outcome.warnings, *outcome.notes],
         "stages": [asdict(stage) for stage in outcome.stages],
         "work_seconds": outcome.timing.work,

@@ -57,6 +57,8 @@ def protocol_in_words(outcome: Outcome) -> str:
     job, first = outcome.job, outcome.splits[0]
     train, test = f"{len(first.train):,}", f"{len(first.test):,}"
     classes = classes_in_words(outcome)
+    if not first.train:
+        return f"A saved model of {classes}, scored on {test} images."
     if not first.test:
         return f"Trained on {train} images of {classes}, and tested on none."
     if job.folds:

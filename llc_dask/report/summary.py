@@ -11,7 +11,9 @@ def summary(outcome: Outcome) -> str:
     first, count = outcome.splits[0], len(outcome.splits)
     repeats = f"{count} {outcome.repeats}" if count > 1 else "1 split"
     sides = f"{len(first.train):,} training and {len(first.test):,} test images, {repeats}"
-    if outcome.job.folds:
+    if not first.train:
+        sides = f"{len(first.test):,} test images"
+    elif outcome.job.folds:
         sides = f"{len(outcome.tested):,} images tested in {repeats}, and a model of all"
     lines = [
         *outcome.warnings,
@@ -41,7 +43,8 @@ def summary(outcome: Outcome) -> str:
         lines.append(
             f"Too novel for a class:   {usual['known_refused']:,} of the known test images{others}"
         )
-    return "\n".join([*lines, f"Results are in {outcome.job.out}"])
+    lines.append(f"{'Model:':<24} {outcome.model.id} {outcome.model.date}".rstrip())
+    return "\n".join([*lines, *[f"Results are in {outcome.job.out}"] * (not outcome.shortfall)])
 
 
 def classes_in_words(outcome: Outcome) -> str:

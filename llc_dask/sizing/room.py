@@ -45,7 +45,10 @@ def check_room(
     copies = copies_by_class(labels := Targets.of_images(split.train).names, settings.augment)
     copied = sum(copies[label] for label in labels)
     (limit,) = workers.map(call, [memory_limit])
-    check_memory(settings, len(split.classes), len(split.train) + copied, limit, workers.count())
+    if split.train:
+        check_memory(
+            settings, len(split.classes), len(split.train) + copied, limit, workers.count()
+        )
 
     descriptors = 0.0
     if settings.cache.descriptors == "store":

@@ -41,6 +41,8 @@ class Protocol(NamedTuple):
     folds: int | None = None  # these too pool the sides
     seed: int = 0
     allow_lost: bool = False  # whether to go on without a class, or over a tenth of the images
+    trained: tuple[str, ...] = ()  # a saved model's classes; if given, nothing trains
+    is_multilabel: bool = False  # whether that model gives several labels
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ def draw_split(
 
     With folds, `index` is the one to test, and the index after the last trains on all.
     """
+    if protocol.trained:
+        return _all_to_test(images, protocol)
     has_sides = protocol.test_fraction != 0 and not protocol.folds and any(i.side for i in images)
     _check_possible(images, protocol, has_sides)
     ranked = _ranked(images, protocol.seed, 0 if protocol.folds else index)
@@ -105,6 +109,23 @@ def draw_split(
     return Split(
         tuple(sorted(classes)), tuple(train), tuple(test), tuple(validation), (*unscored.items(),)
     )
+
+
+def _all_to_test(images: Sequence[ImageFile], protocol: Protocol) -> Split:
+    if not protocol.allow_lost:
+        check_losses({image.path: image.problem for image in images if image.problem}, len(images))
+    if not protocol.is_multilabel and any(image.is_multilabel for image in images[:1]):
+        raise UserError("These images have several labels each, and the model gives one class.")
+    test = sorted((image for image in images if not image.problem), key=attrgetter("path"))
+    is_open = protocol.is_multilabel or len(protocol.trained) == 1
+    unscored = _unscored(test, None if is_open else set(protocol.trained))
+    if len(unscored) == len(test):
+        raise UserError(
+            f"No image is of a class that the model has. It has {some_of(protocol.trained, 10)}, "
+            f"and the images have {_counts(_sizes(test)) or 'none'}."
+        )
+    scored = tuple(image for image in test if image.path not in unscored)
+    return Split(protocol.trained, (), scored, (), (*unscored.items(),))
 
 
 def _ranked(images: Sequence[ImageFile], seed: int, index: int) -> list[ImageFile]:

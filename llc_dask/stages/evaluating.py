@@ -8,6 +8,7 @@ import numpy as np
 from ..cluster.current import current_workers
 from ..evaluation.split_outcome import Prediction, SplitOutcome, StoredSplit
 from ..partitioned.features import Features
+from ..svm.calibration import Softmax
 from ..svm.head import Best
 from ..svm.novelty import MAX_NOVELTY
 from .splitting import TEST, TRAIN, VALIDATION, Experiment
@@ -19,7 +20,9 @@ def evaluate(classifier: Classifier, features: Features, experiment: Experiment)
     trained, test, validation = (features[experiment.sides == s] for s in (TRAIN, TEST, VALIDATION))
     originals = trained[trained.is_original]
     chunks = current_workers().compute(classifier.assess(test))
-    link, is_one_class = classifier.svm.link, classifier.svm.folds.is_one_class
+    link = classifier.svm.link
+    is_one_class = len(classifier.classes) == 1 and isinstance(link, Softmax)
+    unscored = dict(experiment.unscored)
     is_validated = len(validation) and not is_one_class
 
     def predictions(rows: Features, best: Best) -> list[Prediction]:
@@ -32,7 +35,7 @@ def evaluate(classifier: Classifier, features: Features, experiment: Experiment)
 
     return SplitOutcome(
         classes=classifier.classes,
-        train=predictions(originals, classifier.winners(originals)),
+        train=predictions(originals, classifier.winners(originals)) if originals else [],
         test=predictions(test, Best.joined(Best.of(one, link) for one in chunks)),
         scores=np.concatenate([one[:, :-1] for one in chunks]),
         unscored=experiment.unscored,
@@ -43,4 +46,5 @@ def evaluate(classifier: Classifier, features: Features, experiment: Experiment)
         validation=validation.images,
         validation_accuracy=classifier.accuracy(validation) if is_validated else None,
         link=link,
+        left_out=[image for image in features.image_set.images if image.path in unscored],
     )

@@ -14,15 +14,35 @@ from ..cluster.current import current_workers
 from ..datasets.targets import Targets
 from ..errors import UserError
 from ..formats.model_file import model_bytes
-from ..method.model import Embedding, Model
+from ..method.model import Embedding, Model, today
 from ..partitioned.batches import FeatureBatches
 from ..partitioned.features import Features
 from ..storage.location import Location
 from ..svm.batches import BATCH_ROWS
-from ..svm.head import Best, Head
+from ..svm.head import Best, Head, Link
 from ..svm.head_fitting import fit_head, out_of_fold
 from ..svm.out_of_fold import Folds, OutOfFold, accuracy_of
 from ..svm.trainer import Trainer
+
+
+@dataclass(frozen=True)
+class Saved:
+    """A head that was trained earlier, in the place of its `Trainer`."""
+
+    saved: Head
+    head_key: str
+    sample: None = None
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.saved.classes
+
+    @property
+    def link(self) -> Link:
+        return self.saved.link
+
+    def head(self) -> Head:
+        return self.saved
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,7 +50,7 @@ class Classifier:
     """What `train` returns. Its weights stay in the store until `model` is asked for."""
 
     embedding: Embedding  # with what standardising has learned
-    svm: Trainer
+    svm: Trainer | Saved
     facts: dict[str, Any]  # C, the calibration, and how training went
 
     @property
@@ -77,8 +97,8 @@ class Classifier:
 
     @cached_property
     def model(self) -> Model:
-        (head,) = current_workers().map(Trainer.head, [self.svm])
-        return Model(self.embedding, head)
+        (head,) = current_workers().map(type(self.svm).head, [self.svm])
+        return Model(self.embedding, head, today())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file or URL, as the command line reads it."""

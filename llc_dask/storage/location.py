@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,12 +16,13 @@ from typing import Any
 from ..errors import StorageError, UserError
 from . import addresses, local
 from .listing import FileInfo, Listing
-from .packs import member_at
+from .packs import member_at, member_name
 from .retries import one_line, refusals_as_user_errors, with_retries
 
 __all__ = ["FileInfo", "Location", "read_many", "write_many"]
 
 _REQUESTS_AT_ONCE = 16
+_GAP_BYTES = 2**15  # fewer are quicker to read than to pass over with another request
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,12 +90,13 @@ class Location:
         Raises `FileNotFoundError` if it is missing. On a disk, `PermissionError` and
         `IsADirectoryError` pass too, as facts about this file rather than about the storage.
         """
-        of_this_file = (PermissionError, IsADirectoryError) if self.is_local else ()
-        expected = FileNotFoundError, *of_this_file
         if member := member_at(self.url):
-            pack, part = Location(member.pack), (member.start, member.size)
-            return pack._call("read", self._backend.read_part, *part, expected=expected)
-        return self._call("read", self._backend.read, expected=expected)
+            return Location(member.pack).read_part(member.start, member.size)
+        return self._call("read", self._backend.read, expected=self._of_this_file)
+
+    def read_part(self, start: int, size: int) -> bytes:
+        """The same, for some of its bytes."""
+        return self._call("read", self._backend.read_part, start, size, expected=self._of_this_file)
 
     def write_bytes(self, data: bytes | memoryview) -> None:
         """Write the file whole or not at all, making its folders. `data` must be contiguous."""
@@ -161,6 +163,10 @@ class Location:
         return self._call("look at", self._backend.free_bytes)
 
     @property
+    def _of_this_file(self) -> tuple[type[OSError], ...]:
+        return FileNotFoundError, *(PermissionError, IsADirectoryError) * self.is_local
+
+    @property
     def _backend(self) -> ModuleType:
         # The network libraries take longer to import than a local prediction takes.
         return local if self.is_local else import_module(".remote", __package__)
@@ -196,6 +202,30 @@ def read_many(locations: Iterable[Location]) -> Iterator[bytes | OSError]:
             yield ahead.popleft().result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def read_members(locations: Sequence[Location]) -> dict[Location, bytes]:
+    """Those that lie side by side in a remote pack, with one request for each such run."""
+    members = {
+        one: found for one in locations if not one.is_local and (found := member_at(one.url))
+    }
+    runs: list[list[Location]] = []
+    end = "", 0
+    for location in sorted(members, key=members.__getitem__):
+        pack, start, size = members[location]
+        if pack != end[0] or start > end[1] + _GAP_BYTES:
+            runs.append([])
+        runs[-1].append(location)
+        end = pack, start + size
+    runs = [run for run in runs if run[1:]]
+    ends = [(members[run[0]], members[run[-1]]) for run in runs]
+    spans = (Location(a.pack) / member_name(a.start, z.start + z.size - a.start) for a, z in ends)
+    return {
+        one: data[(start := members[one].start - first.start) : start + members[one].size]
+        for run, (first, _), data in zip(runs, ends, read_many(spans), strict=True)
+        if isinstance(data, bytes)
+        for one in run
+    }
 
 
 def write_many(files: Iterable[tuple[Location, bytes | memoryview]]) -> None:

@@ -72,6 +72,14 @@ class Head:
     def has_probabilities(self) -> bool:
         return isinstance(self.link, Sigmoids) or self.link.temperature is not None
 
+    def arrays(self) -> dict[str, np.ndarray]:
+        arrays = {"weights": self.weights, "bias": self.bias}
+        if isinstance(self.link, Sigmoids):
+            arrays |= self.link._asdict()
+        if self.novelty:
+            arrays |= {f"novelty_{name}": array for name, array in self.novelty.arrays().items()}
+        return arrays
+
     def scores(self, features: np.ndarray) -> np.ndarray:
         """(n, classes), from `features` (n, dimension).
 
