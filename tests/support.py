@@ -84,6 +84,11 @@ def table(text):
     return list(csv.DictReader(io.StringIO(text)))
 
 
+def without_log(output):
+    """Of a command whose two streams were joined."""
+    return "".join(line for line in output.splitlines(keepends=True) if not TIME.match(line))
+
+
 def without_origin(text):
     """A file of `predict` as it would be printed: without the model, its date and the stamp."""
     return "".join(line.rsplit(",", 3)[0] + "\n" for line in text.splitlines())

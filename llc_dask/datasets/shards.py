@@ -122,7 +122,9 @@ def add_shards(
         # How many it held cannot be known, but they must count against the limit on lost images.
         count = max(seen, statistics.median_low(sizes or [1]))
         reason = f"the shard {shard.name} is damaged ({damage})"
-        contents.notes.append(f"Lost about {count:,} images, since {reason}.")
+        contents.notes.append(
+            f"The images of {shard.name} count as lost, since it is damaged ({damage})."
+        )
         names = (f"{shard.folder}/(image {number})" for number in range(1, count + 1))
         contents.lost += (image_file(name, shard.location, reason) for name in names)
 

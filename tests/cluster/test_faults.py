@@ -15,7 +15,7 @@ from llc_dask.errors import UserError
 from llc_dask.report.files import NAMES
 from llc_dask.storage.location import Location
 from tests.cluster.stagehand import STAGES, wait_for
-from tests.support import COMMAND, publish, table
+from tests.support import COMMAND, publish, table, without_log
 
 OUTAGE_SECONDS = float(os.environ.get("LLC_DASK_TEST_OUTAGE", 0))
 EARLIER = {name: f"an earlier {name}".encode() for name in NAMES}
@@ -169,7 +169,7 @@ def test_an_image_that_crashes_the_decoder_is_named_and_skipped(stagehand, refer
     assert (out / "predictions.csv").read_bytes() == reference.predictions
 
     predict = stagehand.start(*COMMAND, "predict", out / "model.npz", images, "--workers", 2)
-    rows = table(predict.finish(1))
+    rows = table(without_log(predict.finish(1)))
     assert [row["error"] for row in rows if row["error"]] == [CRASHES]
     assert len([row for row in rows if row["predicted"]]) == 36
 

@@ -14,7 +14,7 @@ from distributed import Client, utils
 import llc_dask
 from llc_dask.errors import UserError
 from tests.cluster.stagehand import wait_for
-from tests.support import COMMAND, SMALL_DEFAULT_JOB, table
+from tests.support import COMMAND, SMALL_DEFAULT_JOB, table, without_log
 
 DASK = [sys.executable, "-m", "dask"]
 LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
@@ -103,7 +103,7 @@ def test_workers_join_and_leave_however_the_scheduler_is_named(
 
     reads = len(stagehand.log(r"read .*\.png"))
     predict = [*COMMAND, "predict", out / "model.npz", reference.images / "bee"]
-    rows = table(stagehand.start(*predict, "--scheduler", cluster.file).finish())
+    rows = table(without_log(stagehand.start(*predict, "--scheduler", cluster.file).finish()))
     assert [row["predicted"] for row in rows] == ["bee"] * 12
     assert [pid for pid, _ in stagehand.log(r"read .*\.png")[reads:]] == [second.pid] * 12
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.support import COMMAND, table
+from tests.support import COMMAND, table, without_log
 
 
 @contextmanager
@@ -65,7 +65,7 @@ def test_an_image_removed_during_predict_gets_an_error_row(stagehand, reference,
     (images / "003.png").unlink()
     held.release()
     printed, _, last_line = job.finish(1).rstrip().rpartition("\n")
-    rows = table(printed)
+    rows = table(without_log(printed))
     assert last_line.startswith("Error: 1 of 12 images could not be read")
     assert [row["error"] for row in rows] == [""] * 3 + ["no such file"] + [""] * 8
 

@@ -152,7 +152,8 @@ def test_a_class_called_train_may_have_subfolders(read):
         (flat("images_part_1", "images_part_2"), "shards"),
         (flat("images_001/images", "images_002/images"), "shards"),
         (["a.dcm", "b.dcm", "c.nii"], r"\.dcm \(2\), \.nii \(1\)"),
-        (["data/train-0.parquet"], "Shards are not read"),
+        (["data/train-0.tfrecord"], "only Parquet and WebDataset"),
+        (["data/train-0.parquet"], r"train-0\.parquet count as lost"),
     ],
 )
 def test_doubtful_layouts_are_refused(read, paths, message):

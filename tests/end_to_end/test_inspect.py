@@ -13,7 +13,7 @@ from llc_dask.progress import Progress
 from llc_dask.storage.location import Location
 from tests.datasets.test_layouts import classes, flat
 from tests.decoding.samples import make_files
-from tests.support import llc_dask, table
+from tests.support import TIME, llc_dask, table
 
 
 def reading(tmp_path, source, **sides):
@@ -68,7 +68,7 @@ def test_a_refused_layout_gives_a_table_to_edit_which_is_then_kept(tmp_path):
 def test_a_job_begins_with_the_reading(client, images, capsys):
     with pytest.raises(UserError, match="--train-per-class"):
         run(images, images.parent / "out", client=client, train_per_class=99)
-    assert capsys.readouterr().err.splitlines() == [
+    assert TIME.sub("", capsys.readouterr().err).splitlines() == [
         "Found 36 images in 3 classes: ant (12), bee (12), cat (12).",
         "The task is one class to each image.",
         "No split is given.",

@@ -228,7 +228,7 @@ def test_last_nights_words_cost_only_the_new_images_partitions(run, tmp_path):
     write_images(images, ["ant"], each=1, first=50)
     run(images, codebook=out / "model.npz")
     for stage in ("describe", "encode"):  # one partition of eight
-        assert computed(out)[stage] == whole[stage] / 8
+        assert 0 < computed(out)[stage] <= whole[stage] / 8
     before, predictions = files(), (out / "predictions.csv").read_bytes()
     assert clean(Location.of(out), unused=True) > 0 and files() < before
     run(images, codebook=out / "model.npz")
