@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from ..cache.blocks import key_of
+from ..cache.blocks import Block, key_of
 from ..cluster.workers import Threads
 from ..datasets.catalogue import one_image
 from ..datasets.files import ImageFile
@@ -123,13 +123,10 @@ def _of_all(
             sorter.check_images(sources, job.found)
         header = header_of(bool(question.tiling) or any(image.region for image in job.found))
         unshown, parts = csv_bytes(header, []), []
-        staging = job.scratch.staging(job.scratch.folder) if job.scratch else None
-        task = partial(question.answer, job.cache, staging)
-        stage = "predict" if job.groups[1:] else ""
-        for images, answers in job.in_waves(
-            stage, task, model, model.settings, _wave(job, question)
-        ):
-            if isinstance(answers.rows, Location):
+        stage, task = "predict" if job.groups[1:] else "", partial(question.answer, job.cache)
+        wave = _wave(job, question)
+        for images, answers in job.in_waves(stage, task, model, model.settings, wave):
+            if isinstance(answers.rows, Block):
                 parts.append(answers.rows)
             else:
                 show(unshown + csv_lines(header, (row for its in answers.rows for row in its)))
@@ -140,10 +137,11 @@ def _of_all(
             yield images, answers
         if sorter:
             progress.say(f"Copied the images into the folders of {sorter.folder}")
-        if table and staging and job.scratch:
-            job.workers.map(partial(table.write, header, parts), [staging / "table"])
+        if table and job.scratch:
+            aside = job.scratch.staging(job.scratch.folder) / "table"
+            job.workers.map(partial(table.write, header, parts), [aside])
             job.scratch.lease.check()
-            (staging / "table").move_to(table.target)
+            aside.move_to(table.target)
             progress.say(f"Wrote the predictions to {table.target}")
 
 
@@ -160,7 +158,7 @@ def _of_each_line(
     show(csv_bytes(header := header_of(bool(question.tiling)), []))
     with Threads(progress).as_current():
         for path in _lines():
-            answers = question.answer(None, None, images := [one_image(path)], model)
+            answers = question.answer(None, images := [one_image(path)], model)
             assert isinstance(answers.rows, list)
             show(csv_lines(header, answers.rows[0]))
             yield images, answers

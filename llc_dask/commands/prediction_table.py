@@ -1,18 +1,19 @@
 """`predict --out`: the rows that an earlier table still holds, joined with the new ones."""
 
 import hashlib
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..cache.blocks import Block
 from ..datasets.files import ImageFile
 from ..datasets.survey import BLANK
 from ..errors import JobError, UserError
 from ..formats.predictions import ORIGIN, SUFFIXES, Row, read_rows, table_bytes
+from ..kernels.machine.threads import map_on
 from ..method.model import Model
-from ..storage.location import Location, read_many
+from ..storage.location import Location
 from ..storage.outputs import check_suffix
 
 
@@ -50,22 +51,24 @@ class Table:
         self.others = {name: [cells.get(i.path, {}).get(name) for i in images] for name in headings}
         return [image for image, is_new in zip(images, self.is_new, strict=True) if is_new]
 
-    def write(self, header: Sequence[str], parts: Sequence[Location], aside: Location) -> None:
+    def write(self, header: Sequence[str], parts: Sequence[Block], aside: Location) -> None:
         """Write the table `aside`, with the new images' rows from these `parts`."""
         rows = self._rows(header, parts)
         aside.write_bytes(table_bytes(self.target, [*header, *ORIGIN], rows, self.others))
 
-    def _rows(self, header: Sequence[str], parts: Sequence[Location]) -> Iterator[tuple[int, Row]]:
-        earlier, new = defaultdict(list), _rows_in(parts)
+    def _rows(self, header: Sequence[str], parts: Sequence[Block]) -> Iterator[tuple[int, Row]]:
+        earlier, new = defaultdict(list), _rows_in(parts, self.target.requests_at_once)
         for row in self._earlier():
             earlier[row.get("stamp")].append(tuple(map(row.get, header)))
         for number, (stamp, is_new) in enumerate(zip(self.stamps, self.is_new, strict=True)):
             if not is_new and stamp not in earlier:
                 raise JobError(f"{self.target} changed meanwhile. Run the command again.")
             kept = (dict(zip(header, cells, strict=True)) for cells in earlier.pop(stamp, ()))
-            for row in next(new) if is_new else kept:
-                is_read = row.get("error") in (None, "", BLANK)  # or it is tried again next time
-                yield number, row | self.origin | {"stamp": stamp if is_read else None}
+            rows = next(new) if is_new else list(kept)
+            # An image with no stamp is tried again next time.
+            is_read = all(row.get("error") in (None, "", BLANK) for row in rows)
+            last = self.origin | {"stamp": stamp if is_read else None}
+            yield from ((number, row | last) for row in rows)
 
     def _earlier(self) -> Iterator[Row]:
         for row in read_rows(self.target) if self.is_update else ():
@@ -78,10 +81,7 @@ class Table:
             yield row
 
 
-def _rows_in(parts: Sequence[Location]) -> Iterator[list[Row]]:
-    for content in read_many(parts):
-        if not isinstance(content, bytes):
-            raise JobError(
-                "The cache was changed during the run. Run the same command to carry on."
-            )
-        yield from json.loads(content)
+def _rows_in(parts: Sequence[Block], at_once: int) -> Iterator[list[Row]]:
+    with map_on(at_once) as each:
+        for facts in each(Block.facts, parts):
+            yield from facts["rows"]

@@ -84,10 +84,8 @@ def run_job(job: Job, progress: Progress, client: Client | None = None) -> Resul
 
         names = {*files.NAMES, *page.FIGURES, page.PAGE}
         aside = {_REJECTED + name for name in names} if job.min_accuracy else set()
-        with open_session([job], {files.MODEL, *names, *aside}, connect, progress) as (
-            output,
-            (start,),
-        ):
+        claimed = {files.MODEL, *names, *aside}
+        with open_session([job], claimed, connect, progress) as (output, (start,)):
             outcome = evaluate_stages(start) if is_given else run_stages(start)
             pictures = illustrate(start.workers, start.cache, outcome)
             results = files.result_files(outcome) | page.figure_files(outcome)

@@ -44,9 +44,8 @@ def illustrate(workers: Workers, cache: Location, outcome: Outcome) -> Illustrat
     """Cached like any stage, so that a repeated run reads no image."""
     pictured, embedding = pictured_images(outcome), outcome.model.embedding
     count = _SAMPLED_FOR_NETWORKS if embedding.settings.networks else _SAMPLED_IMAGES
-    sample = _across_classes([one.image for one in outcome.splits[0].train or outcome.tested])[
-        :count
-    ]
+    sampled = outcome.splits[0].train or outcome.tested
+    sample = _across_classes([one.image for one in sampled])[:count]
     key = key_of(
         [VERSION, [encoder.fingerprint for encoder in embedding.encoders], embedding.ranges],
         [[(i.path, i.location.url, i.size, i.token) for i in one] for one in (sample, pictured)],

@@ -85,7 +85,7 @@ def test_a_second_encode_waits_for_the_first(stagehand, reference, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "place", [r"write .*/staging/\w+/\w{16}", "write .*/table", "move .*/table.*"]
+    "place", [r"write .*/rows/\w+/zarr\.json", "write .*/table", "move .*/table.*"]
 )
 def test_a_killed_update_leaves_the_table_whole_and_resumes(
     stagehand, reference, images, tmp_path, place

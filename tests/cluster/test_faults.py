@@ -69,6 +69,7 @@ def test_a_killed_client_resumes(stagehand, reference, tmp_path):
     check_ended_right(out, reference, stagehand)
 
 
+@pytest.mark.slow
 def test_ctrl_c_resumes(stagehand, reference, tmp_path):
     out = with_earlier_results(tmp_path / "out")
     for place in [*STAGES, "publish"]:
@@ -90,6 +91,7 @@ def test_ctrl_c_resumes(stagehand, reference, tmp_path):
     check_ended_right(out, reference, stagehand)
 
 
+@pytest.mark.slow
 def test_a_stopped_object_store_is_waited_for(stagehand, reference, bucket, minio_server):
     images = minio_server.upload(reference.images, f"{bucket}/images")
     out = with_earlier_results(f"{bucket}/out")
@@ -136,6 +138,7 @@ def fill(disk):
     return disk / "ballast"
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_told_and_the_job_resumes(stagehand, reference, small_disk):
     out = with_earlier_results(small_disk / "out")
     for place in [*STAGES, "publish"]:

@@ -9,7 +9,7 @@ import zarr
 from llc_dask.errors import UserError
 from llc_dask.formats.index_folder import Index
 from llc_dask.storage.location import Location
-from tests.support import SMALL_DEFAULT_FLAGS
+from tests.support import SMALL_DEFAULT_FLAGS, without_origin
 
 Result = tuple[object, ...]  # its parts, each None if it cannot be opened
 
@@ -31,6 +31,11 @@ def files_of(*names: str) -> Callable[[Path], Result]:
     return lambda out: tuple(
         p.read_bytes() if p.exists() else None for p in map(out.joinpath, names)
     )
+
+
+def table_in(out: Path) -> Result:
+    """Without the stamps, which differ between copies of the images."""
+    return (without_origin((out / "p.csv").read_text()) if (out / "p.csv").exists() else None,)
 
 
 def export_in(out: Path) -> Result:
@@ -57,6 +62,6 @@ def index_in(out: Path) -> Result:
 COMMANDS = [
     Command("run", "", "cache", files_of("predictions.csv", "model.npz", "scores.npz")),
     Command("encode", "f.zarr", "f.zarr.partial", export_in, is_withdrawn=True),
-    Command("predict", "p.csv", "p.csv.partial", files_of("p.csv")),
+    Command("predict", "p.csv", "p.csv.partial", table_in),
     Command("index", "", "cache", index_in),
 ]

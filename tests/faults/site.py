@@ -39,7 +39,11 @@ class Site:
     @property
     def environment(self) -> dict[str, str]:
         # A killed process cannot tidy up.
-        return os.environ | {"NUMBA_CACHE_DIR": str(self.compiled), "TMPDIR": str(self.root)}
+        return os.environ | {
+            "SOURCE_DATE_EPOCH": "0",
+            "NUMBA_CACHE_DIR": str(self.compiled),
+            "TMPDIR": str(self.root),
+        }
 
     def command_line(self, images: Path) -> list:
         return [*LLC_DASK, *self.command.arguments(self._model, images, self.out), "--workers", "2"]
