@@ -97,8 +97,7 @@ def run_clean(site: Site, command: Command) -> Clean:
     """Run the job undisturbed, from an empty cache and then from the full one."""
 
     def keep_full_cache(run: Run, operation: Operation) -> int:
-        is_result = operation.verb == "write" and operation.path == site.out / command.target
-        if is_result or (operation.verb == "move" and run.passed["move"] == 1):
+        if operation.verb == "move" and run.passed["move"] == 1:
             site.keep_cache()
         return 0
 
