@@ -165,7 +165,7 @@ def audit(**flags: Any) -> None:
     from .commands.audit import audit
     from .job import Job
 
-    job = Job.of(_job_options(flags | {"test_fraction": 0}) | {"splits": 1})
+    job = Job.of(_job_options(flags | {"test_fraction": 0}) | {"splits": 1, "min_accuracy": None})
     click.echo(printable(audit(job, Progress()).summary()))
 
 

@@ -107,7 +107,6 @@ KINDS = [
         name="client killed in publishing",
         place="move",
         per_chain=1,
-        but_in=("predict",),
     ),
     Kind("two commands at once", "storage", start_rival, stops=True),
     Kind("two at once, the first killed", "storage", start_rival_and_kill, 1, True, (-9,)),
