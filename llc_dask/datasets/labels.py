@@ -64,6 +64,7 @@ def label(
         check_for_masks(by_folder.images)
     result, used = _by_tables(contents, labelling) if labelling else (by_folder, [])
     used += [name for name in tables if name not in used and _add_split(result, *tables[name])]
+    used += contents.shard_tables  # for their images, at the least
     if unused := [name for name in [*_table_names(contents), *boxes, *unread] if name not in used]:
         remedy = (
             "boxes, add --boxes regions"

@@ -27,6 +27,7 @@ from .records import Records, as_cell
 from .unpacking import Member, unpack, unpacked
 
 _TABLE = "labels.json"
+_IN_A_FIRST_SHARD = re.compile(r"(?<!\d)00+[01](?!\d)[^/]*/[^/]*$")
 _LONGEST_CELL = 1000  # longer ones are captions and the like
 
 
@@ -114,7 +115,9 @@ def add_shards(
             contents.ignored -= 1
 
     for pattern, parts in by_pattern.items():
-        if headings := list(dict.fromkeys(key for _, columns in parts for key in columns)):
+        headings = list(dict.fromkeys(key for _, columns in parts for key in columns))
+        # With no labels, each shard would pass for a class: right for cat.tar, but not for 000.tar.
+        if headings or any(_IN_A_FIRST_SHARD.search(images[0].path) for images, _ in parts):
             records, _ = contents.shard_tables[pattern] = _records(headings, parts)
             for path, *cells in () if shuffled else records.rows:
                 contents.columns[path] = dict(zip(records.header[1:], cells, strict=True))

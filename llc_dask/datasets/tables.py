@@ -59,7 +59,8 @@ class Table(NamedTuple):
 
     @property
     def lack_of_labels(self) -> str:
-        return f"{self.name} needs a column named label, but has {some_of(self.unused, 10)}."
+        others = some_of(self.unused, 10) or "only images"
+        return f"{self.name} needs a column named label, but has {others}."
 
     def fault(self, where_and_what: str) -> TableFault:
         is_explicit = self.labels == "headed" or any(any(row[3:]) for row in self.rows)

@@ -1,5 +1,6 @@
 """Parquet and WebDataset's tars."""
 
+import shutil
 from collections import Counter
 
 import pyarrow as pa
@@ -81,6 +82,16 @@ def test_a_withheld_class_is_no_class(images, tmp_path, scratch):
     assert contents(catalogue(str(tmp_path / "set"), scratch=scratch).images) == as_given(
         examples[::2]
     )
+
+
+def test_unlabelled_shards_are_classes_only_if_they_are_named(images, tmp_path, scratch):
+    for number, name in enumerate(CLASSES):
+        shutil.make_archive(tmp_path / f"named/{name}", "tar", images / name)
+        shutil.make_archive(tmp_path / f"numbered/{number:04}", "tar", images / name)
+    found = catalogue(str(tmp_path / "named"), scratch=scratch).images
+    assert contents(found) == as_given(examples_in(images))
+    with pytest.raises(UserError, match=r"\*\.tar.*label"):
+        catalogue(str(tmp_path / "numbered"), scratch=scratch)
 
 
 def test_labels_in_a_parquet_table(images, scratch):
