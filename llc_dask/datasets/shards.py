@@ -107,7 +107,7 @@ def add_shards(
             contents.images += images.values()
             sizes.append(len(images))
             by_pattern[_pattern(shard.name)].append(
-                ([*map(images.get, table["paths"])], table["columns"])
+                ([images[path] for path in table["paths"]], table["columns"])
             )
         if table["damage"] or found.images:
             contents.others.remove(shard.name)
