@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from ..report.notebook import Result
 
-_REJECTED = "rejected/"  # the folder, beside the earlier results, of one under --min-accuracy
+_REJECTED = "rejected"  # the folder, beside the earlier results, of one under --min-accuracy
 
 
 def run(
@@ -83,8 +83,8 @@ def run_job(job: Job, progress: Progress, client: Client | None = None) -> Resul
         from .session import open_session
 
         names = {*files.NAMES, *page.FIGURES, page.PAGE}
-        aside = {_REJECTED + name for name in names} if job.min_accuracy else set()
-        claimed = {files.MODEL, *names, *aside}
+        aside = {name: f"{_REJECTED}/{name}" for name in names}
+        claimed = {files.MODEL, *names, *(aside.values() if job.min_accuracy else ())}
         with open_session([job], claimed, connect, progress) as (output, (start,)):
             outcome = evaluate_stages(start) if is_given else run_stages(start)
             pictures = illustrate(start.workers, start.cache, outcome)
@@ -94,15 +94,15 @@ def run_job(job: Job, progress: Progress, client: Client | None = None) -> Resul
             results[page.PAGE] = page.page_bytes(outcome, pictures)
             results[files.REPORT] = files.json_bytes(files.report(outcome))
             if outcome.shortfall:
-                results = {_REJECTED + name: content for name, content in results.items()}
+                results = {aside[name]: content for name, content in results.items()}
             elif not is_given:
                 results = {files.MODEL: model_bytes(outcome.model)} | results
             # What is left of an earlier run would pass for this one's.
-            earlier = {_REJECTED + name for name in names} | (set() if outcome.shortfall else names)
+            earlier = {*aside.values(), *(() if outcome.shortfall else names)}
             output.publish(results, earlier.intersection(our_files(output.folder) or ()))
-            (output.folder / _REJECTED[:-1]).remove_if_empty()
+            (output.folder / _REJECTED).remove_if_empty()
     if outcome.shortfall:
-        place = Location.of(job.out) / _REJECTED[:-1]
+        place = Location.of(job.out) / _REJECTED
         message = f"{outcome.shortfall} Any earlier results are kept, and the report is in {place}"
         raise Rejected(message, Result.of(outcome))
     return Result.of(outcome)

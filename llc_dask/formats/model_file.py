@@ -17,7 +17,7 @@ from ..method.settings import Settings
 from ..networks.graphs import hold
 from ..storage.location import Location
 from ..svm.calibration import Softmax
-from ..svm.head import Head, Link
+from ..svm.head import NOVELTY_PREFIX, Head, Link
 from ..svm.novelty import Novelty
 from ..svm.sigmoids import Sigmoids
 from ..version import __version__
@@ -25,8 +25,12 @@ from ..version import __version__
 FORMAT, VERSION = "llc-dask model", 4
 MAX_MODEL_BYTES = 4 * 2**30
 _MAX_EXPANSION = 100  # we write it uncompressed; this leaves room for a user's re-zipping
-_NETWORK, _NOVELTY = "network_", "novelty_"
-_TYPES = {f"{_NOVELTY}signs": "int8", f"{_NOVELTY}examples": "int8", f"{_NOVELTY}classes": "int32"}
+_NETWORK = "network_"
+_TYPES = {
+    f"{NOVELTY_PREFIX}signs": "int8",
+    f"{NOVELTY_PREFIX}examples": "int8",
+    f"{NOVELTY_PREFIX}classes": "int32",
+}
 _RANGES = TypeAdapter(dict[str, tuple[FiniteFloat, FiniteFloat]])
 _TEMPERATURE: TypeAdapter = TypeAdapter(Annotated[FiniteFloat, Field(gt=0)] | None)
 
@@ -101,8 +105,10 @@ def parse_model(content: bytes, location: Location) -> tuple[Model, list]:
     for name, array in arrays.items():
         if array.dtype != (wanted := _TYPES.get(name, "float32")) or not np.isfinite(array).all():
             raise ValueError(f"{name} is not all finite {wanted}")
-    names = [name for name in arrays if name.startswith(_NOVELTY)]
-    novelty = Novelty.from_arrays({name.removeprefix(_NOVELTY): arrays.pop(name) for name in names})
+    names = [name for name in arrays if name.startswith(NOVELTY_PREFIX)]
+    novelty = Novelty.from_arrays(
+        {name.removeprefix(NOVELTY_PREFIX): arrays.pop(name) for name in names}
+    )
 
     settings = Settings.model_validate(_upgraded(header))
     by_channel: list[dict[str, np.ndarray]] = [{} for _ in settings.channels]

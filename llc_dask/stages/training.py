@@ -59,7 +59,12 @@ class Classifier:
 
     def scores(self, features: Features) -> da.Array:
         """float32 (images, classes). The highest wins, or with several labels each above 0."""
-        return replace(self, svm=replace(self.svm, sample=None)).assess(features)[:, :-1]
+        return self._without_novelty.assess(features)[:, :-1]
+
+    @property
+    def _without_novelty(self) -> "Classifier":
+        """It is quicker, where only scores are wanted."""
+        return replace(self, svm=replace(self.svm, sample=None))
 
     def novelty(self, features: Features) -> da.Array:
         """float32 (images,): the share of held-out training images that look less strange."""
@@ -82,7 +87,7 @@ class Classifier:
 
     def winners(self, features: Features) -> Best:
         """Without their novelty."""
-        assessed = replace(self, svm=replace(self.svm, sample=None)).assess(features)
+        assessed = self._without_novelty.assess(features)
         chunks = assessed.map_blocks(partial(Best.of, link=self.svm.link), meta=np.empty((0, 0)))
         return Best.joined(current_workers().compute(chunks))
 

@@ -13,6 +13,7 @@ from .calibration import Softmax
 from .novelty import Looks, Novelty, trust_in
 from .sigmoids import Sigmoids
 
+NOVELTY_PREFIX = "novelty_"  # of its arrays, in a model's file
 _COLUMNS = 1024  # that are widened at once
 
 Link = Softmax | Sigmoids  # from scores to probabilities, for one class to an image or several
@@ -33,12 +34,10 @@ class Best(NamedTuple):
         scores, novelty = assessed[:, :-1], assessed[:, -1].copy()
         chances, is_multilabel = probabilities_of(assessed, link), isinstance(link, Sigmoids)
         ranked = link.probabilities(scores) if is_multilabel else scores
-        best = np.argsort(-ranked, axis=1, kind="stable")[:, :top]
-        columns = (np.take_along_axis(one, best, axis=1) for one in (scores, chances))
-        given = (np.where(scores > 0, chances, np.nan) if is_multilabel else chances[:, :0]).astype(
-            np.float32
-        )
-        return cls(best.copy(), next(columns), next(columns), novelty, given)
+        best = np.argsort(-ranked, axis=1, kind="stable")[:, :top].copy()
+        best_scores, best_chances = (np.take_along_axis(one, best, 1) for one in (scores, chances))
+        given = np.where(scores > 0, chances, np.nan) if is_multilabel else chances[:, :0]
+        return cls(best, best_scores, best_chances, novelty, given.astype(np.float32))
 
     @classmethod
     def joined(cls, parts: Iterable[Self]) -> Self:
@@ -77,7 +76,9 @@ class Head:
         if isinstance(self.link, Sigmoids):
             arrays |= self.link._asdict()
         if self.novelty:
-            arrays |= {f"novelty_{name}": array for name, array in self.novelty.arrays().items()}
+            arrays |= {
+                NOVELTY_PREFIX + name: array for name, array in self.novelty.arrays().items()
+            }
         return arrays
 
     def scores(self, features: np.ndarray) -> np.ndarray:
