@@ -15,7 +15,7 @@ import psutil
 
 from benchmarks.measuring import print_table
 from llc_dask.cluster.connection import cluster_for
-from llc_dask.commands import TASK_MODULES
+from llc_dask.commands.preloading import TASK_MODULES
 
 TIMED = {
     "llc_dask.partitioned.reader": {"read_pictures": "the method"},

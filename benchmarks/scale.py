@@ -20,7 +20,7 @@ from benchmarks.measuring import folder_bytes, print_table, run_job
 from llc_dask.cluster.connection import cluster_for
 from llc_dask.cluster.graph import Graph
 from llc_dask.cluster.on_cluster import open_workers
-from llc_dask.commands import TASK_MODULES
+from llc_dask.commands.preloading import TASK_MODULES
 from llc_dask.progress import Progress
 
 STAGES = ["catalogue", "describe", "split", "codebook", "encode", "train", "evaluate"]

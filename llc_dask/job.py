@@ -101,6 +101,10 @@ class Job(Options):
             raise ValueError(f"--group is not a regular expression: {error}") from None
         return self
 
+    @property
+    def cache_folder(self) -> Location:
+        return Location.of(self.cache) if self.cache else Location.of(self.out) / "cache"
+
     @cached_property
     def settings(self) -> "Settings":
         from .overrides import resolve  # It loads the kernels, which can wait until workers start.

@@ -6,7 +6,7 @@ import pytest
 
 import llc_dask
 from llc_dask.cluster.connection import cluster_for
-from llc_dask.commands import TASK_MODULES
+from llc_dask.commands.preloading import LEARNING_MODULES
 from tests.browser import browser, show  # noqa: F401
 from tests.minio_server import bucket, minio_server  # noqa: F401
 from tests.networks.fixtures import network_job, tiny  # noqa: F401
@@ -40,7 +40,7 @@ def shared_data():
 @pytest.fixture(scope="session")
 def client():
     """A real local cluster, shared by the tests that need not start their own."""
-    with cluster_for(workers=2, scheduler=None, preload=TASK_MODULES) as connect:
+    with cluster_for(workers=2, scheduler=None, preload=LEARNING_MODULES) as connect:
         client = connect().client
         client.wait_for_workers(2)
         yield client

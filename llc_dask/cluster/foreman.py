@@ -133,7 +133,7 @@ def _preload(modules: Sequence[str]) -> None:
         import_module(module)
     pyramid_cells(np.zeros((1, 2)), (1, 1), [(1, 1)])  # numba sets itself up on its first call
     gc.freeze()
-    gc.set_threshold(100_000)  # a worker still has dask-ml to import
+    gc.set_threshold(100_000)  # a worker may still have dask-ml to import
     gc.enable()
 
 

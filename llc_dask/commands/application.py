@@ -19,7 +19,7 @@ from ..partitioned.surveys import ImageSet, Surveyed
 from ..progress import Progress, redirected
 from ..storage.location import Location
 from ..storage.outputs import Output, open_scratch
-from . import TASK_MODULES
+from .preloading import TASK_MODULES
 
 if TYPE_CHECKING:
     from ..cluster.on_cluster import ClusterWorkers

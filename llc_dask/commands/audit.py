@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from ..cluster.connection import cluster_for
 from ..job import Job
 from ..progress import Progress
-from . import TASK_MODULES
+from .preloading import modules_for
 
 if TYPE_CHECKING:
     from ..report.audit import Audit
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def audit(job: Job, progress: Progress) -> "Audit":
     """The `job` must train on every image."""
-    with cluster_for(job.workers, job.scheduler, preload=TASK_MODULES) as connect:
+    with cluster_for(job.workers, job.scheduler, preload=modules_for(job)) as connect:
         from ..datasets.survey import BLANK
         from ..pipeline import encode_stages
         from ..report.audit import NAMES, Audit, suspects_in

@@ -10,7 +10,7 @@ from ..errors import UserError
 from ..job import VARIABLE_OPTIONS, Job
 from ..options import as_typed, flatten
 from ..progress import Progress
-from . import TASK_MODULES
+from .preloading import modules_for
 
 if TYPE_CHECKING:
     from ..report.comparison import Comparison
@@ -49,7 +49,7 @@ def compare(job: Job, vary: dict[str, list[str]], progress: Progress) -> "Compar
     changes = [dict(zip(vary, values, strict=True)) for values in combinations]
     jobs = [job.changed(change) for change in changes]
 
-    with cluster_for(job.workers, job.scheduler, preload=TASK_MODULES) as connect:
+    with cluster_for(job.workers, job.scheduler, preload=modules_for(job)) as connect:
         from ..evaluation.variants import Variant
         from ..pipeline import run_stages
         from ..report.comparison import NAMES, Comparison

@@ -35,8 +35,8 @@ from ..splitting.splits import check_losses
 from ..storage.caches import remove_cached
 from ..storage.location import Location
 from ..storage.outputs import open_cache, open_output
-from . import TASK_MODULES
 from .application import Application
+from .preloading import LEARNING_MODULES, TASK_MODULES
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -91,7 +91,8 @@ def build_index(
         stack.enter_context(open_cache(scratch))
         earlier = Index.open(folder) if (folder / MANIFEST).info() else None
         known = _what_is_known(earlier, given, preset)
-        connect = stack.enter_context(cluster_for(workers, scheduler, client, preload=TASK_MODULES))
+        modules = TASK_MODULES if earlier or given else LEARNING_MODULES
+        connect = stack.enter_context(cluster_for(workers, scheduler, client, preload=modules))
         from ..cluster.on_cluster import (  # while the local workers import the same
             open_workers,
             work_aside,

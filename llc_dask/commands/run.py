@@ -12,7 +12,7 @@ from ..job import Evaluation, Job, merge_options
 from ..progress import Progress
 from ..storage.location import Location
 from ..storage.markers import our_files
-from . import TASK_MODULES
+from .preloading import modules_for
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -73,11 +73,11 @@ def run_job(job: Job, progress: Progress, client: Client | None = None) -> Resul
     is_given = isinstance(job, Evaluation)
     if is_given and (Location.of(job.out) / "model.npz").exists():
         raise UserError(f"{job.out} holds a model and its report. Give --out a folder of its own.")
-    with cluster_for(job.workers, job.scheduler, client, preload=TASK_MODULES) as connect:
+    with cluster_for(job.workers, job.scheduler, client, preload=modules_for(job)) as connect:
         # Imported only now, while the local workers import the same.
         from ..formats.model_file import model_bytes
         from ..pipeline import evaluate_stages, run_stages
-        from ..report import files, page
+        from ..report import figures, files, page  # noqa: F401  # the first for later
         from ..report.illustrate import illustrate
         from ..report.notebook import Result
         from .session import open_session

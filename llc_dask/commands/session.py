@@ -36,8 +36,7 @@ def open_session(
     """
     opened = time.perf_counter()
     job, settings = jobs[0], [one.settings for one in jobs]
-    out = Location.of(job.out)
-    cache = Location.of(job.cache) if job.cache else out / "cache"
+    out, cache = Location.of(job.out), job.cache_folder
     for its in settings if job.codebook else ():  # a misfit is refused before any work
         load_codebooks(job.codebook or "", its)
     check_apart(job.sources, out, "--out")

@@ -106,6 +106,7 @@ class LLCCoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
             "descriptor": {"kind": "given", "width": self.n_features_in_},
             "codebook": {"words": self.words, "sample": self.sample},
             "coding": {"neighbours": min(self.neighbours, self.words), "beta": self.beta},
+            "coding.search": "exhaustive",  # a few wild rows would spoil the rounding of others
         }
         return next(iter(resolve("llc", changes).channels.values()))
 

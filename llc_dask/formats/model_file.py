@@ -30,6 +30,7 @@ _TYPES = {
     f"{NOVELTY_PREFIX}signs": "int8",
     f"{NOVELTY_PREFIX}examples": "int8",
     f"{NOVELTY_PREFIX}classes": "int32",
+    "lists": "int32",
 }
 _RANGES = TypeAdapter(dict[str, tuple[FiniteFloat, FiniteFloat]])
 _TEMPERATURE: TypeAdapter = TypeAdapter(Annotated[FiniteFloat, Field(gt=0)] | None)
@@ -103,7 +104,8 @@ def parse_model(content: bytes, location: Location) -> tuple[Model, list]:
         arrays = {name: file[name] for name in file if name != "header"}
     graphs = [arrays.pop(name).tobytes() for name in [*arrays] if name.startswith(_NETWORK)]
     for name, array in arrays.items():
-        if array.dtype != (wanted := _TYPES.get(name, "float32")) or not np.isfinite(array).all():
+        wanted = _TYPES.get(name.rstrip("_0123456789"), "float32")
+        if array.dtype != wanted or not np.isfinite(array).all():
             raise ValueError(f"{name} is not all finite {wanted}")
     names = [name for name in arrays if name.startswith(NOVELTY_PREFIX)]
     novelty = Novelty.from_arrays(
@@ -139,9 +141,11 @@ def parse_model(content: bytes, location: Location) -> tuple[Model, list]:
 
 def _upgraded(header: dict[str, Any]) -> dict[str, Any]:
     """The settings, with those that an earlier format had no need to state."""
-    if header["version"] < 3:
-        for channel in header["settings"]["channels"].values():
+    for channel in header["settings"]["channels"].values():
+        if header["version"] < 3:
             channel["pooling"]["bits"] = 32
+        if header["version"] < 4:
+            channel["coding"]["search"] = "exhaustive"
     return header["settings"]
 
 

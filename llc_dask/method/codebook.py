@@ -7,9 +7,10 @@ from typing import Self
 import numpy as np
 
 from ..kernels.coding.byte_projection import ByteProjection
+from ..kernels.coding.neighbours import WordLists
 from ..kernels.coding.whitening import Projection
 from ..kernels.describing.sift import BYTE_SCALE
-from .codings.base import Statistics
+from .codings.base import Coder, Statistics
 from .settings import Channel
 
 
@@ -20,9 +21,14 @@ class Codebook:
     words: np.ndarray
     projection: Projection | None = None
     statistics: Statistics = field(default_factory=dict)
+    lists: WordLists | None = None  # of a large codebook, for the approximate search
 
     def arrays(self) -> dict[str, np.ndarray]:
-        arrays = {"words": self.words, **self.statistics}
+        arrays = {
+            "words": self.words,
+            **self.statistics,
+            **(self.lists._asdict() if self.lists else {}),
+        }
         if self.projection:
             arrays |= {"centre": self.projection.mean, "axes": self.projection.axes}
         return arrays
@@ -33,7 +39,12 @@ class Codebook:
         arrays = {name: array.copy() for name, array in stored.items()}
         is_whitened = "axes" in arrays
         projection = Projection(arrays.pop("centre"), arrays.pop("axes")) if is_whitened else None
-        return cls(arrays.pop("words"), projection, arrays)
+        lists = WordLists(arrays.pop("cells"), arrays.pop("lists")) if "lists" in arrays else None
+        return cls(arrays.pop("words"), projection, arrays, lists)
+
+    def coder(self, channel: Channel) -> Coder:
+        searched = channel.words_searched
+        return Coder(channel.coding, self.words, self.statistics, searched, self.lists)
 
     def fits(self, channel: Channel) -> bool:
         """The compiled kernels check no bounds, so a file must not be able to mislead them."""
@@ -43,6 +54,11 @@ class Codebook:
             wanted |= pool.learned_shapes(count, channel.word_width)
         if channel.whitening.enabled:
             wanted |= {"centre": (dimension,), "axes": (dimension, channel.components)}
+        if self.lists:
+            cells, length = self.lists.lists.shape
+            wanted |= {"cells": (cells, channel.word_width), "lists": (cells, length)}
+            if not (cells and length and np.isin(self.lists.lists, range(count)).all()):
+                return False
         return count > 0 and {name: array.shape for name, array in self.arrays().items()} == wanted
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+import cv2
 import numpy as np
 
 from ..kernels.pooling.pyramid import pyramid_cells
@@ -19,7 +20,7 @@ from .settings import Channel
 
 Image = np.ndarray | Descriptors  # its pixels, or its descriptors where they were stored
 _AVERAGED = 1500  # patches; more would tell no more of their mean
-_BLOCK = 1024  # patches in flight: few enough to stay in the CPU's cache from search to pooling
+_BLOCK = 4096  # patches in flight: enough to fill the tiles of a search, and few enough to cache
 
 
 def encode_image(image: Image, encoder: "ChannelEncoder") -> np.ndarray:
@@ -70,8 +71,10 @@ def encode_image(image: Image, encoder: "ChannelEncoder") -> np.ndarray:
 
 def mean_descriptor(patches: Descriptors, channel: Channel) -> np.ndarray:
     """(MEAN_WIDTH,), before any whitening. A wider one is wrapped around and summed."""
-    some = appearance(patches.values[:: len(patches.values) // _AVERAGED + 1 | 1], channel)
-    mean = np.ones(len(some), np.float32) @ some / max(len(some), 1)
+    some = patches.values[:: len(patches.values) // _AVERAGED + 1 | 1]
+    if channel.descriptor.gains is not None and len(some):  # the bytes' own mean will do
+        some = cv2.reduce(some, 0, cv2.REDUCE_AVG, dtype=cv2.CV_32F)
+    mean = np.ones(len(some), np.float32) @ appearance(some, channel) / max(len(some), 1)
     return np.bincount(np.arange(len(mean)) % MEAN_WIDTH, mean, MEAN_WIDTH)
 
 
@@ -108,8 +111,7 @@ class ChannelEncoder:
 
     @cached_property
     def coder(self) -> Coder:
-        coding, searched = self.settings.coding, self.settings.words_searched
-        return Coder(coding, self.codebook.words, self.codebook.statistics, searched)
+        return self.codebook.coder(self.settings)
 
     @cached_property
     def pools(self) -> list[tuple[Pool, float]]:

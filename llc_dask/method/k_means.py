@@ -6,6 +6,7 @@ length alone, so the sums, and so the words, are the same on both.
 
 import uuid
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -18,14 +19,14 @@ from ..cluster.graph import Graph
 from ..errors import UserError
 from ..kernels.coding.byte_projection import rounded_for_bytes
 from ..kernels.coding.whitening import Projection, learn_whitening
+from ..kernels.coding.word_lists import cell_count, learn_lists
 from ..kernels.coding.words import distinct_rows, distortion, repair
 from ..progress import advance, redirected
 from .codebook import Codebook, Projector, appearance
-from .codings.base import Coder
 from .settings import Channel
 
 _CHUNK_ROWS, _MOST_CHUNKS = 8192, 64
-_RACE_ROWS_PER_WORD = 24
+_RACE_ROWS_PER_WORD = 8
 _RACE_PASSES = 3
 _NEARLY_ALL = 0.75  # of the sample; a larger subsample would only repeat the last passes
 
@@ -48,7 +49,10 @@ def learn_channel(values: Any, channel: Channel, seed: int) -> Codebook:
     shape = tuple(np.diff(ends).tolist()), (channel.word_width,)
     points = da.Array({(name, n, 0): one for n, one in enumerate(chunks)}, name, shape, "f4")
     words = k_means(points, starts, channel.codebook.passes)
-    return graph.compute([graph.add(_finish, sample, words, channel, seed)])[0]
+    cells = starts[0][: cell_count(len(words))]
+    with redirected():
+        cells = k_means(points[: 2 * _CHUNK_ROWS], [cells], 2) if len(cells) else cells
+    return graph.compute([graph.add(_finish, sample, words, cells, channel, seed)])[0]
 
 
 def k_means(points: da.Array, starts: Sequence[np.ndarray], passes: int) -> np.ndarray:
@@ -58,9 +62,7 @@ def k_means(points: da.Array, starts: Sequence[np.ndarray], passes: int) -> np.n
     larger subsamples, and makes its last `passes` over all points. Early passes move words far,
     and small samples are enough to tell where.
     """
-    # Slow to import. Unlike the KMeans class, the function leaves the final labels and inertia
-    # uncomputed, which saves a pass.
-    from dask_ml.cluster.k_means import k_means as lloyd
+    from .lloyd import lloyd  # slow to import
 
     def move(rows: int, words: np.ndarray, passes: int) -> np.ndarray:
         with as_scheduler(), redirected():
@@ -79,7 +81,7 @@ def k_means(points: da.Array, starts: Sequence[np.ndarray], passes: int) -> np.n
     size = max(_RACE_ROWS_PER_WORD * len(starts[0]), _CHUNK_ROWS)
     runners = [move(size, words, _RACE_PASSES) for words in starts]
     words = min(runners, key=judge) if starts[1:] else runners[0]
-    while (size := 2 * size) < _NEARLY_ALL * len(points):
+    while (size := 3 * size) < _NEARLY_ALL * len(points):
         words = move(size, words, 2)
     return move(len(points), words, passes)
 
@@ -119,13 +121,16 @@ def _points(sample: _Sample, rows: slice) -> np.ndarray:
     return sample.points[rows]
 
 
-def _finish(sample: _Sample, words: np.ndarray, channel: Channel, seed: int) -> Codebook:
-    """Repair the words, and add all that the channel's coding and pooling need of them."""
+def _finish(
+    sample: _Sample, words: np.ndarray, cells: np.ndarray, channel: Channel, seed: int
+) -> Codebook:
+    """Repair the words, and add all that the channel's search, coding and pooling need of them."""
     points = np.require(sample.points, requirements="W")  # or numba would compile anew
     words = channel.coding.refine(repair(points, words.copy()), points, seed)
-    coder = Coder(channel.coding, words, {}, channel.words_searched)
+    lists = learn_lists(points, words, cells) if len(cells) and cell_count(len(words)) else None
+    codebook = Codebook(words, sample.projection, lists=lists)
     statistics: dict[str, np.ndarray] = {}
     for pool, _ in channel.pools:
         if pool.learned_shapes(*words.shape).keys() - statistics.keys():
-            statistics |= pool.learn(points, coder)
-    return Codebook(words, sample.projection, statistics)
+            statistics |= pool.learn(points, codebook.coder(channel))
+    return replace(codebook, statistics=statistics)

@@ -19,12 +19,7 @@ def _main(descriptor: dict[str, Any], size: _Size) -> dict[str, Any]:
     """Whitened patches, pooled as LLC's codes over the pyramid, and as both moments."""
     grid = {"longest_side": size.longest_side, "bins": size.bins, "step": size.step}
     whitening = {"enabled": True, "strength": 0.6, "unit_length": True, "softness": 0.1}
-    learning = {
-        "sample": max(250 * size.words, 20_000),
-        "per_image": 50,
-        "restarts": 1,
-        "passes": 1,
-    }
+    learning = {"sample": max(250 * size.words, 20_000), "per_image": 50, "restarts": 1}
     return {
         "descriptor": {"enlarge": 4, "padding": 4} | grid | descriptor,
         "whitening": whitening | {"components": size.components},
@@ -53,7 +48,7 @@ def _network(
 ) -> dict[str, Any]:
     """A network's patches, as LLC's codes and the residuals that they weigh; and its summary."""
     whitening = {"enabled": True, "strength": 0.25, "unit_length": True}
-    learning = {"sample": 20_000, "per_image": 50, "restarts": 1, "passes": 1}
+    learning = {"sample": 20_000, "per_image": 50, "restarts": 1}
     return {
         "descriptor": {"kind": "network", "longest_side": 336} | descriptor,
         "whitening": whitening | {"components": components},
@@ -158,7 +153,7 @@ PRESETS: dict[str, dict[str, Any]] = {
                     "smooth": False,
                     "min_contrast": 0,
                 },
-                "coding": {"beta": 1e-4},
+                "coding": {"search": "exhaustive", "beta": 1e-4},
             }
         }
     },

@@ -82,7 +82,7 @@ class CodebookSettings(Section):
     sample: int = Field(200_000, ge=2, le=2_000_000)
     per_image: int = Field(1, ge=1)
     restarts: int = Field(3, ge=1, le=100)
-    passes: int = Field(2, ge=1, le=300)
+    passes: int = Field(1, ge=1, le=300)
 
 
 class Channel(Section):
@@ -106,7 +106,7 @@ class Channel(Section):
             self.whitening,
             self.codebook,
             self.coding if uses_codes else self.coding.refining_settings,
-            learners,
+            learners and [learners, self.coding.search, self.words_searched],
         ]
 
     @property

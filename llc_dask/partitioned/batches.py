@@ -1,6 +1,6 @@
 """Features as workers store and read them.
 
-A block holds one channel's vectors for some rows of a partition, rounded and compressed. They are
+A block holds one channel's vectors for some rows of a partition, rounded. They are
 normalised and joined on reading, so a channel's blocks depend on nothing about the others.
 """
 
@@ -29,7 +29,8 @@ from .descriptors import DescriptorSource
 from .partitions import Workspace
 from .surveys import Rows
 
-VERSION = 4
+VERSION = 5
+_MOST_TO_COMPRESS = 0.75  # of values that are not 0; denser ones would hardly shrink
 _Recent = dict[int, tuple[Block, Payload]]  # the block that was read last, by channel
 
 
@@ -76,7 +77,8 @@ def encode_rows(
     levels, steps, means = embedding.encoders[channel].encode(images, len(positions))
     if not np.isfinite(steps).all():
         raise JobError("Some features are not numbers. If --codebook was given, check its words.")
-    return Payload({"steps": steps.tolist()}, {"levels": levels, "means": means}, compressed=True)
+    is_sparse = int(np.count_nonzero(levels)) < _MOST_TO_COMPRESS * levels.size
+    return Payload({"steps": steps.tolist()}, {"levels": levels, "means": means}, is_sparse)
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from ..partitioned.descriptors import DescriptorSource
 from ..partitioned.partitions import Workspace
 from ..partitioned.surveys import Rows
 
-VERSION = 3
+VERSION = 4
 # Multiplications in a pass. Under this, a pass is too short to repay its trip through a scheduler.
 _LEAST_PRODUCTS = 2e10
 _PARTITIONS_PER_TASK = 4  # one partition's training images are too little work for a task

@@ -11,7 +11,7 @@ from distributed import get_task_stream
 
 import llc_dask
 from llc_dask.cluster.connection import cluster_for
-from llc_dask.commands import TASK_MODULES
+from llc_dask.commands.preloading import TASK_MODULES
 from llc_dask.method import k_means
 from llc_dask.svm.settings import Svm
 from llc_dask.svm.shards import class_bands, shard_count

@@ -13,6 +13,8 @@ from llc_dask.formats.model_file import load_model
 from llc_dask.overrides import resolve
 from tests.support import SMALL_JOB, computed, write_images
 
+CELLS = np.zeros((2, 128), np.float32)
+
 
 @pytest.fixture(scope="module")
 def model_path(client, tmp_path_factory):
@@ -37,6 +39,10 @@ def rewritten(model_path, target, header=None, **arrays):
         ({"header": {"format": "other"}}, "not an llc-dask model"),
         ({"header": {"classes": ["one"]}}, "do not fit"),
         ({"words_0": np.zeros((32, 64), np.float32)}, "do not fit"),
+        ({"cells_0": CELLS, "lists_0": np.full((2, 8), 32, np.int32)}, "do not fit"),
+        ({"cells_0": CELLS, "lists_0": np.full((2, 8), -1, np.int32)}, "do not fit"),
+        ({"cells_0": CELLS, "lists_0": np.zeros((1, 8), np.int32)}, "do not fit"),
+        ({"cells_0": CELLS}, "do not fit"),
         ({"mean_0": np.zeros(5, np.float32)}, "do not fit"),
         ({"novelty_examples": np.zeros((2, 4096), np.int8)}, "do not fit"),
         ({"novelty_held_out": np.zeros(0, np.float32)}, "do not fit"),
@@ -104,6 +110,24 @@ def test_a_given_codebook_replaces_the_learned_one(run, images, model_path, tmp_
     given = load_model(model_path).embedding.encoders[0].codebook.words
     np.testing.assert_array_equal(outcome.model.embedding.encoders[0].codebook.words, given)
     assert computed(tmp_path / "out")["codebook"] == 0
+
+
+def test_a_large_codebook_keeps_its_lists_and_one_setting_searches_all_words(run, images, tmp_path):
+    def features(**options):
+        return run(images, **options).splits[0].test_features.compute()
+
+    listed = features(set={"codebook.words": 512, "codebook.sample": 4000})
+    model = (tmp_path / "out/model.npz").rename(tmp_path / "model.npz")
+    with np.load(model) as file:
+        assert (file["cells_0"].shape, file["lists_0"].shape) == ((22, 128), (22, 88))
+        np.save(tmp_path / "words.npy", file["words_0"])
+    np.testing.assert_array_equal(features(codebook=model), listed)
+    exact, from_words = (
+        features(codebook=given, set={"coding.search": "exhaustive"})
+        for given in (model, tmp_path / "words.npy")
+    )
+    np.testing.assert_array_equal(exact, from_words)
+    assert 0.9 < (exact * listed).sum(axis=1).mean() < 0.9999
 
 
 def test_a_codebook_that_cannot_fit_is_refused_with_the_remedy(model_path, tmp_path):

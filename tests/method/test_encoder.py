@@ -84,7 +84,7 @@ def test_residuals_go_to_the_words_that_a_code_weighs_most(coding, count):
 
 
 def test_hard_assignment_is_the_best_single_word():
-    encoder, descriptors = trained(coding={"method": "vq"})
+    encoder, descriptors = trained(coding={"method": "vq", "search": "exhaustive"})
     rows = descriptors.values / 255
     errors = np.square(rows[:, None] - encoder.codebook.words).sum(axis=2)
     np.testing.assert_array_equal(

@@ -6,7 +6,7 @@ Where a descriptor is just its bytes v times gains g, whitening is one affine ma
 
 When the axes are learned, each column of g ⊙ axes is rounded to 7 bits. They are then exact in the
 instruction that the search for words uses, which is several times as fast as float32 and needs no
-copy of the bytes as floats. A CPU without it applies the same rounded axes in float32.
+copy of the bytes as floats.
 """
 
 from typing import Self
@@ -38,10 +38,10 @@ class ByteProjection:
 
     @classmethod
     def of(cls, projection: Projection, gains: np.ndarray) -> Self | None:
-        """None if this CPU lacks the instruction, or the axes were not rounded."""
+        """None if the axes were not rounded."""
         levels, steps = _levels(projection, gains)
         is_rounded = np.abs(levels - np.rint(levels)).max() < 1e-3
-        if not (int8_product.IS_FAST and is_rounded) or len(gains) % 4:
+        if not is_rounded or len(gains) % 4:
             return None
         return cls(levels, steps, -projection.mean.astype(np.float64) @ projection.axes)
 
@@ -61,7 +61,7 @@ class ByteProjection:
 
 def _levels(projection: Projection, gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     scaled = projection.axes.astype(np.float64) * gains[:, None]
-    steps = np.maximum(np.abs(scaled).max(axis=0), 1e-30) / int8_product.PORTABLE_LEVEL
+    steps = np.maximum(np.abs(scaled).max(axis=0), 1e-30) / int8_product.HIGHEST_LEVEL
     return scaled / steps, steps
 
 
@@ -84,7 +84,7 @@ def _project(
             for i in range(dimension):
                 tile[row, i] = values[np.uint64(start + row), i]
         for panel in range(len(packed)):
-            score_tile(tile, ones, packed, columns, panel, products, False)
+            score_tile(tile, 0, ones, packed, columns, panel, products, False)
         for row in range(count if least_squares >= 0 else 0):
             squares = splat(0)
             for i in range(row * columns.shape[1], (row + 1) * columns.shape[1], LANES):

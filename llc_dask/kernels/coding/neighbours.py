@@ -1,50 +1,78 @@
-"""The k nearest words of each descriptor: exact, but found mostly in 8 bits.
+"""The k nearest words of each descriptor, found in 8 bits.
 
-1. Round the descriptor x and every word b to bytes, about the words' mean, and score each word by
-   ‖b‖² − 2 x·b, which is its squared distance less ‖x‖². Rounding moves each point a little: its
-   drift. By the triangle inequality, no distance changes by more than the two drifts together.
-2. Find a rough distance that at least k words are within. A word that misses it by more than
-   twice the drifts cannot be among the nearest k. About ten words remain.
-3. Rank those by their float32 distances, ties to the lowest index.
+1. Round the descriptor x and every word b to bytes, about the words' mean. The distances of the
+   rounded points, ‖x‖² + ‖b‖² − 2 x·b, are *rough* distances.
+2. If the codebook has `WordLists`, find the cell that is roughly nearest. Only the words on its
+   list go on.
+3. Keep the k words that are roughly nearest, and rank them by their float32 distances, ties to
+   the lowest index.
 
-Step 2 drops no true neighbour, so the answer does not depend on how step 1 was computed. A CPU
-without fast 8-bit products scores in float32 and gets the same neighbours.
+The exhaustive search has no step 2, and finds the true neighbours by one more:
+
+4. Rounding moves each point a little: its *drift*. By the triangle inequality, no distance changes
+   by more than two drifts. So measure every word whose rough distance is that close to the k-th.
+
+Sums are of integers or in a fixed order, so every CPU finds the same words. Each vector lane holds
+a descriptor of its own, so that choosing the nearest words needs no branch.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from ..machine import int8_product
-from ..machine.int8_product import PANEL, ROWS, SHORT_LENGTH, ZERO_POINT, score_tile
-from ..machine.jit import inlined_kernel, kernel, summing_kernel
+from ..machine.int8_product import HIGHEST_LEVEL, PANEL, ROWS, SHORT_LENGTH, ZERO_POINT, score_tile
+from ..machine.jit import inlined_kernel, kernel
 from ..machine.simd import (
     LANES,
     aligned_scratch,
     aligned_zeros,
     at_most,
-    count_bits,
     float_bits,
     float_of,
-    kth_smallest,
+    in_order,
     load,
     lowest_bit,
     minimum,
     round_up,
     smallest,
     splat,
+    store,
+    tagged,
     total,
     whole_lanes,
 )
 
-_MASK_BITS = 64  # words whose scores are sifted at once
-_FLOAT_BLOCK = 256  # descriptors whose float32 scores stay in the cache
+_TILE = max(PANEL, LANES)  # descriptors that are searched side by side
 _FLOAT_ERROR = 2e-5  # of the squared norms: covers float32's own rounding
-_LARGEST = np.finfo(np.float32).max
-_NONE = 0x7F800000 << 32  # the key of word 0, infinitely far
+_FAR = np.float32(2.0**126)
+_NONE = 0x7FFFFFFF << 32  # the key of word 0, beyond any distance
 
-# The rows and the words, and the indices and distances to fill.
-Search = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
+class WordLists(NamedTuple):
+    """Cells of descriptor space, each with the words that its descriptors are most often near."""
+
+    cells: np.ndarray  # float32 (cells, d), their centres
+    lists: np.ndarray  # int32 (cells, length)
+
+
+class _Rounded(NamedTuple):
+    """A point is about the mean + its `levels` · its step."""
+
+    levels: np.ndarray  # int8 (n, d)
+    steps: np.ndarray
+    norms: np.ndarray  # squared, about the mean
+    sums: np.ndarray  # of the levels
+
+
+class _Table(NamedTuple):
+    """Lists of points to search."""
+
+    points: np.ndarray
+    numbers: np.ndarray  # int32 (lists, length), among the points
+    levels: np.ndarray  # uint8 (lists, length, d)
+    steps: np.ndarray
+    norms: np.ndarray
+    largest_step: float
 
 
 class WordIndex:
@@ -53,7 +81,9 @@ class WordIndex:
     Parameters
     ----------
     words : (M, d)
-    int8 : whether to score in 8 bits; the neighbours are the same either way.
+    lists : WordLists, optional
+    exhaustive : bool
+        Whether to find the true neighbours. The lists are then not used.
 
     Examples
     --------
@@ -62,240 +92,187 @@ class WordIndex:
     array([[1, 0]], dtype=int32)
     """
 
-    def __init__(self, words: np.ndarray, *, int8: bool = int8_product.IS_FAST) -> None:
-        count, dimension = len(words), round_up(words.shape[1], LANES)
-        self.words = aligned_zeros((count, dimension), np.float32)
+    def __init__(
+        self, words: np.ndarray, lists: WordLists | None = None, *, exhaustive: bool = True
+    ) -> None:
+        self.words = aligned_zeros((len(words), round_up(words.shape[1], LANES)), np.float32)
         self.words[:, : words.shape[1]] = words
-        self._int8 = int8
-        self._mean = self.words.mean(axis=0)
-        self._centred = np.zeros((round_up(count, _MASK_BITS), dimension), np.float32)
-        self._centred[:count] = self.words - self._mean
-
-        steps = np.maximum(np.abs(self._centred).max(axis=1), 1e-30) / int8_product.HIGHEST_LEVEL
-        steps = np.maximum(steps, np.linalg.norm(self._centred, axis=1) / _longest(dimension))
-        rounded = np.rint(self._centred / steps[:, None])
-        scored = rounded * steps[:, None] if int8 else self._centred
-        self._drift = np.linalg.norm(self._centred - scored, axis=1).max()
-        norms = np.square(scored).sum(axis=1)
-        self._largest_norm = norms.max()
-        norms[count:] = np.inf  # the rows that fill the last mask are never near
-        self._columns = aligned_zeros((3, len(norms)), np.float32)
-        self._columns[:] = norms, 2 * steps, ZERO_POINT * rounded.sum(axis=1)
-        self._packed = int8_product.pack(rounded.astype(np.int8))
+        self._mean, self._is_exhaustive = self.words.mean(axis=0), exhaustive
+        lists = None if exhaustive else lists
+        self._cells = lists and self._table(np.array(whole_lanes(lists.cells)))
+        self._lists = self._table(self.words, lists and lists.lists)
+        self._length = lists.lists.shape[1] if lists else len(words)
 
     def nearest(self, descriptors: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Indices (n, k) and squared distances (n, k) of the nearest words, nearest first."""
         rows = whole_lanes(descriptors)
-        if rows.shape[1] != self.words.shape[1] or not 1 <= k <= len(self.words):
+        if rows.shape[1] != self.words.shape[1] or not 1 <= k <= self._length:
             raise ValueError(f"cannot find {k} of {self.words.shape} words for {rows.shape} rows")
-        indices, distances = (
-            np.empty((len(rows), k), np.int32),
-            np.empty((len(rows), k), np.float32),
-        )
-        search = rows, self.words, indices, distances
-        if self._int8:
-            prepared = self._mean, self._packed, self._columns, self._drift, self._largest_norm
-            _search_int8(search, *prepared)
-            return indices, distances
-        for start in range(0, len(rows), _FLOAT_BLOCK):
-            centred = rows[start : start + _FLOAT_BLOCK] - self._mean
-            scores = (-2 * centred) @ self._centred.T
-            scores += self._columns[0]
-            norms = np.square(centred).sum(axis=1)
-            _search_scored(search, start, scores, norms, self._largest_norm)
-        return indices, distances
+        rounded, cells = _round(rows, self._mean), np.zeros(len(rows), np.int32)
+        if self._cells:
+            cells = _search(rows, rounded, cells, self._cells, 1, False)[0].ravel()
+        return _search(rows, rounded, cells, self._lists, k, self._is_exhaustive)
+
+    def _table(self, points: np.ndarray, lists: np.ndarray | None = None) -> _Table:
+        """By default, one list has all points. Lists are filled to whole tiles with far ones."""
+        lists = np.arange(len(points))[None] if lists is None else lists
+        numbers = np.pad(lists.astype(np.int32), ((0, 0), (0, -lists.shape[1] % 8)))
+        levels, steps, norms, _ = (part[numbers] for part in _round(points, self._mean))
+        norms[:, lists.shape[1] :] = _FAR
+        unsigned = levels.view(np.uint8) ^ np.uint8(ZERO_POINT)
+        return _Table(points, numbers, unsigned, steps, norms, float(steps.max()))
 
 
 @kernel
-def _search_int8(
-    search: Search,
-    mean: np.ndarray,
-    packed: np.ndarray,
-    columns: np.ndarray,
-    word_drift: float,
-    largest_norm: float,
-) -> None:
-    rows, width = search[0], columns.shape[1]
-    scores, room = aligned_scratch(ROWS, width), _room_to_choose(ROWS, width, search[2].shape[1])
-    scores[:] = np.inf  # of the words that only fill the last mask
-    rounded = np.zeros((ROWS, rows.shape[1]), np.uint8)
-    steps = np.zeros(ROWS, np.float32)
-    norms = np.zeros(ROWS, np.float32)
-    drifts = np.zeros(ROWS, np.float32)
-    for start in range(0, len(rows), ROWS):
-        _round_to_bytes(rows[start : start + ROWS], mean, word_drift, rounded, steps, norms, drifts)
-        for panel in range(-(-len(search[1]) // PANEL)):
-            score_tile(rounded, steps, packed, columns, panel, scores, True)
-        _choose(search, start, scores, norms, drifts, largest_norm, room)
+def _round(rows: np.ndarray, mean: np.ndarray) -> _Rounded:
+    """Step 1. Levels stay low and short enough for the fastest product of every CPU."""
+    count, dimension = rows.shape
+    levels = np.empty((count, dimension), np.int8)
+    steps, norms, sums = np.empty((3, count), np.float32)
+    # Rounding adds at most ½ to an element, or itself.
+    longest = np.float32(max(SHORT_LENGTH - np.sqrt(dimension) / 2, SHORT_LENGTH / 2))
+    for start in range(0, count, LANES):  # in two loops, so that a row need not wait for its step
+        for row in range(start, min(start + LANES, count)):
+            lowest, squares = splat(-1e-30), splat(0)
+            for i in range(0, dimension, LANES):
+                value = load(rows, row * dimension + i) - load(mean, i)
+                lowest = minimum(lowest, minimum(value, splat(0) - value))
+                squares = squares + value * value
+            highest = smallest(lowest) * np.float32(-1 / HIGHEST_LEVEL)
+            steps[row] = max(highest, np.sqrt(total(squares)) / longest)
+        for row in range(np.uint64(start), np.uint64(min(start + LANES, count))):
+            inverse, norm, level_sum = np.float32(1) / steps[row], np.int32(0), np.int32(0)
+            for i in range(dimension):
+                levels[row, i] = level = np.int32(np.rint((rows[row, i] - mean[i]) * inverse))
+                norm, level_sum = np.int32(norm + level * level), np.int32(level_sum + level)
+            norms[row], sums[row] = np.float32(norm) * steps[row] * steps[row], level_sum
+    return _Rounded(levels, steps, norms, sums)
 
 
 @kernel
-def _search_scored(
-    search: Search, start: int, scores: np.ndarray, norms: np.ndarray, largest_norm: float
-) -> None:
-    room = _room_to_choose(len(scores), scores.shape[1], search[2].shape[1])
-    _choose(search, start, scores, norms, np.zeros_like(norms), largest_norm, room)
+def _search(
+    rows: np.ndarray, rounded: _Rounded, lists: np.ndarray, table: _Table, k: int, exhaustive: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Steps 3 and 4, for each row in the list of the `table` that `lists` numbers."""
+    indices, distances = np.empty((len(rows), k), np.int32), np.empty((len(rows), k), np.float32)
+    length, dimension, tags = table.numbers.shape[1], rows.shape[1], 7
+    while tags < length - 1:
+        tags = 2 * tags + 1
+    packed = aligned_scratch(_TILE // PANEL, dimension // 4 * PANEL).view(np.uint32)
+    columns, scores = aligned_scratch(3, _TILE), aligned_scratch(length, _TILE)
+    rough, best = aligned_scratch(k, _TILE), np.empty((_TILE, k), np.int64)
+    packed[:], columns[:], places = 0, 0, rough.view(np.int32)
+    order, ends = _grouped(lists, len(table.numbers))
+
+    for number in range(len(table.numbers)):
+        words, levels = table.numbers[number], table.levels[number]
+        steps, norms = table.steps[number], table.norms[number]
+        for start in range(ends[number], ends[number + 1], _TILE):
+            tile = order[start : min(start + _TILE, ends[number + 1])]
+            _pack(rounded, tile, packed, columns)
+            for first in range(0, length, ROWS):
+                for panel in range(_TILE // PANEL):
+                    score_tile(levels, first, steps, packed, columns, panel, scores, True)
+            _keep_least(scores, norms, tags, rough)
+            best[:] = _NONE
+            for lane in range(len(tile)):
+                for rank in range(k):
+                    word = words[np.uint32(places[rank, lane] & tags)]
+                    _offer(_distance(rows, tile[lane], table.points, word), word, best, lane)
+            if exhaustive:
+                _measure_close(rows, rounded, tile, table, scores, best)
+            for lane in range(len(tile)):
+                for rank in range(k):
+                    indices[tile[lane], rank] = best[lane, rank] & 0xFFFFFFFF
+                    distances[tile[lane], rank] = float_of(best[lane, rank] >> 32)
+    return indices, distances
 
 
 @inlined_kernel
-def _longest(dimension: int) -> np.float32:
-    """The length in steps that stays short. Rounding adds at most ½ to an element, or itself."""
-    return np.float32(max(SHORT_LENGTH - np.sqrt(dimension) / 2, SHORT_LENGTH / 2))
+def _grouped(lists: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows in the order of their lists, and where each list's rows start."""
+    ends, order = np.zeros(count + 2, np.int64), np.empty(len(lists), np.uint32)
+    for number in lists:
+        ends[number + 2] += 1
+    for number in range(count):
+        ends[number + 2] += ends[number + 1]
+    for row, number in enumerate(lists):
+        order[ends[number + 1]] = row
+        ends[number + 1] += 1
+    return order, ends
 
 
-@summing_kernel
-def _round_to_bytes(
+@inlined_kernel
+def _pack(rounded: _Rounded, tile: np.ndarray, packed: np.ndarray, columns: np.ndarray) -> None:
+    """Lay the rows of a `tile` out for `score_tile`, four bytes at a time."""
+    fours = rounded.levels.view(np.uint32)
+    for lane, row in enumerate(tile):
+        for i in range(fours.shape[1]):
+            packed[np.uint64(lane // PANEL), np.uint64(i * PANEL + lane % PANEL)] = fours[row, i]
+        columns[0, lane], columns[1, lane] = rounded.norms[row], 2 * rounded.steps[row]
+        columns[2, lane] = ZERO_POINT * rounded.sums[row]
+
+
+@inlined_kernel
+def _keep_least(scores: np.ndarray, norms: np.ndarray, tags: int, least: np.ndarray) -> None:
+    """Each lane's `least` rough distances (k, lanes). Their bits `tags` tell the word's place."""
+    for lane in range(0, _TILE, LANES):
+        for rank in range(len(least)):
+            store(least, rank * _TILE + lane, splat(_FAR))
+        for n in range(0, len(norms), 4):  # four words share each load and store
+            at = n * _TILE + lane
+            a = tagged(load(scores, at) + splat(norms[n]), tags, n)
+            b = tagged(load(scores, at + _TILE) + splat(norms[n + 1]), tags, n + 1)
+            c = tagged(load(scores, at + 2 * _TILE) + splat(norms[n + 2]), tags, n + 2)
+            d = tagged(load(scores, at + 3 * _TILE) + splat(norms[n + 3]), tags, n + 3)
+            for rank in range(len(least)):
+                held, a = in_order(load(least, rank * _TILE + lane), a)
+                held, b = in_order(held, b)
+                held, c = in_order(held, c)
+                held, d = in_order(held, d)
+                store(least, rank * _TILE + lane, held)
+
+
+@inlined_kernel
+def _measure_close(
     rows: np.ndarray,
-    mean: np.ndarray,
-    word_drift: float,
-    rounded: np.ndarray,
-    steps: np.ndarray,
-    norms: np.ndarray,
-    drifts: np.ndarray,
-) -> None:
-    """Round each row about `mean`; note its step, squared norm, and drift from any word."""
-    dimension, longest = rows.shape[1], _longest(rows.shape[1])
-    for row in range(len(rows)):
-        lowest, squares = splat(-1e-30), splat(0)
-        for i in range(0, dimension, LANES):
-            value, centre = load(rows, row * dimension + i), load(mean, i)
-            lowest = minimum(lowest, minimum(value - centre, centre - value))
-            squares = squares + (value - centre) * (value - centre)
-        steps[row] = max(smallest(lowest) / np.float32(-127), np.sqrt(total(squares)) / longest)
-    for row in range(len(rows)):
-        step, inverse = steps[row], np.float32(1) / steps[row]
-        norm = error = np.float32(0)
-        for i in range(dimension):
-            element = rows[row, i] - mean[i]
-            level = np.rint(element * inverse)
-            rounded[row, i] = np.int32(level + np.float32(ZERO_POINT))
-            norm += level * level
-            error += (element - level * step) * (element - level * step)
-        norms[row], drifts[row] = norm * step * step, np.sqrt(error) + word_drift
-
-
-@inlined_kernel
-def _room_to_choose(rows: int, width: int, k: int) -> tuple:
-    """Allocated once: for each tile, it would take a fifth of a small codebook's search."""
-    masks = np.empty((rows * width // _MASK_BITS + 1, 3), np.int64)
-    pairs, exact = (
-        np.empty((rows * width + 4, 2), np.uint32),
-        np.empty(rows * width + 4, np.float32),
-    )
-    return np.empty(rows, np.float32), masks, pairs, exact, np.empty((rows, k), np.int64)
-
-
-@inlined_kernel
-def _choose(
-    search: Search,
-    start: int,
+    rounded: _Rounded,
+    tile: np.ndarray,
+    table: _Table,
     scores: np.ndarray,
-    norms: np.ndarray,
-    drifts: np.ndarray,
-    largest_norm: float,
-    room: tuple,
+    best: np.ndarray,
 ) -> None:
-    """Steps 2 and 3, for the rows from `start`. Rough squared distances are `scores` + `norms`.
-
-    How many words remain differs from row to row, which a CPU cannot foresee. So each loop takes
-    those of all rows, and nothing in it branches.
-    """
-    rows, words, indices, distances = search
-    limits, masks, pairs, exact, best = room
-    k, size = indices.shape[1], min(len(scores), len(rows) - start)
-    for row in range(size):
-        slack = np.float32(_FLOAT_ERROR) * (norms[row] + np.float32(largest_norm))
-        rough = max(_reached_by(k, scores, row) + norms[row] + slack, np.float32(0))
-        reach = np.sqrt(rough) + np.float32(2) * drifts[row]
-        limits[row] = min(reach * reach - norms[row] + slack, _LARGEST)
-
-    count = _mark_at_most(limits[:size], scores, masks)
-    _list_marked(masks, count, pairs)
-    _measure(rows[start:], words, pairs, count, exact)
-    _keep_nearest(pairs, exact, count, best)
-    for row in range(size):
-        for rank in range(k):
-            at, key = np.uint64(start + row), best[row, rank]
-            indices[at, rank], distances[at, rank] = key & 0xFFFFFFFF, float_of(key >> 32)
+    """Step 4. An element drifts by at most half a step."""
+    limits = aligned_scratch(1, _TILE)
+    for lane in range(_TILE):
+        limits[0, lane] = -np.inf
+    for lane, row in enumerate(tile):
+        drifts = (rounded.steps[row] + table.largest_step) * np.sqrt(rows.shape[1]) / 2
+        reach = np.sqrt(float_of(best[lane, -1] >> 32)) + drifts
+        slack = _FLOAT_ERROR * (rounded.norms[row] + (SHORT_LENGTH * table.largest_step) ** 2.0)
+        limits[0, lane] = reach * reach + slack
+    for word in range(len(table.points)):
+        for first in range(0, _TILE, LANES):
+            rough = load(scores, word * _TILE + first) + splat(table.norms[0, word])
+            close = at_most(rough, load(limits, first))
+            while close:
+                lane, close = first + lowest_bit(close), close & (close - 1)
+                _offer(_distance(rows, tile[lane], table.points, word), word, best, lane)
 
 
 @inlined_kernel
-def _reached_by(k: int, scores: np.ndarray, row: int) -> np.float32:
-    """A score that at least k words reach: each lane's minimum belongs to a different word."""
-    width = scores.shape[1]
-    groups = (k + 7) // 8  # beyond half of 16 lanes the bound gets loose
-    reached = -_LARGEST
-    for group in range(groups):
-        least = splat(np.inf)
-        for at in range(row * width + group * _MASK_BITS, (row + 1) * width, groups * _MASK_BITS):
-            low = minimum(load(scores, at), load(scores, at + LANES))
-            high = minimum(load(scores, at + 2 * LANES), load(scores, at + 3 * LANES))
-            least = minimum(least, minimum(low, high))
-        reached = max(reached, kth_smallest(least, (k + groups - 1) // groups))
-    return reached
+def _distance(rows: np.ndarray, row: int, words: np.ndarray, word: int) -> float:
+    width, squares = rows.shape[1], splat(0)
+    for i in range(0, width, LANES):
+        difference = load(rows, row * width + i) - load(words, word * width + i)
+        squares = squares + difference * difference
+    return total(squares)
 
 
 @inlined_kernel
-def _mark_at_most(limits: np.ndarray, scores: np.ndarray, masks: np.ndarray) -> int:
-    """Count the words that score at most their row's limit.
-
-    Each run of words that has any gets a line of `masks`: a bit for each, the row, the first word.
-    """
-    width, count, line = scores.shape[1], 0, np.uint64(0)
-    for row in range(len(limits)):
-        limit = splat(limits[row])
-        for first in range(0, width, _MASK_BITS):
-            bits = 0
-            for lane in range(0, _MASK_BITS, LANES):
-                bits |= at_most(load(scores, row * width + first + lane), limit) << lane
-            masks[line, 0], masks[line, 1], masks[line, 2] = bits, row, first
-            line += np.uint64(bits != 0)
-            count += count_bits(bits)
-    return count
-
-
-@inlined_kernel
-def _list_marked(masks: np.ndarray, count: int, pairs: np.ndarray) -> None:
-    """Fill `pairs` with the row and the word of each bit, and then four harmless ones."""
-    line = np.uint64(0)
-    for pair in range(count):
-        bits = masks[line, 0]
-        pairs[pair, 0], pairs[pair, 1] = masks[line, 1], masks[line, 2] + lowest_bit(bits)
-        masks[line, 0] = bits & (bits - 1)
-        line += np.uint64(masks[line, 0] == 0)
-    for pair in range(4):
-        pairs[np.uint64(count + pair), 0] = pairs[np.uint64(count + pair), 1] = 0
-
-
-@inlined_kernel
-def _measure(
-    rows: np.ndarray, words: np.ndarray, pairs: np.ndarray, count: int, exact: np.ndarray
-) -> None:
-    """The pairs' squared distances. Four at once share the cost of so short a loop."""
-    for four in range((count + 3) // 4):
-        a = b = c = d = splat(0)
-        first = 4 * four
-        for i in range(0, rows.shape[1], LANES):
-            a = a + _squares(rows, words, pairs, first, i)
-            b = b + _squares(rows, words, pairs, first + 1, i)
-            c = c + _squares(rows, words, pairs, first + 2, i)
-            d = d + _squares(rows, words, pairs, first + 3, i)
-        exact[first], exact[first + 1] = total(a), total(b)
-        exact[first + 2], exact[first + 3] = total(c), total(d)
-
-
-@inlined_kernel
-def _squares(rows: np.ndarray, words: np.ndarray, pairs: np.ndarray, pair: int, i: int) -> Any:
-    row, word, width = pairs[np.uint64(pair), 0], pairs[np.uint64(pair), 1], rows.shape[1]
-    difference = load(rows, row * width + i) - load(words, word * width + i)
-    return difference * difference
-
-
-@inlined_kernel
-def _keep_nearest(pairs: np.ndarray, exact: np.ndarray, count: int, best: np.ndarray) -> None:
-    """Each row's least keys. Distances sort as their bits do, and then the word decides."""
-    best[:] = _NONE
-    for pair in range(count):
-        row, key = pairs[pair, 0], float_bits(exact[pair]) << 32 | pairs[pair, 1]
-        for rank in range(best.shape[1]):
-            best[row, rank], key = min(best[row, rank], key), max(best[row, rank], key)
+def _offer(distance: float, word: int, best: np.ndarray, lane: int) -> None:
+    """Keep a lane's least keys, each once. Distances sort as their bits do, and then words."""
+    key = float_bits(distance) << 32 | word
+    for rank in range(best.shape[1]):
+        held = best[np.uint64(lane), rank]
+        best[np.uint64(lane), rank], key = min(held, key), _NONE if held == key else max(held, key)

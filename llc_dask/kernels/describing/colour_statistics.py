@@ -49,10 +49,8 @@ def _measure_bins(planes: np.ndarray, bin_px: int, spacing: int) -> np.ndarray:
     bins = np.zeros((rows, columns, VALUES), np.uint8)
     bins[:, :, 1:3] = _NO_COLOUR
     lines, share = planes.reshape(height, width * depth), np.float32(1 / bin_px**2)
-    down, across = (
-        np.empty((2, width * depth), np.float32),
-        np.empty((2, width * depth), np.float32),
-    )
+    down, across = np.empty((2, 2, width * depth), np.float32)
+    rounded = np.empty((2, width * depth), np.uint8)
     reach = (width - bin_px + 1) * depth
     for row in range(rows):
         down[:], across[:] = 0, 0
@@ -69,12 +67,16 @@ def _measure_bins(planes: np.ndarray, bin_px: int, spacing: int) -> np.ndarray:
         for i in range(reach):
             mean = across[0, i] * share
             deviation = np.sqrt(max(across[1, i] * share - mean * mean, np.float32(0)))
-            across[0, i], across[1, i] = mean, min(DEVIATION_GAIN * deviation, np.float32(255))
-        for column in range(columns):
-            for plane in range(depth):
+            deviation = min(np.float32(DEVIATION_GAIN) * deviation, np.float32(255))
+            rounded[0, i] = np.int32(mean + np.float32(0.5))
+            rounded[1, i] = np.int32(deviation + np.float32(0.5))
+        for plane in range(depth):
+            for column in range(columns):
                 at = np.uint64(column * spacing * depth + plane)
-                bins[row, column, plane] = np.int32(across[0, at] + np.float32(0.5))
-                bins[row, column, 3 + plane] = np.int32(across[1, at] + np.float32(0.5))
+                bins[row, column, plane], bins[row, column, 3 + plane] = (
+                    rounded[0, at],
+                    rounded[1, at],
+                )
     return bins
 
 

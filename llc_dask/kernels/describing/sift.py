@@ -7,6 +7,8 @@ A patch is 4 × 4 bins, `bin_px` apart, each a histogram of 8 gradient orientati
 2. A pixel also counts linearly towards the nearest bins, so a bin is its plane filtered with a
    triangle of half-width `bin_px`. All patches share that filtering, which is what makes dense
    SIFT cheap. Bins only ever lie on a lattice of gcd(step, bin) pixels; nothing else is computed.
+   A wide triangle is a weighted sum of narrow ones. So pixels are filtered only as widely as the
+   lattice's spacing, and bins of several sizes can share that.
 3. SIFT's Gaussian window (σ = 2 bins) is flattened to its mean over each bin.
 4. Normalise, clip at 0.2, normalise again.
 
@@ -49,7 +51,7 @@ _LEAST_RANGE = 0.1
 
 @dataclass(frozen=True, kw_only=True)
 class DenseSift:
-    """SIFT on a grid of patches, in two halves: `histograms`, then `assemble`.
+    """SIFT on a grid of patches, in two halves: `histograms_of`, then `assemble`.
 
     Parameters
     ----------
@@ -73,20 +75,11 @@ class DenseSift:
 
     def __call__(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Both halves. Like `assemble`, but values are a grid (rows, columns, 128), 0 if weak."""
-        histograms = self.histograms(image)
+        (histograms,) = histograms_of(image, [self])
         values, centres, strong = self.assemble(histograms, image.shape, tonal_range(image))
         grid = np.zeros((*strong.shape, DIMENSION), np.uint8)
         grid[strong] = values
         return grid, centres, strong
-
-    def histograms(self, image: np.ndarray) -> np.ndarray:
-        """Steps 1 and 2, from a float32 image in 0–1 to the lattice's points (n, 8), row by row."""
-        top, left = self._padding(image.shape)
-        padded = cv2.copyMakeBorder(image, top, top, left, left, cv2.BORDER_REPLICATE)
-        if self.smooth:
-            sigma = self.bin_px / 6
-            padded = cv2.GaussianBlur(padded, (0, 0), sigma, borderType=cv2.BORDER_REPLICATE)
-        return _filter_bins(padded, self.bin_px, self._spacing)
 
     def assemble(
         self, histograms: np.ndarray, size: Sequence[int], tones: float
@@ -126,6 +119,25 @@ class DenseSift:
         return [max(self.padding_px, -((side - self._span) // 2)) for side in size]
 
 
+def histograms_of(image: np.ndarray, sifts: Sequence[DenseSift]) -> list[np.ndarray]:
+    """Steps 1 and 2, from a float32 image in 0–1 to each one's lattice (n, 8), row by row."""
+
+    @functools.cache
+    def narrow(top: int, left: int, sigma: float, spacing: int) -> np.ndarray:
+        padded = cv2.copyMakeBorder(image, top, top, left, left, cv2.BORDER_REPLICATE)
+        if sigma:
+            padded = cv2.GaussianBlur(padded, (0, 0), sigma, borderType=cv2.BORDER_REPLICATE)
+        return _filter_bins(padded, _triangle(spacing))
+
+    def widened(sift: DenseSift) -> np.ndarray:
+        bins = narrow(*sift._padding(image.shape), sift.smooth * sift.bin_px / 6, sift._spacing)
+        if len(weights := _triangle(sift.bin_px // sift._spacing)) > 1:
+            bins = cv2.sepFilter2D(bins, -1, weights, weights, borderType=cv2.BORDER_REPLICATE)
+        return bins[1:-2, 1:-2].copy().reshape(-1, ORIENTATIONS)
+
+    return list(map(widened, sifts))
+
+
 @summing_kernel
 def root_sift(values: np.ndarray) -> np.ndarray:
     """Replace float32 `values` (n, d) by the root of each one's share of its row."""
@@ -155,15 +167,23 @@ def _window(bin_px: int) -> np.ndarray:
     return np.repeat(np.outer(means, means).ravel(), ORIENTATIONS).astype(np.float32)
 
 
+@functools.cache
+def _triangle(half_width: int) -> np.ndarray:
+    offsets = np.arange(1 - half_width, half_width)
+    return ((half_width - np.abs(offsets)) / half_width**2).astype(np.float32)
+
+
 @kernel
-def _filter_bins(image: np.ndarray, bin_px: int, spacing: int) -> np.ndarray:
-    """Steps 1 and 2: the histogram (8,) at every lattice point."""
-    height, width = image.shape
-    rows, columns = (height - 1) // spacing + 1, (width - 1) // spacing + 1
-    reach = bin_px - 1
-    triangle = ((bin_px - np.abs(np.arange(-reach, reach + 1))) / bin_px**2).astype(np.float32)
+def _filter_bins(image: np.ndarray, triangle: np.ndarray) -> np.ndarray:
+    """The histograms (rows, columns, 8) of a lattice whose spacing is the triangle's half-width.
+
+    It has one point before the image and two after it. Beyond those, all histograms are alike.
+    """
+    (height, width), spacing = image.shape, len(triangle) // 2 + 1
+    rows, columns = (height - 1) // spacing + 4, (width - 1) // spacing + 4
+    margin, span = len(triangle), (columns + 1) * spacing - 1
     # Only the last few rows of the planes are ever needed, so they stay in the cache.
-    length = -(-(width + 2 * reach + 1) * ORIENTATIONS // _STRETCH) * _STRETCH
+    length = -(-(span + 1) * ORIENTATIONS // _STRETCH) * _STRETCH
     recent, starts = aligned_scratch(len(triangle), length), np.empty(len(triangle), np.int64)
     scratch = np.empty((3, width), np.float32)
     # Sixteen lanes span two histograms. The second is surplus, and needs room at the end.
@@ -172,12 +192,12 @@ def _filter_bins(image: np.ndarray, bin_px: int, spacing: int) -> np.ndarray:
 
     ready = 0
     for row in range(rows):
-        y = row * spacing
-        while ready <= min(y + reach, height - 1):
-            _orient_row(image, ready, reach, scratch, recent[ready % len(recent)])
+        top = row * spacing - margin
+        while ready <= min(max(top + len(triangle) - 1, 0), height - 1):
+            _orient_row(image, ready, margin, span, scratch, recent[ready % len(recent)])
             ready += 1
         for tap in range(len(triangle)):
-            starts[tap] = min(max(y + tap - reach, 0), height - 1) % len(recent) * length
+            starts[tap] = min(max(top + tap, 0), height - 1) % len(recent) * length
         _weigh_rows(recent, starts, triangle, line)
 
         for column in range(columns):
@@ -186,7 +206,7 @@ def _filter_bins(image: np.ndarray, bin_px: int, spacing: int) -> np.ndarray:
                 pixel = (column * spacing + tap) * ORIENTATIONS
                 histogram = histogram + splat(triangle[tap]) * load(line, pixel)
             store(bins, (row * columns + column) * ORIENTATIONS, histogram)
-    return bins[:-1]
+    return bins[:-1].reshape(rows, columns, ORIENTATIONS)
 
 
 @inlined_kernel
@@ -208,9 +228,9 @@ def _weigh_rows(
 
 @inlined_kernel
 def _orient_row(
-    image: np.ndarray, y: int, reach: int, scratch: np.ndarray, planes: np.ndarray
+    image: np.ndarray, y: int, margin: int, span: int, scratch: np.ndarray, planes: np.ndarray
 ) -> None:
-    """Step 1 for one row, into `planes`: 8 values a pixel, the ends repeated `reach` times."""
+    """Step 1 for one row, into `planes`: 8 values for each of `span` pixels, from −`margin`."""
     height, width = image.shape
     here, above, below = image[y], image[max(y - 1, 0)], image[min(y + 1, height - 1)]
     across, magnitudes, angles = scratch[0], scratch[1], scratch[2]
@@ -224,9 +244,9 @@ def _orient_row(
         angles[x] = _angle_in_eighths(gx, gy)
 
     planes[:] = 0
-    for pixel in range(width + 2 * reach):
+    for pixel in range(span):
         # Unsigned indices spare numba its test for a negative one.
-        at, first = np.uint64(min(max(pixel - reach, 0), width - 1)), pixel * ORIENTATIONS
+        at, first = np.uint64(min(max(pixel - margin, 0), width - 1)), pixel * ORIENTATIONS
         lower = np.int32(angles[at])
         upper_share = magnitudes[at] * (angles[at] - np.float32(lower))
         planes[np.uint64(first + (lower & 7))] = magnitudes[at] - upper_share
@@ -255,12 +275,16 @@ def _assemble(
     window: np.ndarray,
     least_norm: float,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Steps 3 and 4; `step` and `bin_step` count lattice points."""
+    """Steps 3 and 4; `step` and `bin_step` count lattice points.
+
+    Each loop takes a row of patches, so that no patch waits for its own square roots.
+    """
     values, count = np.empty((rows * columns, DIMENSION), np.uint8), 0
     strong = np.zeros((rows, columns), np.bool_)
-    patch = aligned_scratch(1, DIMENSION)[0]
+    patches, (clips, scales) = aligned_scratch(columns, DIMENSION), aligned_scratch(2, columns)
     next_bin = bin_step * ORIENTATIONS
     for row in range(rows):
+        kept = 0
         for column in range(columns):
             squares = splat(0)
             for i in range(0, DIMENSION, LANES):  # two bins at a time
@@ -268,19 +292,21 @@ def _assemble(
                 y, x = row * step + bin_row * bin_step, column * step + bin_column * bin_step
                 at = y * bins.shape[1] + x * ORIENTATIONS
                 pair = load_halves(bins, at, at + next_bin) * load(window, i)
-                store(patch, i, pair)
+                store(patches, kept * DIMENSION + i, pair)
                 squares = squares + pair * pair
             norm = np.sqrt(total(squares))
-            if norm <= max(least_norm, 1e-12):
-                continue
-            strong[row, column] = True
-            squares = splat(0)
+            strong[row, column], clips[kept] = norm > max(least_norm, 1e-12), _CLIP * norm
+            kept += strong[row, column]
+        for patch in range(kept):
+            clipped_squares, most = splat(0), splat(clips[patch])
             for i in range(0, DIMENSION, LANES):
-                pair = minimum(load(patch, i), splat(_CLIP * norm))
-                store(patch, i, pair)
-                squares = squares + pair * pair
-            scale = splat(np.float32(1 / BYTE_SCALE) / np.sqrt(total(squares)))
-            first, count = count * DIMENSION, count + 1
+                clipped = minimum(load(patches, patch * DIMENSION + i), most)
+                clipped_squares = clipped_squares + clipped * clipped
+            scales[patch] = np.float32(1 / BYTE_SCALE) / np.sqrt(total(clipped_squares))
+        for patch in range(kept):
+            most, scale = splat(clips[patch]), splat(scales[patch])
             for i in range(0, DIMENSION, LANES):
-                store_bytes(values, first + i, load(patch, i) * scale + splat(0.5))
+                scaled = minimum(load(patches, patch * DIMENSION + i), most) * scale
+                store_bytes(values, (count + patch) * DIMENSION + i, scaled + splat(0.5))
+        count += kept
     return values[:count], strong

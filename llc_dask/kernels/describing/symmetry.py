@@ -11,13 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ..machine.jit import kernel
+from ..machine.simd import LANES, shuffle_bytes
 
 MIRROR, FLIP, TRANSPOSE = 1, 2, 4  # a pose is a sum of these, done in this order
 
 
 class Poses(NamedTuple):
     slopes: np.ndarray  # int16 (2, d): weigh the values into how brightness grows across and down
-    permutations: np.ndarray  # uint8 (8, d), for each pose
+    bins: np.ndarray  # uint8 (8, bins): in each pose, the bin that each one's values come from
+    values: np.ndarray  # uint8 (8, LANES): and their order
 
 
 def poses_of(slopes: np.ndarray, within_bin: Callable[[int], np.ndarray | slice]) -> Poses:
@@ -35,19 +37,23 @@ def poses_of(slopes: np.ndarray, within_bin: Callable[[int], np.ndarray | slice]
         if pose & TRANSPOSE:
             order = order.transpose(1, 0, 2)[..., within_bin(TRANSPOSE)]
         permutations.append(order.ravel())
-    return Poses(slopes.reshape(2, -1).astype(np.int16), np.array(permutations, np.uint8))
+    size = slopes.shape[-1]
+    bins, values = np.divmod(np.array(permutations, np.uint8), size)
+    values = np.pad(values[:, :size], ((0, 0), (0, LANES - size)))
+    return Poses(slopes.reshape(2, -1).astype(np.int16), bins[:, ::size].copy(), values)
 
 
 @kernel
 def to_standard_pose(
-    values: np.ndarray, slopes: np.ndarray, permutations: np.ndarray, allowed: int
+    values: np.ndarray, slopes: np.ndarray, bins: np.ndarray, orders: np.ndarray, allowed: int
 ) -> None:
     """Permute uint8 `values` (n, d) in place, by those symmetries that are `allowed`.
 
     If two further columns hold each patch's position, it moves as the whole image would.
     """
     dimension = slopes.shape[1]
-    before = np.empty(dimension, np.uint8)
+    size = dimension // bins.shape[1]
+    before, after = np.zeros((2, dimension + LANES), np.uint8)  # a shuffle runs past its bin
     for row in range(len(values)):
         patch = values[row]
         across = down = np.int32(0)
@@ -57,9 +63,10 @@ def to_standard_pose(
             down = np.int32(down + np.int32(slopes[1, i]) * np.int32(patch[i]))
         pose = MIRROR * (across < 0) + FLIP * (down < 0) + TRANSPOSE * (abs(down) > abs(across))
         pose &= allowed
-        order = permutations[pose]
-        for i in range(dimension if pose else 0):
-            patch[i] = before[order[i]]
+        for n in range(bins.shape[1]):
+            shuffle_bytes(before, size * bins[pose, n], orders[pose], after, size * n)
+        for i in range(dimension):
+            patch[i] = after[i]
         if len(patch) > dimension:
             x = 255 - patch[-2] if pose & MIRROR else patch[-2]
             y = 255 - patch[-1] if pose & FLIP else patch[-1]

@@ -32,8 +32,12 @@ def inlined_kernel(function: Function) -> Function:
     return cast(Function, register(function))
 
 
+def kept_on_disk(dispatcher: Any) -> Any:
+    """A function that numba compiles, with our cache where `cache=True` would put its own."""
+    dispatcher._cache = KernelCache(dispatcher.py_func)
+    return dispatcher
+
+
 def _cached(function: Function, **options: Any) -> Function:
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    dispatcher: Any = numba.njit(**options)(function)
-    dispatcher._cache = KernelCache(function)  # where `cache=True` would put numba's own
-    return cast(Function, dispatcher)
+    return cast(Function, kept_on_disk(numba.njit(**options)(function)))

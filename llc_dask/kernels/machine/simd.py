@@ -18,7 +18,7 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 from .jit import inlined_kernel, intrinsic
 
 LANES = 16
-FLOATS = ir.VectorType(ir.FloatType(), LANES)
+FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
 
 
 def round_up(count: int, multiple: int) -> int:
@@ -133,12 +133,31 @@ def store_bytes(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Like `store`, into a uint8 array. Lanes are rounded down, and must be under 256."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        whole = builder.fptosi(args[2], ir.VectorType(ir.IntType(32), LANES))
+        whole = builder.fptosi(args[2], _INTEGERS)
         narrow = builder.trunc(whole, ir.VectorType(ir.IntType(8), LANES))
         address = emit_address(context, builder, array, args[0], args[1], narrow.type)
         builder.store(narrow, address, align=1)
 
     return types.void(array, types.intp, lanes), emit
+
+
+@intrinsic
+def shuffle_bytes(typing: Any, source: Any, start: Any, order: Any, target: Any, at: Any) -> Any:
+    """Copy 16 bytes from `start` in `source` to `at` in `target`, in the `order` of 16 more."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        kind = ir.VectorType(ir.IntType(8), LANES)
+        values, picks, place = (
+            emit_address(context, builder, signature.args[n], args[n], offset, kind)
+            for n, offset in ((0, args[1]), (2, args[1].type(0)), (3, args[4]))
+        )
+        values, picks, result = builder.load(values, align=1), builder.load(picks, align=1), kind(0)
+        for lane in map(ir.IntType(32), range(LANES)):  # LLVM makes one instruction of it
+            value = builder.extract_element(values, builder.extract_element(picks, lane))
+            result = builder.insert_element(result, value, lane)
+        builder.store(result, place, align=1)
+
+    return types.void(source, types.intp, order, target, types.intp), emit
 
 
 @intrinsic
@@ -174,21 +193,29 @@ def smallest(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def kth_smallest(typing: Any, vector: Any, k: Any) -> Any:
-    """The least lane that has at least `k` lanes at or below it."""
+def in_order(typing: Any, a: Any, b: Any) -> Any:
+    """The lower and the higher, lane by lane, as their bits sort. That is right from 0 upwards."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        values, wanted = args
-        counts = ir.Constant(ir.VectorType(wanted.type, LANES), None)
-        for lane in range(LANES):
-            other = emit_shuffle(builder, values, values, [lane] * LANES)
-            below = builder.fcmp_ordered("<=", other, values)
-            counts = builder.add(counts, builder.zext(below, counts.type))
-        enough = builder.icmp_signed(">=", counts, emit_splat(builder, wanted))
-        eligible = builder.select(enough, values, emit_splat(builder, ir.FloatType()(np.inf)))
-        return _emit_fold(builder, eligible, lambda a, b: _emit_minimum(builder, a, b))
+        a, b = (builder.bitcast(vector, _INTEGERS) for vector in args)
+        is_less = builder.icmp_signed("<", a, b)
+        both = builder.select(is_less, a, b), builder.select(is_less, b, a)
+        floats = [builder.bitcast(vector, FLOATS) for vector in both]
+        return context.make_tuple(builder, signature.return_type, floats)
 
-    return types.float32(lanes, types.int32), emit
+    return types.UniTuple(lanes, 2)(lanes, lanes), emit
+
+
+@intrinsic
+def tagged(typing: Any, vector: Any, mask: Any, tag: Any) -> Any:
+    """Each lane with `tag` in the place of its lowest bits, which `mask` has set."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits, kept = builder.bitcast(args[0], _INTEGERS), emit_splat(builder, builder.not_(args[1]))
+        bits = builder.or_(builder.and_(bits, kept), emit_splat(builder, args[2]))
+        return builder.bitcast(bits, FLOATS)
+
+    return lanes(lanes, types.int32, types.int32), emit
 
 
 @intrinsic
@@ -210,12 +237,6 @@ def lowest_bit(typing: Any, bits: Any) -> Any:
         return builder.cttz(args[0], ir.IntType(1)(0))
 
     return types.int64(types.int64), emit
-
-
-@intrinsic
-def count_bits(typing: Any, bits: Any) -> Any:
-    """How many bits are set."""
-    return types.int64(types.int64), lambda _, builder, __, args: builder.ctpop(args[0])
 
 
 @inlined_kernel

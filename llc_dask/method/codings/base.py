@@ -2,18 +2,19 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from ...kernels.coding.neighbours import WordIndex
+from ...kernels.coding.neighbours import WordIndex, WordLists
 from ...kernels.machine.simd import whole_lanes
 from ...options import Section
 
 Codes = tuple[np.ndarray, np.ndarray]  # each patch's words (n, k) and their weights (n, k)
 NO_CODES: Codes = np.zeros((0, 0), np.int32), np.zeros((0, 0), np.float32)
 Statistics = Mapping[str, np.ndarray]  # what a pooling has learned about the words, by name
+_MOST_OF_A_LIST = 1 / 8  # a search for more words would miss too many, so it looks at all
 
 
 class Neighbours(NamedTuple):
@@ -39,6 +40,7 @@ class Coding(Section):
     POOLING: ClassVar[dict[str, Any]] = {}  # the `pooling.*` defaults that suit its codes
 
     method: str
+    search: Literal["approximate", "exhaustive"] = "approximate"
     neighbours: int = Field(5, ge=1, le=128)
     beta: float = Field(0.03, ge=1e-6)
     locality: PositiveFloat = 1e4
@@ -74,13 +76,20 @@ class Coder:
     """A codebook's words (M, d), made ready to code with."""
 
     def __init__(
-        self, coding: Coding, words: np.ndarray, statistics: Statistics, searched: int = 0
+        self,
+        coding: Coding,
+        words: np.ndarray,
+        statistics: Statistics,
+        searched: int = 0,
+        lists: WordLists | None = None,
     ) -> None:
         """Each search finds the words that a code needs, and at least `searched`."""
         self.coding, self.words, self.statistics = coding, words, statistics
-        self.index = WordIndex(words)
-        self.solve = coding.solver(words, self.index)
         self._searched = min(max(searched, coding.words_needed), len(words))
+        if lists and self._searched > _MOST_OF_A_LIST * lists.lists.shape[1]:
+            lists = None
+        self.index = WordIndex(words, lists, exhaustive=coding.search == "exhaustive")
+        self.solve = coding.solver(words, self.index)
 
     def search(self, points: np.ndarray) -> Neighbours:
         lanes = whole_lanes(points)

@@ -75,6 +75,10 @@ class Descriptor(Section):
     def grid(self, pixels: np.ndarray, bin_px: int) -> Grid:
         """Describe uint8 `pixels`, (height, width) or with `IN_COLOUR` (height, width, 3)."""
 
+    def grids(self, pixels: np.ndarray) -> list[Grid]:
+        """Of all bin sizes. A kind may share work among them."""
+        return [self.grid(pixels, bin_px) for bin_px in self.bins]
+
     def prepared(self) -> Self:
         """Ready to describe with. It is called on the client, when a user's settings are read."""
         return self
@@ -121,7 +125,7 @@ class Descriptor(Section):
         if isinstance(pixels, Descriptors):  # they were stored, or the user made them
             return pixels
         pixels = self.enlarged(pixels)
-        return self.joined([self.grid(pixels, bin_px) for bin_px in self.bins], pixels.shape[:2])
+        return self.joined(self.grids(pixels), pixels.shape[:2])
 
     def enlarged(self, pixels: np.ndarray) -> np.ndarray:
         """A small image has few patches, and coarse ones, unless it is brought towards size."""
@@ -154,7 +158,7 @@ class Descriptor(Section):
 
     def patch_sides(self, pixels: np.ndarray) -> np.ndarray:
         """The side in pixels of each patch of `describe`, in the order of its centres."""
-        grids = [self.grid(self.enlarged(pixels), bin_px) for bin_px in self.bins]
+        grids = self.grids(self.enlarged(pixels))
         sides = [self.patch_side(bin_px) for bin_px in self.bins]
         strong = [len(grid.values) for grid in grids]
         weak = [0 if self.position else grid.strong.size - len(grid.values) for grid in grids]

@@ -1,6 +1,6 @@
 """Descriptors of gradient orientations: dense SIFT, and groups of its patches."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from ...kernels.describing.sift import (
     BYTE_SCALE,
     ORIENTATIONS,
     DenseSift,
+    histograms_of,
     root_sift,
     tonal_range,
 )
@@ -51,6 +52,8 @@ class Sift(Gradients):
     descriptors. The cache then keeps the histograms, in a third of the bytes.
     """
 
+    VERSION = 2
+
     kind: str = "sift"
 
     @property
@@ -62,25 +65,32 @@ class Sift(Gradients):
         return _poses()
 
     def grid(self, pixels: np.ndarray, bin_px: int) -> Grid:
-        image, sift = as_fractions(pixels), self.dense_sift(bin_px)
-        return Grid(*sift.assemble(sift.histograms(image), image.shape, tonal_range(image)))
+        return self._assembled(*self._histograms(pixels, [bin_px]), [bin_px])[0]
+
+    def grids(self, pixels: np.ndarray) -> list[Grid]:
+        return self._assembled(*self._histograms(pixels, self.bins), self.bins)
 
     def pack(self, pixels: np.ndarray) -> Packed:
         if not self._shares_histograms:
             return super().pack(pixels)
-        image = as_fractions(self.enlarged(pixels))
-        arrays = {f"histograms_{px}": self.dense_sift(px).histograms(image) for px in self.bins}
-        return {"size": image.shape, "tonal_range": tonal_range(image)}, arrays
+        return self._histograms(self.enlarged(pixels), self.bins)
 
     def unpack(self, facts: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Descriptors:
         if not self._shares_histograms:
             return super().unpack(facts, arrays)
-        size, tones = facts["size"], facts["tonal_range"]
-        grids = [
-            Grid(*self.dense_sift(px).assemble(arrays[f"histograms_{px}"], size, tones))
-            for px in self.bins
-        ]
-        return self.joined(grids, size)
+        return self.joined(self._assembled(facts, arrays, self.bins), facts["size"])
+
+    def _histograms(self, pixels: np.ndarray, bins: Sequence[int]) -> Packed:
+        image = as_fractions(pixels)
+        lattices = zip(bins, histograms_of(image, [*map(self.dense_sift, bins)]), strict=True)
+        facts = {"size": image.shape, "tonal_range": tonal_range(image)}
+        return facts, {f"histograms_{px}": lattice for px, lattice in lattices}
+
+    def _assembled(
+        self, facts: Mapping[str, Any], arrays: Mapping[str, np.ndarray], bins: Sequence[int]
+    ) -> list[Grid]:
+        image = facts["size"], facts["tonal_range"]
+        return [Grid(*self.dense_sift(n).assemble(arrays[f"histograms_{n}"], *image)) for n in bins]
 
     @property
     def _shares_histograms(self) -> bool:
@@ -91,7 +101,7 @@ class Sift(Gradients):
 class SiftGroups(Gradients):
     """Four SIFT patches, each overlapping its neighbours by half."""
 
-    BINS_ACROSS = 6
+    BINS_ACROSS, VERSION = 6, 2
 
     @property
     def dimension(self) -> int:

@@ -54,7 +54,7 @@ class MomentPool(Pool):
     def assigned(self, found: Neighbours, codes: Codes) -> Codes:
         """The words (n, k) that each patch counts towards, and how much. None counts against."""
         if self.neighbours == "code":
-            return codes[0], codes[1].clip(0)
+            return codes[0], np.maximum(codes[1], 0)
         nearest = np.ascontiguousarray(found.words[:, : self.neighbours])
         return nearest, np.ones(nearest.shape, np.float32)
 

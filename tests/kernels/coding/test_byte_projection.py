@@ -3,7 +3,6 @@ import pytest
 
 from llc_dask.kernels.coding.byte_projection import ByteProjection, rounded_for_bytes
 from llc_dask.kernels.coding.whitening import learn_whitening
-from llc_dask.kernels.machine import int8_product
 
 VALUES = np.random.default_rng(0).integers(0, 256, (203, 98), np.uint8)  # with a position
 GAINS = np.linspace(0.5, 1.5, 96, dtype=np.float32) / 255
@@ -17,8 +16,7 @@ def test_rounding_the_axes_changes_little():
 
 
 @pytest.mark.parametrize("components", [1, 30, 70])
-def test_it_matches_float32(components, monkeypatch):
-    monkeypatch.setattr(int8_product, "IS_FAST", True)
+def test_it_matches_float32(components):
     projection = rounded_for_bytes(learn_whitening([LOOKS], components=components), GAINS)
     fast, points = ByteProjection.of(projection, GAINS), projection.apply(LOOKS)
     np.testing.assert_allclose(fast.apply(VALUES), points, atol=1e-5)

@@ -8,7 +8,7 @@ from llc_dask.method.codings.llc import Llc
 
 
 def llc_codes(rows, words, **settings):
-    coder = Coder(Llc(**settings), words, {})
+    coder = Coder(Llc(search="exhaustive", **settings), words, {})
     return coder.solve(coder.search(rows))
 
 

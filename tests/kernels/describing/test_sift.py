@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from examples.llc_in_numpy import dense_sift
-from llc_dask.kernels.describing.sift import BYTE_SCALE, DenseSift
+from llc_dask.kernels.describing.sift import BYTE_SCALE, DenseSift, histograms_of
 
 PLAIN = {"padding_px": 0, "smooth": False, "min_contrast": 0}
 
@@ -20,6 +20,14 @@ def test_matches_the_obvious_version(step, size):
     expected, its_centres = dense_sift(image, step, size)
     np.testing.assert_array_equal(centres.reshape(-1, 2), its_centres)
     np.testing.assert_allclose(values.reshape(-1, 128) * BYTE_SCALE, expected, atol=BYTE_SCALE)
+
+
+@pytest.mark.parametrize("smooth", [False, True])
+@pytest.mark.parametrize("shape", [(41, 53), (20, 30)])  # the larger bins pad the second further
+def test_sizes_that_share_their_gradients_get_what_they_would_alone(shape, smooth):
+    sifts = [DenseSift(bin_px=size, padding_px=0, smooth=smooth) for size in (2, 4, 8, 12)]
+    for sift, shared in zip(sifts, histograms_of(noise(shape), sifts), strict=True):
+        np.testing.assert_array_equal(shared, histograms_of(noise(shape), [sift])[0])
 
 
 @pytest.mark.parametrize("size", [4, 8])

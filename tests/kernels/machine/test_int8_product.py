@@ -16,7 +16,7 @@ from llc_dask.kernels.machine.jit import kernel
 def scores_of(rows, steps, packed, columns, short):
     scores = np.empty((ROWS, columns.shape[1]), np.float32)
     for panel in range(len(packed)):
-        score_tile(rows, steps, packed, columns, panel, scores, short)
+        score_tile(rows, 0, steps, packed, columns, panel, scores, short)
     return scores
 
 
@@ -36,7 +36,7 @@ def test_products_are_exact_even_at_the_extremes(dimension):
 def test_short_products_are_exact_between_parallel_vectors_of_full_length(dimension):
     directions = np.random.default_rng(dimension).uniform(0.5, 1, (PANEL // 2, dimension))
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    words = (np.vstack([directions, -directions]) * min(SHORT_LENGTH, 181)).astype("i1")
+    words = (np.vstack([directions, -directions]) * SHORT_LENGTH).astype("i1")
     centred = words[:: PANEL // ROWS].astype(int)
     columns = np.array([np.zeros(PANEL), -np.ones(PANEL), 128 * words.sum(axis=1)], np.float32)
     rows, steps = (centred + 128).astype(np.uint8), np.ones(ROWS, np.float32)

@@ -25,10 +25,13 @@ CPUS = {
 SEARCH = """
 import numpy as np
 from llc_dask.kernels.machine import cpu
-from llc_dask.kernels.coding import neighbours
+from llc_dask.kernels.coding.neighbours import WordIndex
+from llc_dask.kernels.coding.word_lists import learn_lists
 points = np.random.default_rng(0).random((1000, 128), np.float32) ** 3
-found = neighbours.WordIndex(points[:500], int8=True).nearest(points[500:], 5)
-print(cpu.PATH, [part.tolist() for part in found], sep="|")
+words, rows = np.split(points, 2)
+lists = learn_lists(rows, words, words[:10])
+indexes = WordIndex(words), *(WordIndex(words, its, exhaustive=False) for its in (None, lists))
+print(cpu.PATH, [part.tolist() for one in indexes for part in one.nearest(rows, 5)], sep="|")
 """
 
 
