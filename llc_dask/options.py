@@ -27,6 +27,10 @@ def as_number(value: Any) -> Any:
     return int(value) if isinstance(value, str) and re.fullmatch(r"-?[0-9]+", value) else value
 
 
+def as_optional(value: Any) -> Any:
+    return None if value in ("none", "all") else value
+
+
 def as_typed(value: Any) -> str:
     """A setting's value as `--set` and `--vary` read it."""
     if isinstance(value, list | tuple):

@@ -17,7 +17,7 @@ from pydantic import (
 
 from ..decoding.pictures import Decoding
 from ..networks.graphs import graph_of
-from ..options import Section
+from ..options import Section, as_optional
 from ..svm.settings import Svm
 from .codings import CODINGS
 from .codings.base import Coding
@@ -34,10 +34,6 @@ from .poolings.summary import SummaryPool
 
 MAX_FEATURES = 4_000_000  # of one image; one class's weights alone are then 16 MB
 PREPARE = "prepare"  # the context in which a user's settings are validated
-
-
-def _none_if_said(value: Any) -> Any:
-    return None if value in ("none", "all") else value
 
 
 def _variant(table: Mapping[str, type[Section]], key: str, given: Any) -> Any:
@@ -71,7 +67,7 @@ AnyPooling = Annotated[
 
 class Whitening(Section):
     enabled: bool = False
-    components: Annotated[int | None, BeforeValidator(_none_if_said)] = Field(None, ge=1)
+    components: Annotated[int | None, BeforeValidator(as_optional)] = Field(None, ge=1)
     strength: float = Field(1.0, ge=0, le=1)
     unit_length: bool = False
     softness: float = Field(0.0, ge=0)

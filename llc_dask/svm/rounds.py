@@ -3,7 +3,7 @@
 Classes are independent, so this is the work for some of them. In a round:
 
 1. Shards of rows give their scores, x·w.
-2. `propose` takes the same stochastic steps as a single stream, over all rows in random order. It
+2. `propose` takes the same stochastic steps as a single stream, over the rows in random order. It
    sees how steps change other rows' scores only through the narrow sketch of `sketch.py`. So the
    strong directions, which would make shards overshoot together, are minded exactly.
 3. Shards sum their rows, times those steps, into the change of the weights Δw.
@@ -15,6 +15,9 @@ So the dual never falls, however poor the sketch. ‖Δw‖² also tells the dam
 should have had, which the next round uses. Steps start ahead of the duals, by Nesterov's momentum,
 and since scores are linear in the duals, that needs no further product. The bias and the gap are
 as in `stream.py`, but the gap is of one model, and so exact.
+
+The weights' own objective zigzags while the dual rises. So the result is their *average*, into
+which each round mixes the share of its weights that lowers the objective most.
 """
 
 from dataclasses import dataclass
@@ -29,9 +32,11 @@ from .stream import BIAS_SHARE
 _SWEEPS = 3
 _FIRST_DAMPING = 2.0
 # Directions that have been damped stop asking for it, and grow back if it falls fast.
-_DAMPING_KEPT = 0.9
+_DAMPING_KEPT = 0.95
 _MOST_MOMENTUM = 0.95
 _LEAST_SHARE = 0.1  # of a change; with less taken, momentum starts again
+_FAR = 0.1  # a row that is so far beyond all its margins takes no step in this round
+_NEWTON_STEPS = 4
 
 
 class Problem(NamedTuple):
@@ -54,7 +59,8 @@ class Proposal(NamedTuple):
     rests: np.ndarray  # their part of it, at a damping of 1
     turned: np.ndarray  # whether the steps went against the momentum
     bias_step: float
-    objective: float  # of the model that was scored, as is the gap
+    mixed: np.ndarray  # the share of the scored weights in the new average
+    objective: float  # of that average, as is the gap
     gap: float
 
 
@@ -70,14 +76,18 @@ class Ascent:
     last_scores: np.ndarray  # from before that change
     damping: np.ndarray
     rounds_uphill: np.ndarray
+    average_weights: np.ndarray
+    average_bias: np.ndarray
+    average_scores: np.ndarray  # with its bias
 
     @classmethod
     def start(cls, classes: np.ndarray, of: int, rows: int, dimension: int) -> Self:
         count = len(classes)
-        zeros = (np.zeros((rows, count), np.float32) for _ in range(3))
+        zeros = np.zeros((rows, count), np.float32)
         weights, bias = np.zeros((count, dimension), np.float32), np.full(count, 2 / of - 1)
-        damping, uphill = np.full(count, _FIRST_DAMPING), np.zeros(count)
-        return cls(classes, weights, bias, next(zeros), next(zeros), next(zeros), damping, uphill)
+        pace = np.full(count, _FIRST_DAMPING), np.zeros(count)
+        average = weights, bias, zeros + bias.astype(np.float32)
+        return cls(classes, weights, bias, zeros, zeros, zeros, *pace, *average)
 
     def propose(
         self, problem: Problem, sketch: Sketch, scores: np.ndarray, number: int
@@ -90,9 +100,10 @@ class Ascent:
         bias_step = BIAS_SHARE * (1 + float(softness[used].mean()))  # rows have length 1
 
         slack = 1 - signs * (scores + self.bias.astype(np.float32))
-        loss = _sums(costs[:, None] * np.square(slack.clip(0) if problem.hinge else slack)).sum()
         slopes = slack - softness[:, None] * duals
-        gap = loss - _sums(duals * (slack + slopes)).sum() / 2 + bias_step * imbalance @ imbalance
+        mixed, objective = self._best_mixture(problem, slack, 1 - signs * self.average_scores)
+        dual = (_squares(self.weights).sum() + _sums(duals * (slack + slopes)).sum()) / 2
+        gap = objective - dual + bias_step * imbalance @ imbalance
         slopes -= signs * (bias_step * imbalance).astype(np.float32)
 
         momentum = np.minimum(self.rounds_uphill / (self.rounds_uphill + 2), _MOST_MOMENTUM)
@@ -102,7 +113,8 @@ class Ascent:
         ahead = slopes - signs * (drift + softness[:, None] * lead)
         least = -(duals + signs * lead) if problem.hinge else np.full_like(duals, -np.inf)
         random = np.random.default_rng([problem.seed, number])
-        visits = np.concatenate([random.permutation(used) for _ in range(_SWEEPS)])
+        near = used[((least != 0) | (ahead > -_FAR)).any(axis=1)[used]]
+        visits = np.concatenate([random.permutation(near) for _ in range(_SWEEPS)])
         narrow = tuple(map(_read_only, sketch)), visits, softness, signs, ahead, least
         steps, moved = ascend_sketch(*narrow, self.damping.copy(), bias_step)  # type: ignore[arg-type]
 
@@ -117,13 +129,14 @@ class Ascent:
             rests=_sums(sketch.rests[:, None] * steps**2),
             turned=_sums(signs * steps * amounts) < 0,
             bias_step=bias_step,
-            objective=float(_sums(np.square(self.weights).T).sum() / 2 + loss),
+            mixed=mixed,
+            objective=objective,
             gap=float(gap),
         )
 
     def advance(self, proposal: Proposal, change: np.ndarray) -> "Ascent":
         """Step 4, given the `change` (classes, dimension) of the weights that was proposed."""
-        squares = np.einsum("kd,kd->k", change, change, dtype=np.float64)
+        squares, mixed = _squares(change), proposal.mixed.astype(np.float32)
         share = (proposal.rise / (squares + proposal.curvature + 1e-30)).clip(0, 1)
         needed = ((squares - proposal.estimated) / (proposal.rests + 1e-30)).clip(
             1, len(self.amounts)
@@ -143,7 +156,36 @@ class Ascent:
             rounds_uphill=np.where(
                 proposal.turned | (share < _LEAST_SHARE), 0, self.rounds_uphill + 1
             ),
+            average_weights=_mix(self.average_weights, self.weights, mixed[:, None]),
+            average_bias=_mix(self.average_bias, self.bias, mixed),
+            average_scores=_mix(
+                self.average_scores, proposal.scores + self.bias.astype("f4"), mixed
+            ),
         )
+
+    def _best_mixture(
+        self, problem: Problem, slack: np.ndarray, average_slack: np.ndarray
+    ) -> tuple[np.ndarray, float]:
+        """By Newton's method: each class's share of the scored weights, and the objective there."""
+        costs, floor = problem.costs.astype(np.float32)[:, None], 0 if problem.hinge else -np.inf
+        apart, further = self.weights - self.average_weights, slack - average_slack
+        slope, curvature = _sums((apart * self.average_weights).T), _squares(apart) + 1e-30
+        mixed = np.ones(len(apart), np.float32)
+        for _ in range(_NEWTON_STEPS):
+            pull = 2 * costs * further * (average_slack + mixed * further > floor)
+            best = -(slope + _sums(pull * average_slack)) / (curvature + _sums(pull * further))
+            mixed = best.clip(0, 1).astype(np.float32)
+        loss = _sums(costs * np.square(np.maximum(average_slack + mixed * further, floor)))
+        ridge = _squares(_mix(self.average_weights, self.weights, mixed[:, None])) / 2
+        return mixed, float((ridge + loss).sum())
+
+
+def _mix(old: np.ndarray, new: np.ndarray, share: np.ndarray) -> np.ndarray:
+    return old + share * (new - old)
+
+
+def _squares(rows: np.ndarray) -> np.ndarray:
+    return np.einsum("kd,kd->k", rows, rows, dtype=np.float64)
 
 
 def _sums(values: np.ndarray) -> np.ndarray:

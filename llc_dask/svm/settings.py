@@ -2,9 +2,9 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from ..options import Section
+from ..options import Section, as_optional
 
 # For one class to an image, and for several labels, which overlap and are often incomplete.
 _USUAL_C, _USUAL_LOSS = (10.0, 2.0), ("hinge", "squares")
@@ -14,7 +14,7 @@ class Svm(Section):
     c: Annotated[float, Field(ge=1e-6, le=1e6)] | Literal["usual", "auto"] = "usual"
     loss: Literal["usual", "hinge", "squares"] = "usual"
     class_weights: Literal["equal", "none"] = "equal"
-    most_weight: int = Field(100_000, ge=1)
+    most_weight: Annotated[int | None, BeforeValidator(as_optional)] = Field(None, ge=1)
     shards: Annotated[int, Field(ge=1, le=4096)] | Literal["auto"] = "auto"
 
     def suited_to(self, *, is_multilabel: bool) -> Self:

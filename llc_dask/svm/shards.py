@@ -24,7 +24,7 @@ _LEAST_PRODUCTS, _LEAST_ROWS = 4e10, 5000
 _SHARD_VALUES, _MOST_SHARDS = 2**26, 256
 _ROWS_PER_CLASS = 8  # in a shard; with fewer, sending its sums costs more than making them
 _BAND_WEIGHTS = 2**24  # of the classes that share one reading of a shard
-_SAMPLE_VALUES = 100_000_000
+_SAMPLE_VALUES, _MOST_TO_REFINE = 100_000_000, 8192
 _MOST_DUALS = 2**22  # in one task
 
 
@@ -100,9 +100,14 @@ def first_rows(batches: Batches) -> np.ndarray:
 
 
 def learn_basis(block: Block, batches: Batches) -> Basis:
-    return Basis(
-        **block.arrays(lambda: Basis.of(first_rows(batches), sum(batches.sizes))._asdict())
-    )
+    def make() -> dict[str, np.ndarray]:
+        basis = Basis.of(first_rows(batches), rows := sum(batches.sizes))
+        if (count := min(rows // 16, _MOST_TO_REFINE)) > SAMPLE_ROWS:  # or it would not repay
+            more = batches[: int(np.cumsum(batches.sizes).searchsorted(count)) + 1]
+            basis = basis.refined(map(batches.floats, more))
+        return basis._asdict()
+
+    return Basis(**block.arrays(make))
 
 
 def sketch(block: Block, shard: Shard, basis: Basis) -> Sketch:

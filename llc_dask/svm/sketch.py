@@ -9,6 +9,7 @@ of a sample, and its *rest* ρ = ‖x‖² − ‖u‖². What is left is nearly
 where the *damping* σ ≥ 1 makes up for the "nearly".
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -29,11 +30,27 @@ class Basis(NamedTuple):
         """For so many `rows`, from a `sample` of them, which is centred in place."""
         origin = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
         sample -= origin
-        energies, mixes = np.linalg.eigh((sample @ sample.T).astype(np.float64))
         count = min(max(_SKETCH_BYTES // rows, _LEAST_AXES), _MOST_AXES)
-        strong = np.flatnonzero(energies > 1e-4 * energies[-1] + 1e-9)[-count:]
-        mixes = (mixes[:, strong] / np.sqrt(energies[strong])).astype(np.float32)
-        return cls(origin, mixes.T @ sample)
+        return cls(origin, _principal_axes(sample, count))
+
+    def refined(self, batches: Iterable[np.ndarray]) -> Self:
+        """By a step of the power method over more rows, which are centred in place.
+
+        A small sample gives poor axes, and what they miss of the strong directions costs rounds.
+        """
+        stretched = np.zeros_like(self.axes)
+        for batch in batches:
+            batch -= self.origin
+            stretched += (self.axes @ batch.T) @ batch
+        stretched /= np.linalg.norm(stretched, axis=1, keepdims=True).clip(1e-30)
+        return self._replace(axes=_principal_axes(stretched, len(stretched)))
+
+
+def _principal_axes(rows: np.ndarray, count: int) -> np.ndarray:
+    """At most `count`, of those that rounding has not spoilt."""
+    energies, mixes = np.linalg.eigh((rows @ rows.T).astype(np.float64))
+    strong = np.flatnonzero(energies > 1e-4 * energies.max(initial=0) + 1e-9)[-count:]
+    return (mixes[:, strong] / np.sqrt(energies[strong])).astype(np.float32).T @ rows
 
 
 class Sketch(NamedTuple):

@@ -93,7 +93,7 @@ class Rounds:
             for svm, epoch in zip(going, self._round(going), strict=True):
                 svm.goal.checkpoints.block(len(svm.history)).ensure(partial(Payload, vars(epoch)))
                 svm.history.append(epoch)
-            update(min(progress_of(svm.history[-1]) for svm in going))
+            update(min(progress_of(svm.history) for svm in going))
         graph = Graph(self._workers)
         return graph.compute([self._add_end(graph, svm) for svm in svms])
 

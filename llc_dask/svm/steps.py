@@ -17,7 +17,7 @@ from .rounds import Ascent, Problem, Proposal
 from .sketch import Sketch
 from .stream import TOLERANCE, Epoch, LinearModel
 
-VERSION = 2
+VERSION = 3
 # Given the model, and the scores (rows, classes) of the rows that it left out.
 Finish = Callable[[LinearModel, np.ndarray], Any]
 
@@ -79,11 +79,11 @@ def epoch_of(*parts: tuple[float, float]) -> Epoch:
 
 
 def last_model(place: Place, problem: Problem, origin: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The weights and bias that the last round scored, and the left-out rows' scores, by class."""
-    scored = load_state(place._replace(rounds=place.rounds - 1))
-    left_out = load_state(place).last_scores[problem.costs == 0] + scored.bias
-    bias = scored.bias - np.einsum("kd,d->k", scored.weights, origin, dtype=np.float64)
-    return scored.weights, bias.astype(np.float32), left_out.T.astype(np.float32)
+    """The average's weights and bias, and its scores of the rows that were left out, by class."""
+    state = load_state(place)
+    weights, left_out = state.average_weights, state.average_scores[problem.costs == 0]
+    bias = state.average_bias - np.einsum("kd,d->k", weights, origin, dtype=np.float64)
+    return weights, bias.astype(np.float32), left_out.T
 
 
 def end_training(

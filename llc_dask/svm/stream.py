@@ -36,7 +36,6 @@ far larger than the scores' differences. So a last pass solves for the bias exac
 ascent. Unit rows of many dimensions do without it.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -295,9 +294,17 @@ def has_ended(history: Sequence[Epoch]) -> bool:
     )
 
 
-def progress_of(epoch: Epoch) -> float:
-    """From 0 to 1. The gap falls by a like factor each epoch, from about 1 to the tolerance."""
-    return math.log(min(max(epoch.gap, TOLERANCE), 1), TOLERANCE)
+def progress_of(history: Sequence[Epoch]) -> float:
+    """The share of its passes that training has made, or 0 while that cannot be told.
+
+    The gap lingers near 1 at first, but its odds fall by a like factor in each pass.
+    """
+    recent = history[max(len(history) // 2, 2) :]  # the first passes gain the most
+    gaps = np.clip([epoch.gap for epoch in recent], TOLERANCE, 0.9999)
+    logs = np.log(gaps / (1 - gaps) * (1 - TOLERANCE) / TOLERANCE)
+    if not recent or (fall := logs[0] - logs[-1]) <= 0:
+        return float(has_ended(history))
+    return len(history) / (len(history) + float(logs[-1] / fall) * (len(gaps) - 1))
 
 
 def _stalled(history: Sequence[Epoch], tolerance: float) -> bool:

@@ -29,7 +29,7 @@ from .spread import Goal, Rounds
 from .steps import Checkpoints
 from .stream import DualSVM, LinearModel, balanced_weights, progress_of
 
-VERSION = 6
+VERSION = 7
 _spreading = threading.Lock()  # rounds fill the cluster and its memory, so splits take turns
 
 
@@ -121,7 +121,9 @@ class Trainer:
         solver = DualSVM(len(self.classes), c=self.c, seed=self.seed, hinge=self._is_hinge)
         with map_on(current_workers().count()) as each:
             data = (read := _reader(self.batches, each)), rows, targets, self._row_weights
-            svm = solver.fit(*data, on_epoch=lambda epoch: advance(progress_of(epoch)), each=each)
+            svm = solver.fit(
+                *data, on_epoch=lambda _: advance(progress_of(solver.history)), each=each
+            )
             if self.held_out is None:
                 return _payload_of(svm, self.c)
             held = self._is_held_out
@@ -163,8 +165,8 @@ def row_weights(
     weights, labels = np.zeros(len(targets)), targets.labels[used]
     is_balanced = settings.class_weights == "equal" and not targets.is_multilabel
     weights[used] = balanced_weights(labels) if is_balanced else 1
-    # Ten times the weight acts as ten times C, which takes three times the passes.
-    return weights * (settings.most_weight / max(len(labels), settings.most_weight))
+    most = settings.most_weight
+    return weights * (most / len(labels)) if most and most < len(labels) else weights
 
 
 def _reader(batches: Batches, each: Map) -> Callable[..., np.ndarray]:

@@ -47,6 +47,10 @@ def test_validation_cannot_memorise():
     assert out_of_fold_accuracy(informative, labels) > 0.95
 
 
+def test_no_row_weighs_less_for_there_being_many():
+    assert row_weights(Targets.numbered(np.arange(400_000) % 2), Svm()).min() == 1
+
+
 def test_classes_weigh_alike_unless_told():
     labels = Targets.numbered(np.array([0, 0, 0, 1]))
     np.testing.assert_allclose(row_weights(labels, Svm()), [2 / 3, 2 / 3, 2 / 3, 2])

@@ -5,7 +5,8 @@ from benchmarks.peers.svm_optimum import exact_optimum, objective
 from llc_dask.datasets.targets import Targets
 from llc_dask.svm.rounds import Ascent, Problem
 from llc_dask.svm.sketch import Basis, Sketch, ascend_sketch
-from llc_dask.svm.stream import balanced_weights
+from llc_dask.svm.steps import epoch_of
+from llc_dask.svm.stream import balanced_weights, progress_of
 
 ROWS, DIMENSION, CLASSES = 600, 300, 3
 
@@ -19,8 +20,8 @@ def overlapping(seed):
     return (rows / np.linalg.norm(rows, axis=1, keepdims=True)).astype(np.float32), labels
 
 
-def train(rows, problem, sample):
-    """The state whose gap closed, for rows as they are given, and each round's dual value."""
+def train(rows, problem, sample, history=None):
+    """The model whose gap closed, for rows as they are given, and the number of its round."""
     basis, centred = Basis.of(rows[:sample].copy(), len(rows)), rows.copy()
     sketch, state = (
         Sketch.of(centred, basis),
@@ -28,9 +29,12 @@ def train(rows, problem, sample):
     )
     for number in range(200):
         proposal = state.propose(problem, sketch, centred @ state.weights.T, number)
-        if proposal.gap <= 0.03 * proposal.objective:
-            return state.weights, state.bias - state.weights @ basis.origin, number
         state = state.advance(proposal, proposal.amounts.T @ centred)
+        if history is not None:
+            history.append(epoch_of((proposal.objective, proposal.gap)))
+        if proposal.gap <= 0.03 * proposal.objective:
+            weights = state.average_weights
+            return weights, state.average_bias - weights @ basis.origin, number
     raise AssertionError("the gap did not close")
 
 
@@ -91,3 +95,23 @@ def test_steps_on_the_sketch_are_those_on_its_gram_matrix():
             step = (slopes[row, label] - gram[row] @ changes) / gram[row, row]
             changes[row] = max(changes[row] + step, least[row, label])
         np.testing.assert_allclose(found[:, label], changes, atol=1e-4)
+
+
+def test_more_rows_refine_the_axes_of_a_small_sample():
+    rows, _ = overlapping(4)
+    rough = Basis.of(rows[:20].copy(), ROWS)
+    refined = rough.refined(np.split(rows[:400].copy(), 4))
+    np.testing.assert_allclose(refined.axes @ refined.axes.T, np.eye(len(rough.axes)), atol=1e-3)
+    before, after = (Sketch.of(rows[400:].copy(), one).rests.mean() for one in (rough, refined))
+    assert after < 0.9 * before
+
+
+@pytest.mark.parametrize("c", [10, 100])
+def test_the_objective_never_rises_and_the_rounds_left_are_told_roughly(c):
+    (rows, labels), history = overlapping(5), []
+    train(rows, Problem(Targets.numbered(labels), np.full(ROWS, float(c)), True, 0), 8, history)
+    assert (np.diff([epoch.objective for epoch in history]) <= 1e-5 * history[0].objective).all()
+    shares = [progress_of(history[:n]) for n in range(1, len(history) + 1)]
+    totals = [n / share / len(history) for n, share in enumerate(shares, 1) if share]
+    assert len(totals) >= len(history) - 3
+    assert 1 / 3 < min(totals) <= max(totals) < 3
