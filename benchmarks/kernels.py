@@ -1,4 +1,4 @@
-"""One image's work on one core: ours, the best parts, the usual recipe, and the bare products.
+"""One image's work on one core: ours, the best parts, the usual recipe, and a bare product.
 
 python -m benchmarks.kernels IMAGES
 """
@@ -13,27 +13,11 @@ from threadpoolctl import threadpool_limits
 from benchmarks.measuring import best_milliseconds, print_cpu, print_table
 from benchmarks.peers import best_parts, usual_recipe
 from benchmarks.peers.job import read_grey
-from llc_dask.kernels.coding.neighbours import WordIndex
-from llc_dask.kernels.machine import int8_product
-from llc_dask.kernels.machine.int8_product import PANEL, ROWS, score_tile
-from llc_dask.kernels.machine.jit import kernel
-from llc_dask.kernels.machine.simd import aligned_scratch
 from llc_dask.method.encoder import ChannelEncoder, encode_image
 from llc_dask.method.k_means import learn_channel
 from llc_dask.method.settings import Channel
 
 IMAGES = 100
-
-
-@kernel
-def bare_int8_product(rows: np.ndarray, packed: np.ndarray, columns: np.ndarray) -> float:
-    scores, steps = aligned_scratch(ROWS, columns.shape[1]), np.ones(ROWS, np.float32)
-    checksum = 0.0
-    for start in range(0, len(rows) - ROWS + 1, ROWS):
-        for panel in range(columns.shape[1] // PANEL):
-            score_tile(rows[start : start + ROWS], steps, packed, columns, panel, scores, True)
-        checksum += scores[0, 0]
-    return checksum
 
 
 def main(folder: Path) -> None:
@@ -51,10 +35,9 @@ def main(folder: Path) -> None:
     prepared = [best_parts.padded_and_smoothed(image) for image in images]
     theirs = [best_parts.describe(image) for image in images]
     every = [best_parts.vl_dsift(image, lambda rows, _: rows.copy()) for image in prepared]
-    as_bytes = [(255 * rows).astype(np.uint8) for rows in every]
     unskipped = [(rows, np.arange(len(rows)) % 16, np.zeros(0, int)) for rows in every]
     best, usual = best_parts.encoder(words), usual_recipe.encoder(words)
-    index = encoder.coder.index
+    exhaustive = ChannelEncoder(Channel(coding={"search": "exhaustive"}), codebook)
     columns, products = words.T.copy(), np.empty((max(map(len, every)), len(words)), np.float32)
 
     def over(function, items):
@@ -67,14 +50,12 @@ def main(folder: Path) -> None:
     }
     coding = {
         "llc-dask": over(lambda image: encode_image(image, encoder), ours),
+        "… with the exhaustive search": over(lambda image: encode_image(image, exhaustive), ours),
         "faiss and NumPy": over(best, theirs),
+        "… with its IVF index": over(best_parts.ivf_encoder(words), theirs),
         "scikit-learn and NumPy, no patch skipped": over(usual, unskipped),
         "bare float32 product": over(lambda x: np.matmul(x, columns, products[: len(x)]), every),
     }
-    if int8_product.IS_FAST:
-        coding["bare int8 product"] = over(
-            lambda rows: bare_int8_product(rows, index._packed, index._columns), as_bytes
-        )
 
     times = best_milliseconds(sift, len(images), rounds=2)
     print_table(
@@ -87,15 +68,15 @@ def main(folder: Path) -> None:
         [(name, ms, ms / times["llc-dask"], ms / limit) for name, ms in times.items()],
     )
 
-    rows = encoder.project(sample)
-    same = index.nearest(rows, 5)[0] == WordIndex(words, int8=False).nearest(rows, 5)[0]
+    rows = encoder.project(np.vstack([one.values[2::5] for one in ours]))  # not the sample's
+    found, true = (one.coder.search(rows).words for one in (encoder, exhaustive))
     count = sum(map(len, every))
     print(
         f"{count / len(images):.0f} patches an image; strong: "
         f"{sum(len(one.values) for one in ours) / count:.1%} for us, "
         f"{sum(len(one[0]) for one in theirs) / count:.1%} for the best parts. "
-        f"{same.all(axis=1).mean():.3%} of {len(rows):,} descriptors have the same neighbours "
-        "in int8 as in float32.\n"
+        f"The search finds {(found[..., None] == true[:, None]).any(axis=2).mean():.1%} "
+        f"of the true neighbours of {len(rows):,} descriptors.\n"
     )
 
 

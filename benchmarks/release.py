@@ -1,9 +1,9 @@
 """This checkout's presets beside those of the last release, in turns, each from a cold cache.
 
-    python -m benchmarks.release IMAGES [--presets default,fast] [--rounds N]
+    python -m benchmarks.release IMAGES [--presets default,fast] [--set KEY=VALUE]... [--rounds N]
 
 Needs git's history, and an otherwise idle machine. Both use the libraries installed here.
-Each round has a split of its own, which both get.
+Each round has a seed of its own, and so a split unless IMAGES comes with one. Both get the same.
 """
 
 import argparse
@@ -28,6 +28,7 @@ class Entrant:
     preset: str
     images: Path
     out: Path
+    changes: list[str]  # of the preset's settings
     accuracies: list[float] = field(default_factory=list)  # of each round
 
     @property
@@ -37,25 +38,19 @@ class Entrant:
 
     def warm_up(self) -> None:
         """Compile the kernels, which a user waits for only once."""
-        self._run(Path("digits"), per_class=5)
+        self._run(Path("digits"), 5)
 
     def run(self) -> Run:
-        usage, report = self._run(self.images, per_class=30)
+        usage, report = self._run(self.images, 30, *(f"--set={one}" for one in self.changes))
         self.accuracies.append(100 * report["mean_class_accuracy"])
         return usage, report
 
     def predict_seconds(self, image: Path) -> float:
         return measure([*self.program, "predict", self.out / "model.npz", image]).seconds
 
-    def _run(self, images: Path, per_class: int) -> Run:
-        options = (
-            "--preset",
-            self.preset,
-            "--train-per-class",
-            per_class,
-            "--seed",
-            len(self.accuracies),
-        )
+    def _run(self, images: Path, per_class: int, *more: str) -> Run:
+        split = "--train-per-class", per_class, "--seed", len(self.accuracies)
+        options = "--preset", self.preset, *split, *more
         usage, report = run_job(images, self.out, *options, program=self.program)
         report["cache_bytes"] = folder_bytes(self.out / "cache")
         shutil.rmtree(self.out / "cache")
@@ -78,11 +73,11 @@ def predict_milliseconds(entrants: dict[str, Entrant], image: Path) -> dict[str,
     return {name: 1000 * statistics.median(turn[name] for turn in turns) for name in entrants}
 
 
-def compare(images: Path, preset: str, rounds: int, scratch: Path) -> None:
-    image = min(path for path in images.glob("*/[!.]*") if path.is_file())
+def compare(images: Path, preset: str, changes: list[str], rounds: int, scratch: Path) -> None:
+    image = min(path for path in images.glob("*/**/[!.]*.*") if path.is_file())
     entrants = {
-        "the release": Entrant(unpack_release(scratch), preset, images, scratch / "old"),
-        "this checkout": Entrant(CHECKOUT, preset, images, scratch / "new"),
+        "the release": Entrant(unpack_release(scratch), preset, images, scratch / "old", changes),
+        "this checkout": Entrant(CHECKOUT, preset, images, scratch / "new", changes),
     }
     for entrant in entrants.values():
         entrant.warm_up()
@@ -107,12 +102,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("images", type=Path, help="a folder of class folders")
     parser.add_argument("--presets", default="default", help="separated by commas")
+    parser.add_argument("--set", action="append", default=[])
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     print_cpu()
     with tempfile.TemporaryDirectory(dir=".") as scratch:
         for preset in arguments.presets.split(","):
-            compare(arguments.images, preset, arguments.rounds, Path(scratch).resolve())
+            compare(
+                arguments.images, preset, arguments.set, arguments.rounds, Path(scratch).resolve()
+            )
 
 
 if __name__ == "__main__":

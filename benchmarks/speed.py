@@ -19,12 +19,13 @@ from pathlib import Path
 from benchmarks.measuring import LLC_DASK, Run, measure, print_cpu, print_table, race, run_job
 from llc_dask import LLCClassifier
 
-CLASSES_APART = 5  # in the sample for the slowest peers
-# Our preset, the peer's name and module, and whether they run on the sample.
+CLASSES_APART = 5  # in the sample for the slowest peer
+# Our preset, each peer's module and arguments by its name, and whether they run on the sample.
+BEST_PARTS = {"the best parts": ["best_parts"], "… with faiss's IVF index": ["best_parts", "ivf"]}
 RACES = {
-    "best_parts": ("llc", "the best parts", "best_parts", False),
-    "fisher": ("default", "VLFeat's Fisher vectors", "fisher", True),
-    "usual": ("llc", "the usual recipe", "usual_recipe", True),
+    "best_parts": ("llc", BEST_PARTS, False),
+    "fisher": ("default", {"VLFeat's Fisher vectors": ["fisher"]}, False),
+    "usual": ("llc", {"the usual recipe": ["usual_recipe"]}, True),
 }
 
 
@@ -34,8 +35,8 @@ def ours(preset: str, folder: Path, scratch: Path) -> Run:
     return run
 
 
-def peer(module: str, folder: Path) -> Run:
-    usage = measure([sys.executable, "-m", f"benchmarks.peers.{module}", folder])
+def peer(folder: Path, module: str, *arguments: str) -> Run:
+    usage = measure([sys.executable, "-m", f"benchmarks.peers.{module}", folder, *arguments])
     return usage, json.loads(usage.output)
 
 
@@ -65,12 +66,10 @@ def main(folder: Path, wanted: list[str], rounds: int, scratch: Path) -> None:
     sample = scratch / "one class in five"
     for one_class in sorted(path for path in folder.iterdir() if path.is_dir())[::CLASSES_APART]:
         shutil.copytree(one_class, sample / one_class.name)
-    for preset, name, module, is_sampled in (RACES[one] for one in wanted if one in RACES):
+    for preset, peers, is_sampled in (RACES[one] for one in wanted if one in RACES):
         images = sample if is_sampled else folder
-        jobs = {
-            f"`{preset}`": partial(ours, preset, images, scratch),
-            name: partial(peer, module, images),
-        }
+        jobs = {f"`{preset}`": partial(ours, preset, images, scratch)}
+        jobs |= {name: partial(peer, images, *words) for name, words in peers.items()}
         race(images.name, jobs, rounds)
     if "predict" in wanted:
         run_job(

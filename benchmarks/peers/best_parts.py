@@ -4,7 +4,7 @@ VLFeat's `vl_dsift` in fast mode, faiss for k-means and search, batched NumPy fo
 and LIBLINEAR. It skips weak patches, describes each image once, and keeps everything in memory.
 Needs Debian's libvlfeat-dev and `faiss-cpu`.
 
-    python -m benchmarks.peers.best_parts IMAGES
+    python -m benchmarks.peers.best_parts IMAGES [ivf]
 """
 
 import ctypes
@@ -97,6 +97,15 @@ def encoder(words: np.ndarray) -> Encoder:
     return Encoder(words, lambda descriptors: index.search(descriptors, NEIGHBOURS))
 
 
+def ivf_encoder(words: np.ndarray) -> Encoder:
+    """Of 16 to 128 cells, this is the fastest that finds as many true neighbours as we do."""
+    index = faiss.index_factory(128, "IVF64,Flat")
+    index.cp.min_points_per_centroid, index.nprobe = 1, 5
+    index.train(words)
+    index.add(words)
+    return Encoder(words, lambda descriptors: index.search(descriptors, NEIGHBOURS))
+
+
 def train(features: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     fit = functools.partial(train_some, sparse.csr_matrix(features), labels)
     classes, weights, bias = map(np.concatenate, zip(*in_parallel(fit, CORES, 1), strict=True))
@@ -113,4 +122,4 @@ def train_some(features: sparse.csr_matrix, labels: np.ndarray, part: int) -> tu
 
 
 if __name__ == "__main__":
-    run(Path(sys.argv[1]), describe, learn_words, encoder, train)
+    run(Path(sys.argv[1]), describe, learn_words, ivf_encoder if sys.argv[2:] else encoder, train)

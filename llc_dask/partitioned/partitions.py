@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import unicodedata
 import uuid
+from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -142,9 +143,9 @@ def by_path_hash(images: Sequence[ImageFile]) -> list[list[ImageFile]]:
 
 def _halve(hashed: list[tuple], depth: int) -> Iterator[list[tuple]]:
     if (len(hashed) > MOST_IMAGES or depth < _LEAST_DEPTH) and hashed and depth < 64:
-        for bit in (0, 1):
-            half = [entry for entry in hashed if entry[0] >> (63 - depth) & 1 == bit]
-            yield from _halve(half, depth + 1)
+        middle = bisect(hashed, 0, key=lambda entry: entry[0] >> (63 - depth) & 1)
+        yield from _halve(hashed[:middle], depth + 1)
+        yield from _halve(hashed[middle:], depth + 1)
     elif hashed:
         yield hashed
 
