@@ -98,7 +98,7 @@ def encoder(words: np.ndarray) -> Encoder:
 
 
 def ivf_encoder(words: np.ndarray) -> Encoder:
-    """Of 16 to 128 cells, this is the fastest that finds as many true neighbours as we do."""
+    """Of 16 to 128 cells, this was the fastest to find as many true neighbours as we do."""
     index = faiss.index_factory(128, "IVF64,Flat")
     index.cp.min_points_per_centroid, index.nprobe = 1, 5
     index.train(words)

@@ -1,7 +1,7 @@
 """Learning the lists of a two-level search, from the sample that the words come from.
 
-With M words there are √M cells, and each lists 4·√M words. So a search takes a sixth of the
-products with 1,024 words, and a thirteenth with 4,096.
+With M words there are √M cells, and each lists 3·√M words. So a search takes an eighth of the
+products with 1,024 words, and a sixteenth with 4,096.
 """
 
 import math
@@ -12,7 +12,7 @@ from .neighbours import WordIndex, WordLists
 
 _LEAST_WORDS = 512  # with fewer, finding a cell costs what its list saves
 _VOTES = 5  # a descriptor votes for this many nearest words
-_LENGTH_PER_CELL = 4
+_LENGTH_PER_CELL = 3
 
 
 def cell_count(words: int) -> int:
