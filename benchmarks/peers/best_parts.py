@@ -100,7 +100,7 @@ def encoder(words: np.ndarray) -> Encoder:
 def ivf_encoder(words: np.ndarray) -> Encoder:
     """Of 16 to 128 cells, this was the fastest to find as many true neighbours as we do."""
     index = faiss.index_factory(128, "IVF64,Flat")
-    index.cp.min_points_per_centroid, index.nprobe = 1, 5
+    index.cp.min_points_per_centroid, index.nprobe = 1, 8
     index.train(words)
     index.add(words)
     return Encoder(words, lambda descriptors: index.search(descriptors, NEIGHBOURS))

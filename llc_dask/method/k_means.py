@@ -19,7 +19,7 @@ from ..cluster.graph import Graph
 from ..errors import UserError
 from ..kernels.coding.byte_projection import rounded_for_bytes
 from ..kernels.coding.whitening import Projection, learn_whitening
-from ..kernels.coding.word_lists import cell_count, learn_lists
+from ..kernels.coding.word_lists import CELLS, LEAST_WORDS, learn_lists
 from ..kernels.coding.words import distinct_rows, distortion, repair
 from ..progress import advance, redirected
 from .codebook import Codebook, Projector, appearance
@@ -48,9 +48,10 @@ def learn_channel(values: Any, channel: Channel, seed: int) -> Codebook:
     shape = tuple(np.diff(ends).tolist()), (channel.word_width,)
     points = da.Array({(name, n, 0): one for n, one in enumerate(chunks)}, name, shape, "f4")
     words = k_means(points, starts, channel.codebook.passes)
-    cells = starts[0][: cell_count(len(words))]
-    with redirected():
-        cells = k_means(points[: 2 * _CHUNK_ROWS], [cells], 2) if len(cells) else cells
+    cells = starts[0][: CELLS * (len(words) >= LEAST_WORDS)]
+    if len(cells):
+        with redirected():
+            cells = k_means(points[: 2 * _CHUNK_ROWS], [cells], passes=2)
     return graph.compute([graph.add(_finish, sample, words, cells, channel, seed)])[0]
 
 
@@ -126,7 +127,7 @@ def _finish(
     """Repair the words, and add all that the channel's search, coding and pooling need of them."""
     points = np.require(sample.points, requirements="W")  # or numba would compile anew
     words = channel.coding.refine(repair(points, words.copy()), points, seed)
-    lists = learn_lists(points, words, cells) if len(cells) and cell_count(len(words)) else None
+    lists = learn_lists(points, words, cells) if len(cells) else None
     codebook = Codebook(words, sample.projection, lists=lists)
     statistics: dict[str, np.ndarray] = {}
     for pool, _ in channel.pools:
