@@ -272,7 +272,8 @@ def _distance(rows: np.ndarray, row: int, words: np.ndarray, word: int) -> float
 @inlined_kernel
 def _offer(distance: float, word: int, best: np.ndarray, lane: int) -> None:
     """Keep a lane's least keys, each once. Distances sort as their bits do, and then words."""
-    key = float_bits(distance) << 32 | word
+    key = int(float_bits(distance)) << 32 | word
     for rank in range(best.shape[1]):
         held = best[np.uint64(lane), rank]
-        best[np.uint64(lane), rank], key = min(held, key), _NONE if held == key else max(held, key)
+        best[np.uint64(lane), rank] = min(held, key)
+        key = _NONE if held == key else max(held, key)

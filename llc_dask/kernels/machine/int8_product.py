@@ -116,7 +116,7 @@ def score_tile(
         quad, index, short = ir.IntType(32), context.get_value_type(types.intp), args[7]
         floats = ir.VectorType(ir.FloatType(), _WIDTH)
 
-        def at(array: tuple, to: Any, major: Any, stride: Any, minor: Any) -> Any:
+        def at(array: tuple[Any, Any], to: Any, major: Any, stride: Any, minor: Any) -> Any:
             offset = builder.add(builder.mul(major, stride), minor)
             return emit_address(context, builder, *array, offset, to)
 
