@@ -77,7 +77,7 @@ def run_job(job: Job, progress: Progress, client: Client | None = None) -> Resul
         # Imported only now, while the local workers import the same.
         from ..formats.model_file import model_bytes
         from ..pipeline import evaluate_stages, run_stages
-        from ..report import figures, files, page  # noqa: F401  # the first for later
+        from ..report import figures, files, page  # noqa: F401  # figures, while we wait anyway
         from ..report.illustrate import illustrate
         from ..report.notebook import Result
         from .session import open_session

@@ -119,7 +119,7 @@ def test_a_large_codebook_keeps_its_lists_and_one_setting_searches_all_words(run
     listed = features(set={"codebook.words": 512, "codebook.sample": 4000})
     model = (tmp_path / "out/model.npz").rename(tmp_path / "model.npz")
     with np.load(model) as file:
-        assert (file["cells_0"].shape, file["lists_0"].shape) == ((64, 128), (64, 132))
+        assert (file["cells_0"].shape, file["lists_0"].shape) == ((64, 128), (64, 128))
         np.save(tmp_path / "words.npy", file["words_0"])
     np.testing.assert_array_equal(features(codebook=model), listed)
     exact, from_words = (

@@ -38,7 +38,7 @@ class ByteProjection:
 
     @classmethod
     def of(cls, projection: Projection, gains: np.ndarray) -> Self | None:
-        """None if the axes were not rounded."""
+        """None if the axes were not rounded, or the bytes do not come in fours."""
         levels, steps = _levels(projection, gains)
         is_rounded = np.abs(levels - np.rint(levels)).max() < 1e-3
         if not is_rounded or len(gains) % 4:

@@ -1,10 +1,8 @@
 """Learning the lists of a two-level search, from the sample that the words come from.
 
-Each of 64 cells lists 6·√M of the M words. So a search takes a quarter of the products with 1,024
-words, and a ninth with 4,096. Shorter lists cost accuracy, and more cells leave tiles half empty.
+Each of 64 cells lists 3 in 16 of the words. Shorter lists cost accuracy, and more cells would leave
+the search's tiles half empty.
 """
-
-import math
 
 import numpy as np
 
@@ -12,6 +10,7 @@ from .neighbours import WordIndex, WordLists
 
 CELLS = 64
 LEAST_WORDS = 512  # with fewer, finding a cell costs about what its list saves
+_SHARE_LISTED, _LEAST_LISTED = 3 / 16, 128
 _VOTES = 5  # a descriptor votes for this many nearest words
 
 
@@ -22,4 +21,5 @@ def learn_lists(sample: np.ndarray, words: np.ndarray, cells: np.ndarray) -> Wor
     votes = np.bincount((owners * len(words) + nearest).ravel(), minlength=len(cells) * len(words))
     distances = [np.square(words - centre).sum(axis=1) for centre in cells]
     ranked = np.lexsort((distances, -votes.reshape(len(cells), -1)))
-    return WordLists(cells, np.sort(ranked[:, : 6 * math.isqrt(len(words))]).astype(np.int32))
+    length = max(int(_SHARE_LISTED * len(words)), _LEAST_LISTED)
+    return WordLists(cells, np.sort(ranked[:, :length]).astype(np.int32))

@@ -88,14 +88,14 @@ def test_a_row_gets_the_nearest_words_on_the_list_of_its_cell():
 
 def test_learned_lists_hold_most_neighbours_and_the_exhaustive_search_ignores_them():
     lists = learn_lists(curved(20_000, 4), WORDS, CELLS)
-    assert lists.lists.shape == (24, 144)
+    assert lists.lists.shape == (24, 128)
     assert 0.9 < share_found(WordIndex(WORDS, lists, exhaustive=False).nearest(ROWS, 5)[0]) < 0.999
     assert share_found(WordIndex(WORDS, lists).nearest(ROWS, 5)[0]) == 1
 
 
 def test_a_cell_that_the_sample_misses_lists_the_words_near_it():
     lists = learn_lists(CELLS[:1], WORDS, CELLS).lists
-    assert set(lists[7]) == set(slow_distances(CELLS[7:8], WORDS)[0].argsort()[:144])
+    assert set(lists[7]) == set(slow_distances(CELLS[7:8], WORDS)[0].argsort()[:128])
 
 
 def test_a_rows_words_do_not_depend_on_the_other_rows():
