@@ -27,6 +27,7 @@ from .settings import Channel
 
 _CHUNK_ROWS, _MOST_CHUNKS = 8192, 64
 _RACE_ROWS_PER_WORD = 8
+_RACE_PASSES = 3
 _NEARLY_ALL = 0.75  # of the sample; a larger subsample would only repeat the last passes
 
 
@@ -58,7 +59,7 @@ def learn_channel(values: Any, channel: Channel, seed: int) -> Codebook:
 def k_means(points: da.Array, starts: Sequence[np.ndarray], passes: int) -> np.ndarray:
     """The words (M, d) for shuffled `points` (n, d), from the best of some `starts` (M, d).
 
-    Each start makes a pass over a subsample and is judged on other rows. The winner then sees ever
+    Each start runs briefly on a subsample and is judged on other rows. The winner then sees ever
     larger subsamples, and makes its last `passes` over all points. Early passes move words far,
     and small samples are enough to tell where.
     """
@@ -79,8 +80,8 @@ def k_means(points: da.Array, starts: Sequence[np.ndarray], passes: int) -> np.n
         return float(np.average(chunks, weights=points[-size:].chunks[0]))
 
     size = max(_RACE_ROWS_PER_WORD * len(starts[0]), _CHUNK_ROWS)
-    runners = [move(size, words, 1) for words in starts]
-    words = move(size, min(runners, key=judge) if starts[1:] else runners[0], 2)
+    runners = [move(size, words, _RACE_PASSES) for words in starts]
+    words = min(runners, key=judge) if starts[1:] else runners[0]
     while (size := 3 * size) < _NEARLY_ALL * len(points):
         words = move(size, words, 2)
     return move(len(points), words, passes)
